@@ -1,0 +1,79 @@
+"""The record that every source of data becomes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError, unknown_name
+
+Array = NDArray[np.float64]
+MODELS = ("linear", "logistic")
+
+
+def check_model(model: str) -> None:
+    if model not in MODELS:
+        raise unknown_name("model", model, MODELS)
+
+
+def all_finite(values: Array) -> bool:
+    """Whether no entry is NaN or infinite, without a temporary of the array's size."""
+    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Features and a target, ready for a regression model.
+
+    Attributes:
+        name: The catalogue name or the file's name.
+        X: Shape (rows, features), finite C-contiguous float64, without an intercept column.
+        y: Shape (rows,), float64; 0 or 1 when the model is logistic.
+        model: "linear" or "logistic".
+        features: One name for each column of `X`.
+        target: The name of `y`.
+        positive: The label that is coded 1, or None for a linear model.
+    """
+
+    name: str
+    X: Array = field(repr=False)
+    y: Array = field(repr=False)
+    model: str
+    features: tuple[str, ...] = field(repr=False)
+    target: str
+    positive: str | None = None
+
+    def __post_init__(self) -> None:
+        check_model(self.model)
+        X = np.ascontiguousarray(self.X, dtype=np.float64)
+        y = np.ascontiguousarray(self.y, dtype=np.float64)
+        if X.ndim != 2 or X.size == 0 or y.shape != X.shape[:1] or len(self.features) != X.shape[1]:
+            raise InputError(
+                f"{self.name}: X has shape {X.shape}, y has shape {y.shape} and {len(self.features)} "
+                "features are named. Give a non-empty 2-D X, one target a row and one name a column."
+            )
+        if not (all_finite(X) and all_finite(y)):
+            raise InputError(f"{self.name} holds NaN or infinite values. Remove those rows.")
+        if self.model == "logistic" and not np.all((y == 0) | (y == 1)):
+            raise InputError(f"{self.name}: a logistic target must be 0 or 1. load(X, y) codes other labels.")
+        object.__setattr__(self, "X", X)
+        object.__setattr__(self, "y", y)
+        object.__setattr__(self, "features", tuple(self.features))
+
+    def describe(self) -> str:
+        """One line that says what was understood."""
+        rows, features = self.X.shape
+        positive = "" if self.positive is None else f", positive class {self.positive!r}"
+        return (
+            f"{self.name}: {counted(rows, 'row')}, {counted(features, 'feature')}, "
+            f"target {self.target!r}, {self.model} model{positive}"
+        )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """Names for columns that have none: x0, x1, …, so that a name shows the position."""
+    return tuple(f"x{j}" for j in range(count))
