@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError, unknown_name
+from .messages import counted
 
 Array = NDArray[np.float64]
 MODELS = ("linear", "logistic")
@@ -68,10 +69,6 @@ class Dataset:
             f"{self.name}: {counted(rows, 'row')}, {counted(features, 'feature')}, "
             f"target {self.target!r}, {self.model} model{positive}"
         )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def numbered(count: int) -> tuple[str, ...]:

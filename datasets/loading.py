@@ -1,15 +1,20 @@
 """One entry point for every source of data."""
 
+import os
 from collections.abc import Iterable
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from .assemble import assemble
 from .catalogue import CATALOGUE, load_entry
-from .dataset import Dataset, numbered
-from .errors import unknown_name
-from .scaling import standardize_in_place
+from .dataset import Dataset, check_model
+from .errors import InputError, unknown_name
+from .messages import warn
+from .readers import read_file
+from .readers.memory import from_dataset, from_memory
+from .scaling import warn_of_scales
 
 
 def load(
@@ -18,28 +23,76 @@ def load(
     *,
     target: str | int | None = None,
     model: str | None = None,
-    drop: Iterable[str | int] = (),
+    drop: Iterable[str | int] | str | int = (),
     standardize: bool = False,
 ) -> Dataset:
-    """Read a catalogue name, a clean CSV file or an array."""
-    if isinstance(source, Dataset):
-        return source
-    if isinstance(source, str) and source in CATALOGUE:
-        return load_entry(source)
-    if isinstance(source, str | Path):
-        import pandas as pd
+    """Read data for a regression model. The caller's objects are never changed.
 
-        if not Path(source).is_file():
-            raise unknown_name("data set or file", source, CATALOGUE)
-        frame = pd.read_csv(source).drop(columns=list(drop))
-        target = str(frame.columns[-1] if target is None else target)
-        y = frame.pop(target).to_numpy()
-        name, X, features = Path(source).name, frame.to_numpy(float, copy=True), tuple(frame.columns)
-    else:
-        X = np.array(source, dtype=float)
-        name, features, target = "array", numbered(X.shape[1]), "y"
-    X = standardize_in_place(X) if standardize else X
-    labels = np.unique(y)
-    if model == "logistic" or (model is None and len(labels) == 2):
-        return Dataset(name, X, np.asarray(y) == labels[-1], "logistic", features, target, str(labels[-1]))
-    return Dataset(name, X, y, "linear", features, target)
+    Args:
+        source: A catalogue name, a path, a DataFrame, a 2-D array, a SciPy sparse matrix or a Dataset.
+        y: The target, one value a row, when `source` is in memory and holds only features.
+        target: A column's name, or its position from 0; a name wins. The default is the last column.
+        model: "linear" or "logistic". The default is logistic if the target has two values.
+        drop: Columns to leave out, by name or position.
+        standardize: Give each feature mean 0 and variance 1.
+
+    Raises:
+        InputError: The data is broken, ambiguous or past a limit.
+
+    Warns:
+        InputWarning: Rows or columns were left out, or something was assumed.
+    """
+    if model is not None:
+        check_model(model)
+    dropped = list(drop) if isinstance(drop, Iterable) and not isinstance(drop, str) else [drop]
+    if y is not None and (target is not None or isinstance(source, str | os.PathLike | Dataset)):
+        raise InputError(
+            "y goes with features in memory and no target=. To choose a column, give only target=."
+        )
+
+    if isinstance(source, str) and source in CATALOGUE:
+        if Path(source).is_file():
+            warn(f"{source!r} is read from the catalogue. For the file of that name, write ./{source}.")
+        source = load_entry(source)
+    if isinstance(source, Dataset):
+        if target is None and model in (None, source.model) and not dropped and not standardize:
+            return source
+        data = assemble(from_dataset(source), target, model, dropped, standardize)
+        if data.target != source.target:
+            return data
+        if model is None or model == source.model:
+            return replace(data, y=source.y, model=source.model, positive=source.positive)
+        return data
+
+    table = read_file(_existing(source)) if isinstance(source, str | os.PathLike) else from_memory(source, y)
+    data = assemble(table, target, model, dropped, standardize)
+    if not standardize:
+        warn_of_scales(data)
+    return data
+
+
+def _existing(source: str | os.PathLike[str]) -> Path:
+    text = os.fspath(source)
+    if "://" in text:
+        raise InputError(f"{text} is an address. Download the file and give its path.")
+    try:
+        path = Path(text).expanduser()
+        if path.is_file():
+            return path
+        if text and path.is_dir():
+            raise InputError(f"{text} is a folder. Name a data file in it.")
+        if text and path.exists():
+            raise InputError(f"{text} is a pipe or a device. Save the data to a file and give its path.")
+        neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot open {text[:200]!r}: {getattr(error, 'strerror', error)}. Check the path."
+        ) from error
+    if path.name == text and not path.suffix:
+        raise unknown_name("data set or file", text, CATALOGUE)
+    nearest = [
+        str(path.with_name(name)) for name in get_close_matches(path.name, neighbours, n=1, cutoff=0.75)
+    ]
+    nearest += get_close_matches(path.stem, CATALOGUE, n=1, cutoff=0.75)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else "Check the path."
+    raise InputError(f"There is no file {text!r}. {hint}")

@@ -1,11 +1,9 @@
 """Standardising features, and noticing when they need it."""
 
-import warnings
-
 import numpy as np
 
 from .dataset import Array, Dataset
-from .errors import InputWarning
+from .messages import warn
 
 SCALE_RATIO = 100.0
 
@@ -29,12 +27,10 @@ def warn_of_scales(data: Dataset) -> None:
     peaks = np.where(low == high, np.inf, np.maximum(-low, high))
     large, small = int(scales.argmax()), int(peaks.argmin())
     if scales[large] > SCALE_RATIO * peaks[small]:
-        warnings.warn(
+        warn(
             f"{data.name}: feature {data.features[large]!r} is typically {scales[large]:.3g} in size while "
             f"{data.features[small]!r} never exceeds {peaks[small]:.3g}, so the large features dominate the "
-            "variance. Use --standardize (standardize=True) to put them on one scale.",
-            InputWarning,
-            stacklevel=3,
+            "variance. Use --standardize (standardize=True) to put them on one scale."
         )
 
 

@@ -1,0 +1,75 @@
+"""Parquet and NumPy files. Their headers are checked against the limits first, and nothing is unpickled."""
+
+import math
+import zipfile
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..limits import check_bytes, check_size
+from ..messages import listed
+from ..table import Table
+from .memory import from_memory
+
+
+def read_parquet(path: Path) -> Table:
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        meta = pq.read_metadata(path)
+        check_size(meta.num_rows, meta.num_columns - 1, path.name)
+        check_bytes(sum(meta.row_group(k).total_byte_size for k in range(meta.num_row_groups)), path.name)
+        frame = pd.read_parquet(path, engine="pyarrow")
+    except InputError:
+        raise
+    except (pa.ArrowException, ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{path.name} is a damaged Parquet file ({error}). Save it again.") from error
+    return from_memory(frame, None, path.name)
+
+
+def read_npz(path: Path) -> Table:
+    """The arrays X and y of an archive, in either letter case."""
+    with zipfile.ZipFile(path) as archive:
+        keys = [member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")]
+        chosen = [next((key for key in spellings if key in keys), None) for spellings in ("Xx", "yY")]
+        if None in chosen:
+            raise InputError(
+                f"{path.name} holds {listed(keys)}, not X and y. Save it with np.savez(file, X=X, y=y)."
+            )
+        arrays = []
+        for key in chosen:
+            with archive.open(f"{key}.npy") as member:
+                arrays.append(_read_array(member, f"{key} in {path.name}"))
+    return from_memory(arrays[0], arrays[1], path.name)
+
+
+def read_npy(path: Path) -> Table:
+    with path.open("rb") as file:
+        return from_memory(_read_array(file, path.name), None, path.name)
+
+
+def _read_array(file: IO[bytes], what: str) -> Any:
+    npy = np.lib.format
+    try:
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(file)
+        if dtype.hasobject:
+            raise InputError(
+                f"{what} holds pickled objects, which are never loaded since they can run code. "
+                "Save it as a dense array of numbers or strings."
+            )
+        check_size(math.prod(shape[:1]), math.prod(shape[1:]), what)
+        check_bytes(math.prod(shape) * dtype.itemsize, what)
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+    except InputError:
+        raise
+    except (ValueError, TokenError) as error:
+        raise InputError(f"{what} is a damaged array ({error}). Save it again.") from error

@@ -1,0 +1,142 @@
+"""Delimited text and whitespace tables.
+
+Rows are checked here, because pandas pads a short row in silence and does not know line numbers.
+pandas then converts them, a block at a time.
+"""
+
+import csv
+import io
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, islice
+from pathlib import Path
+
+from ..errors import InputError
+from ..limits import check_size
+from ..messages import counted, quoted, warn
+from ..spelling import MISSING, is_number, proven_decimal
+from ..table import ColumnBuilder, Table
+from .fields import (
+    REMARKS,
+    WHITESPACE,
+    Row,
+    find_separator,
+    is_blank,
+    is_comment,
+    sample_rows,
+    split,
+    usual_width,
+)
+from .layout import Layout, extent, find_layout
+from .streams import FIELD_MARK, Line, count_lines, lines
+
+_BLOCK_CELLS = 1 << 20
+_BLOCK_ROWS = 1 << 15
+
+
+def read_delimited(path: Path, head: list[Line]) -> Table:
+    """The table in a text file that starts with the lines `head`."""
+    separator = find_separator(head)
+    rows = sample_rows(head, separator)
+    width = usual_width(rows)[0]
+    if width < 2:
+        raise InputError(
+            f"{path.name} has no rows of two or more fields, and a target and a feature are needed. Separate "
+            "fields by commas, semicolons, tabs, bars or spaces, and do not put quotes around whole lines."
+        )
+    check_size(0, min(width, max(extent(row.cells) for row in rows)) - 1, path.name)
+    layout = find_layout(path.name, rows, spaced=separator == WHITESPACE)
+    capacity = count_lines(path, layout.start - 1, layout.width - 1)
+    decimal = _decimal_mark(path.name, [row for row in rows if row.line >= layout.start], separator)
+    return convert(path.name, _checked_rows(path, separator, layout), layout, capacity, decimal, "line")
+
+
+def convert(
+    name: str, rows: Iterable[Line], layout: Layout, capacity: int, decimal: str | None, unit: str
+) -> Table:
+    """A table from at most `capacity` numbered rows, whose fields are joined by `FIELD_MARK`."""
+    import pandas as pd
+
+    builders = [
+        ColumnBuilder(title, capacity, decimal or ".") for title in layout.names or [""] * layout.width
+    ]
+    numbers = array("q")
+    remaining = iter(rows)
+    while block := list(islice(remaining, min(_BLOCK_ROWS, max(1024, _BLOCK_CELLS // layout.width)))):
+        numbers.extend(number for number, _ in block)
+        if len(numbers) > capacity:
+            raise InputError(f"{name} grew while it was being read. Try again once it is complete.")
+        frame = pd.read_csv(
+            io.BytesIO(("\n" + "\n".join(text for _, text in block) + "\n").encode()),
+            skiprows=1,  # The blank first line keeps pandas from taking a cell's start for a byte-order mark.
+            sep=FIELD_MARK,
+            names=range(layout.width),
+            header=None,
+            index_col=False,
+            quoting=csv.QUOTE_NONE,
+            decimal=decimal or ".",
+            na_values=list(MISSING),
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+        for builder, (_, piece) in zip(builders, frame.items(), strict=True):
+            builder.extend(piece)
+    columns = [builder.finish() for builder in builders]
+    return Table(
+        name,
+        columns,
+        lambda row: f"{unit} {numbers[row]}",
+        "named" if layout.names else "headerless",
+        decimal,
+    )
+
+
+def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
+    remaining = dropwhile(lambda line: line[0] < layout.start, lines(path))
+    for number, line in remaining:
+        if is_blank(line, separator) or line.startswith(REMARKS):
+            continue
+        if separator != WHITESPACE and '"' not in line and line.count(separator) == layout.width - 1:
+            yield number, line.rstrip("\n").replace(separator, FIELD_MARK)
+            continue
+        try:
+            fields = split(line, separator, remaining)
+        except csv.Error as error:
+            raise InputError(
+                f"{path.name}, line {number}: a quote is not closed where its field ends ({error}). "
+                "Close it or remove it."
+            ) from error
+        if len(fields) >= layout.width >= extent(fields):
+            yield number, FIELD_MARK.join(fields[: layout.width])
+        elif not is_comment(line, separator):
+            raise _ragged(path.name, number, fields, layout)
+
+
+def _ragged(name: str, number: int, fields: list[str], layout: Layout) -> InputError:
+    if len(fields) < layout.width:
+        column = quoted(layout.names[len(fields)] if layout.names else f"x{len(fields)}")
+        cause = (
+            f"it ends before column {column}. Complete the line, with NA for a missing value, or delete it."
+        )
+    else:
+        extra = next(field for field in fields[layout.width :] if field.strip())
+        cause = (
+            f"{quoted(extra)} is past the last column. Put quotes around values that contain the separator."
+        )
+    return InputError(
+        f"{name}, line {number}: the line has {counted(len(fields), 'field')}, not {layout.width}; {cause}"
+    )
+
+
+def _decimal_mark(name: str, rows: list[Row], separator: str) -> str | None:
+    cells = [cell for row in rows for cell in row.cells]
+    if (proven := proven_decimal(cells)) or separator != ";":
+        return proven
+    # Semicolons come from locales in which 1,234 is a fraction and 1.234 may be a thousand.
+    for mark in ",.":
+        if example := next((cell for cell in cells if mark in cell and is_number(cell)), None):
+            warn(f"{name}: {mark!r} in numbers such as {example} is read as the decimal mark.")
+            return mark
+    return None

@@ -1,0 +1,104 @@
+"""Splitting lines into fields, and finding the separator."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from ..spelling import is_number, tidy
+from .streams import Line
+
+WHITESPACE = " "
+SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # A tie goes to the one less likely to occur inside a field.
+REMARKS = ("# ", "## ")
+
+_WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?=\s|$)|(\S+)')
+_DECORATION = re.compile(r'(?:```\w*|"?sep=.?"?[,;]*|\x1a|[+|:\s]*[-=]{3}[-=+|:\s]*)\s*', re.I)
+
+
+class Row(NamedTuple):
+    """A row that is not empty. `comment` says that a leading # was removed."""
+
+    line: int
+    cells: list[str]
+    comment: bool = False
+
+
+def is_blank(line: str, separator: str) -> bool:
+    """Whether the line has no cells: separators only, a rule, a code fence or Excel's sep= hint."""
+    return not line.strip(f' \t\n"\xa0{separator}') or _DECORATION.fullmatch(line) is not None
+
+
+def is_comment(line: str, separator: str) -> bool:
+    """Whether a leading # starts a remark, and not a cell such as #DIV/0! in a row of numbers."""
+    if not line.startswith("#"):
+        return False
+    cells = line.split(None if separator == WHITESPACE else separator)
+    return line.startswith(REMARKS) or not any(is_number(cell.strip()) for cell in cells)
+
+
+def split(line: str, separator: str, following: Iterator[Line]) -> list[str]:
+    """The fields of a row. A quoted field with line breaks takes lines from `following`.
+
+    Raises:
+        csv.Error: A quote is never closed.
+    """
+    if '"' not in line:
+        return line.split() if separator == WHITESPACE else line.rstrip("\n").split(separator)
+    if separator == WHITESPACE:
+        return [bare or inside.replace('""', '"') for inside, bare in _WORD.findall(line)]
+    balanced = line.count('"') % 2 == 0
+    text = [line] if balanced else chain([line], (more for _, more in following))
+    fields = next(csv.reader(text, delimiter=separator, skipinitialspace=True, strict=not balanced))
+    return [field.replace("\n", " ") for field in fields]
+
+
+def sample_rows(head: list[Line], separator: str) -> list[Row]:
+    """The rows at the start of a file, with tidied cells."""
+    rows = []
+    remaining = iter(head)
+    for number, line in remaining:
+        if is_blank(line, separator):
+            continue
+        comment = is_comment(line, separator)
+        try:
+            cells = split(
+                line.lstrip("#") if comment else line, separator, iter(()) if comment else remaining
+            )
+        except csv.Error:
+            cells = line.split(separator)  # The full reading reports the quote, with its line.
+        if any(cells := [tidy(cell) for cell in cells]):
+            rows.append(Row(number, cells, comment))
+    return rows
+
+
+def usual_width(rows: list[Row]) -> tuple[int, float]:
+    """The most common number of cells, and its share of the rows. Early rows, often titles, count less."""
+    rows = [row for row in rows if not row.comment] or rows
+    weights: Counter[int] = Counter()
+    for k, row in enumerate(rows):
+        weights[len(row.cells)] += 3 if k >= len(rows) // 2 else 2
+    width, weight = max(weights.items(), key=lambda item: (item[0] > 1, item[1]), default=(0, 0))
+    return width, weight / max(weights.total(), 1)
+
+
+def find_separator(head: list[Line]) -> str:
+    """The separator that gives rows of one width, with numbers that stand alone in their cells."""
+
+    def merit(separator: str) -> tuple[float, bool, bool]:
+        rows = sample_rows(head, separator)
+        width, share = usual_width(rows)
+        if width < 2:
+            return 0.0, False, False
+        body = [row.cells[:50] for row in rows if len(row.cells) == width][-20:]
+        glued = sum(any(map(_is_several_numbers, cells)) for cells in body)
+        return min(share, 0.4), any(map(is_number, chain(*body))), glued < len(body) / 2
+
+    return max(SEPARATORS, key=merit)
+
+
+def _is_several_numbers(cell: str) -> bool:
+    pieces = re.split(r"[\s;|,]+", cell)
+    return len(pieces) > 1 and not is_number(cell) and all(map(is_number, pieces))

@@ -1,0 +1,207 @@
+"""Telling titles, the header and the data apart, from the first rows of a table."""
+
+import re
+from dataclasses import dataclass
+
+from ..errors import InputError
+from ..messages import listed, warn
+from ..spelling import any_number, is_gap, is_number
+from .fields import Row, usual_width
+
+_DAMAGED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]?[\d\W]*|#[A-Z/0]+[!?]")
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column names, or None without a header; the line on which data starts; the cells in a row."""
+
+    names: list[str] | None
+    start: int
+    width: int
+
+
+def find_layout(name: str, rows: list[Row], *, spaced: bool = False) -> Layout:
+    """The layout of a table that starts with `rows`. `spaced` says that a title splits into cells too."""
+    sample = _Sample(rows)
+    if len(sample.body) == 1 and not any(map(is_number, rows[-1].cells)):
+        raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
+    header = _header_above_numbers(name, sample) if sample.numeric else _header_above_text(name, sample)
+
+    if header is None:
+        first = next((k for k, row in enumerate(rows) if sample.could_be_data(row)), 0)
+        if first > 0:
+            _check_is_title(name, rows[first - 1], sample.width, spaced)
+        names = None
+    else:
+        first = header + 1
+        while first < len(rows) and not rows[first].comment and sample.is_note(rows[first]):
+            warn(f"{name}: line {rows[first].line} ({listed(rows[first].cells)}) is skipped as a note.")
+            first += 1
+        names = rows[header].cells
+        if len(names) == sample.width - 1 and sample.has_row_names():
+            names = ["", *names]
+    if first == len(rows):
+        raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
+
+    data = [row.cells for row in rows[first:] if len(row.cells) == sample.width]
+    width = max(map(extent, [names or [], *data])) or sample.width
+    return Layout(None if names is None else (names + [""] * width)[:width], rows[first].line, width)
+
+
+def extent(cells: list[str]) -> int:
+    """The number of cells up to the last that is not empty."""
+    return next((k for k in range(len(cells), 0, -1) if cells[k - 1].strip()), 0)
+
+
+class _Sample:
+    """The first rows, and what the later half of them says about each column."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self.width = usual_width(rows)[0]
+        regular = [row for row in rows if len(row.cells) == self.width]
+        self.body = [row for row in regular if not row.comment] or regular
+        self.columns = list(zip(*(row.cells for row in self.body[len(self.body) // 2 :]), strict=True))
+        self.used = [j for j, cells in enumerate(self.columns) if any(cells)]
+        self.numeric = [
+            j
+            for j, cells in enumerate(self.columns)
+            if 2 * sum(map(is_number, cells)) >= max(1, sum(not is_gap(cell) for cell in cells))
+        ]
+
+    def _under_numbers(self, cells: list[str]) -> list[str]:
+        return [cells[j] for j in self.numeric if j < len(cells)]
+
+    def is_filled(self, cells: list[str]) -> bool:
+        return 2 * sum(map(bool, cells)) > len(self.used)
+
+    def is_clean_data(self, row: Row) -> bool:
+        if row.comment or len(row.cells) != self.width or not all(row.cells[j] for j in self.used):
+            return False
+        return all(map(is_number, self._under_numbers(row.cells)))
+
+    def could_be_data(self, row: Row) -> bool:
+        """Whether skipping the row might lose data, damaged or not."""
+        if row.comment:
+            return False
+        if not self.numeric:
+            return len(row.cells) == self.width and self.is_filled(row.cells)
+        cells = self._under_numbers(row.cells)
+        full = len(row.cells) >= self.width and all(row.cells[j] for j in self.used)
+        if all(is_number(cell) or is_gap(cell) for cell in cells):
+            return full or any(map(is_number, cells))
+        numbers = sum(map(_is_nearly_number, row.cells))
+        return 2 * numbers >= self.width if full else 2 * numbers > sum(map(bool, row.cells))
+
+    def is_note(self, row: Row) -> bool:
+        """Whether the row has only words where the numbers belong, as a row of units has."""
+        cells = [cell for cell in self._under_numbers(row.cells) if not is_gap(cell)]
+        return bool(cells) and not any(map(_is_nearly_number, row.cells))
+
+    def has_row_names(self) -> bool:
+        """Whether the first cell of each row could be the name that R writes without a heading."""
+        labels = self.columns[0]
+        whole = all(label.isdigit() or not is_number(label) for label in labels)
+        return whole and len(set(labels)) == len(labels) and self.width - 1 in self.used
+
+    def could_be_header(self, row: Row) -> bool:
+        cells = row.cells
+        if len(cells) == self.width - 1 and len(cells) > 1 and not row.comment and self.has_row_names():
+            cells = ["", *cells]
+        if len(cells) <= self.used[-1] or extent(cells) > self.width:
+            return False
+        # Only an index, in the first column, goes without a name in a table of two columns.
+        if not (self.is_filled(cells) or (not cells[0] and all(cells[1:]))):
+            return False
+        over = self._under_numbers(cells)
+        words = [cell for cell in over if not is_gap(cell) and not _is_nearly_number(cell)]
+        numbers = [value for cell in over if (value := any_number(cell)) is not None]
+        if not numbers:
+            return bool(words)
+        # Numbers as names are years, doses or wavelengths: they rise, or else words outnumber them.
+        rising = len(numbers) > 1 and numbers == sorted(set(numbers))
+        return bool(words) and (rising or len(words) > len(numbers))
+
+
+def _is_nearly_number(cell: str) -> bool:
+    return is_number(cell) or _DAMAGED_NUMBER.fullmatch(cell) is not None
+
+
+def _header_above_numbers(name: str, sample: _Sample) -> int | None:
+    rows = sample.rows
+    end = next((k for k, row in enumerate(rows) if sample.is_clean_data(row)), (len(rows) + 1) // 2)
+    candidates = [k for k in range(end) if sample.could_be_header(rows[k])]
+    if not candidates:
+        return _header_of_numbers(name, sample)
+    # In the last run of adjacent candidates, names are the fullest row: groups and units have gaps.
+    run = [k for k in candidates if rows[candidates[-1]].line - rows[k].line == candidates[-1] - k]
+
+    def merit(k: int) -> tuple[bool, int, int]:
+        cells = {
+            cell for cell in rows[k].cells if cell and not is_number(cell) and not _BRACKETED.fullmatch(cell)
+        }
+        return not rows[k].comment, len(cells), k if rows[k].comment else -k
+
+    header = max(run, key=merit)
+    for row in rows[:header]:
+        if sample.could_be_data(row) and sum(map(is_number, row.cells)) > 1:
+            return None
+    if any(map(is_number, rows[header].cells)):
+        warn(f"{name}: line {rows[header].line} ({listed(rows[header].cells)}) is read as the header.")
+    return header
+
+
+def _header_of_numbers(name: str, sample: _Sample) -> int | None:
+    """A header that counts: the 0, 1, 2, … that pandas writes for unnamed columns, or years."""
+    k = next((k for k, row in enumerate(sample.rows) if sample.could_be_data(row)), 0)
+    row = sample.rows[k]
+    counts = [int(cell) for cell in row.cells if re.fullmatch(r"[0-9]{1,4}", cell)]
+    if len(counts) < 2 or len(counts) != sum(map(is_number, row.cells)):
+        return None
+    years = 1900 <= counts[0] <= 2100
+    if counts != list(range(counts[0], counts[0] + len(counts))) or not (years or counts[0] == 0):
+        return None
+    if not row.cells[0] and 0 in sample.used:
+        return k
+    fractions = any((any_number(cell) or 0.0) % 1 for j in sample.numeric for cell in sample.columns[j])
+    where = f"{name}: line {row.line} ({listed(row.cells)})"
+    if fractions and (years or len(counts) > 2):
+        warn(f"{where} is read as the header. If it is data, put a line of names above it.")
+        return k
+    if fractions or years or len(counts) > 2:
+        warn(f"{where} is read as data. If it is the header, give the columns names that are not numbers.")
+    return None
+
+
+def _header_above_text(name: str, sample: _Sample) -> int | None:
+    """Without numbers, a header shows only in that its cells do not recur below it."""
+    rows = sample.rows
+    k = next((k for k, row in enumerate(rows) if sample.could_be_data(row)), 0)
+    if k > 0 and len(rows[k - 1].cells) == sample.width - 1 > 1 and sample.has_row_names():
+        return k - 1
+    below = [row.cells for row in sample.body if row.line > rows[k].line]
+    recurring = sum(
+        any(cells[j] == cell for cells in below)
+        for j, cell in enumerate(rows[k].cells[: sample.width])
+        if cell
+    )
+    if 2 * recurring >= len(sample.used):
+        return None
+    if recurring:
+        warn(f"{name}: line {rows[k].line} ({listed(rows[k].cells)}) is read as the header.")
+    return k
+
+
+def _check_is_title(name: str, row: Row, width: int, spaced: bool) -> None:
+    """Several cells right above headerless data may be a header that does not fit."""
+    cells = [cell for cell in row.cells if cell]
+    if row.comment or len(cells) < 2:
+        return
+    if spaced or len(row.cells) == width:
+        warn(f"{name}: line {row.line} ({listed(cells)}) does not fit {width} columns, so it is skipped.")
+        return
+    raise InputError(
+        f"{name}, line {row.line}: the header has {len(row.cells)} fields but the rows have {width}. "
+        "Name every column, and put quotes around values that contain the separator."
+    )

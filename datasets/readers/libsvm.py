@@ -1,0 +1,121 @@
+"""LIBSVM files, parsed by scikit-learn a block at a time so that limits and line numbers hold."""
+
+import io
+import re
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..dataset import Array, numbered
+from ..errors import InputError
+from ..limits import MAX_FEATURES, check_size
+from ..messages import quoted
+from ..table import Column, ColumnBuilder, Table
+from .streams import Line, lines
+
+_BLOCK_CHARACTERS = 1 << 23
+_BLOCK_ROWS = 1 << 16
+_START = re.compile(r"\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?|[^\W\d]\w*)(?:\s+(?:qid|-?\d+):[^\s:;]+)+\s*")
+_Entry = tuple[int, str, str]  # The line's number, its label and its index:value pairs.
+
+
+def looks_like_libsvm(head: list[Line]) -> bool:
+    """Whether most lines with more than a label are a label and index:value pairs."""
+    rows = [words for _, line in head if len(words := line.partition("#")[0].split(None, 4)[:4]) > 1]
+    return sum(bool(_START.fullmatch(" ".join(words))) for words in rows) > len(rows) / 2
+
+
+def read_libsvm(path: Path) -> Table:
+    """The features, numbered from x0, then the label. Indices start at 1 unless the file uses 0."""
+    import pandas as pd
+
+    blocks: list[Array] = []
+    labels: list[str] = []
+    numbers = array("q")
+    width, first_index = 1, 1
+    for entries in _blocks(path):
+        sparse = _parse_or_explain(path.name, entries)
+        numbers.extend(number for number, _, _ in entries)
+        labels.extend(label for _, label, _ in entries)
+        width = max(width, sparse.shape[1])
+        first_index = int(sparse.indices.min(initial=first_index))
+        check_size(len(numbers), width - first_index, path.name)
+        blocks.append(sparse.toarray())
+
+    X = np.zeros((len(numbers), width), order="F")
+    stop = len(X)
+    while blocks:
+        block = blocks.pop()
+        X[stop - len(block) : stop, : block.shape[1]] = block
+        stop -= len(block)
+    label = ColumnBuilder("label", len(X))
+    label.extend(pd.Series(labels, dtype=object))
+    if any("," in text for text in set(labels)):
+        row = next(k for k, text in enumerate(labels) if "," in text)
+        raise InputError(
+            f"{path.name}, line {numbers[row]}: {quoted(labels[row])} is several labels or has a comma. "
+            "Give each row one label, with a decimal point."
+        )
+    columns = [Column(name, X[:, first_index + j]) for j, name in enumerate(numbered(width - first_index))]
+    return Table(path.name, [*columns, label.finish()], lambda row: f"line {numbers[row]}", "matrix")
+
+
+def _blocks(path: Path) -> Iterator[list[_Entry]]:
+    block: list[_Entry] = []
+    size = 0
+    for number, line in lines(path):
+        parts = line.partition("#")[0].split(None, 1)
+        if not parts or parts[0].startswith(("```", "\x1a")):
+            continue
+        if ":" in parts[0]:
+            raise InputError(
+                f"{path.name}, line {number}: there is no label before {quoted(parts[0])}. Add it."
+            )
+        block.append((number, parts[0], parts[1].rstrip() if len(parts) > 1 else ""))
+        size += len(line)
+        if size > _BLOCK_CHARACTERS or len(block) == _BLOCK_ROWS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def _parse_or_explain(name: str, entries: list[_Entry]) -> Any:
+    from sklearn.datasets import load_svmlight_file
+
+    text = "".join(f"0 {pairs}\n" for _, _, pairs in entries)
+    try:
+        sparse = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
+    except (ValueError, OverflowError) as error:
+        cause = str(error)
+    else:
+        if sparse.shape[1] <= MAX_FEATURES + 1:
+            return sparse
+        cause = "an index is too large"
+    for number, _, pairs in entries:
+        if problem := _problem(pairs):
+            raise InputError(f"{name}, line {number}: {problem}")
+    raise InputError(
+        f"{name}, lines {entries[0][0]} to {entries[-1][0]}: {cause}. Write pairs as index:value."
+    )
+
+
+def _problem(pairs: str) -> str | None:
+    previous = -1
+    for pair in pairs.split():
+        index, _, value = pair.partition(":")
+        if index == "qid" and previous < 0:
+            continue
+        try:
+            position, _ = int(index.encode()), float(value.encode())
+        except ValueError:
+            return f"{quoted(pair)} is not a whole index, a colon and a number. Correct it."
+        if position > MAX_FEATURES:
+            return f"index {position:,} is past the limit of {MAX_FEATURES:,} features. Keep fewer."
+        if position <= previous:
+            return f"the index in {quoted(pair)} is negative, repeated or out of order. Indices must rise."
+        previous = position
+    return None

@@ -1,0 +1,132 @@
+"""DataFrames, arrays and sparse matrices."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..dataset import Dataset, numbered
+from ..errors import InputError
+from ..limits import check_size
+from ..spelling import tidy
+from ..table import Column, ColumnBuilder, Table
+
+_ACCEPTED = "Give a catalogue name, a path, a DataFrame, a 2-D array or a sparse matrix."
+
+
+def from_dataset(data: Dataset) -> Table:
+    columns = [Column(name, values) for name, values in zip(data.features, data.X.T, strict=True)]
+    return Table(data.name, [*columns, Column(data.target, data.y)], _position, "matrix")
+
+
+def from_memory(source: Any, y: Any, name: str | None = None) -> Table:
+    """The columns of `source`, then `y` if it is given."""
+    if hasattr(source, "to_pandas"):
+        source = source.to_pandas()
+    elif isinstance(source, np.ndarray) and source.dtype.names and source.ndim == 1:
+        import pandas as pd
+
+        source = pd.DataFrame(source)
+    if _is_pandas(source, "DataFrame"):
+        name = name or "DataFrame"
+        check_size(len(source), source.shape[1] - (y is None), name)
+        columns = [_from_series(_title(title), series) for title, series in source.items()]
+        table = Table(name, columns, _position, "named")
+    else:
+        name = name or "array"
+        matrix = _matrix(source, name, has_target=y is None)
+        titles = numbered(matrix.shape[1])
+        table = Table(name, list(map(_from_vector, titles, matrix.T)), _position, "matrix")
+    if y is not None and table.columns:
+        table.columns.append(_target(table, source, y))
+    return table
+
+
+def _position(row: int) -> str:
+    return f"row {row} (from 0)"
+
+
+def _title(label: Any) -> str:
+    return tidy(" ".join(map(str, label)) if isinstance(label, tuple) else str(label))
+
+
+def _is_pandas(value: Any, kind: str) -> bool:
+    """A pandas object exists only once pandas is loaded, so arrays need not pay for the import."""
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def _as_array(value: Any, what: str) -> Any:
+    try:
+        if isinstance(value, np.ma.MaskedArray):
+            return np.ma.filled(value.astype(np.float64 if value.dtype.kind in "biuf" else object), np.nan)
+        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} is not a rectangular array ({error}). Give rows of one length.") from error
+
+
+def _matrix(source: Any, name: str, has_target: bool) -> Any:
+    matrix = source if hasattr(source, "toarray") else _as_array(source, name)
+    if matrix.ndim == 0:
+        raise InputError(f"Cannot read data from an object of type {type(source).__name__}. {_ACCEPTED}")
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{name} has shape {matrix.shape}, but rows × columns is needed. Use X.reshape(len(X), -1)."
+        )
+    check_size(matrix.shape[0], matrix.shape[1] - has_target, name)
+    return matrix.toarray(order="F") if hasattr(matrix, "toarray") else matrix
+
+
+def _target(table: Table, source: Any, y: Any) -> Column:
+    if isinstance(y, str):
+        raise InputError(f"y holds the target's values. To choose a column, write target={y!r}.")
+    if _is_pandas(y, "DataFrame") and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    values = y if _is_pandas(y, "Series") else _as_array(y, "y")
+    if values.shape not in ((table.rows,), (table.rows, 1)):
+        raise InputError(
+            f"{table.name}: X has {table.rows:,} rows but y has shape {values.shape}. Give one target a row."
+        )
+    if not _is_pandas(y, "Series"):
+        return _from_vector("y", values.reshape(-1))
+    if _is_pandas(source, "DataFrame") and not source.index.equals(y.index):
+        raise InputError(
+            "X and y have different indexes, so their rows may not correspond. "
+            "Use y.loc[X.index] to pair them by label, or y.to_numpy() to pair them by position."
+        )
+    title = "y" if y.name is None else _title(y.name)
+    if _is_pandas(source, "DataFrame") and y.name in source and source[y.name].equals(y):
+        raise InputError(
+            f"The target {title!r} is also a column of X. Leave out y and write target={title!r}."
+        )
+    return _from_series(title or "y", y)
+
+
+def _from_vector(name: str, values: Any) -> Column:
+    if values.dtype.kind in "biuf":
+        return Column(name, values.astype(np.float64, copy=False))
+    import pandas as pd
+
+    return _from_series(name, pd.Series(values.tolist() if values.dtype.kind in "SV" else values))
+
+
+def _from_series(name: str, series: Any) -> Column:
+    import pandas as pd
+
+    if series.dtype.kind in "iuf":
+        return Column(name, series.to_numpy(np.float64, na_value=np.nan))
+    no_numbers = np.broadcast_to(np.nan, len(series))
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        used = series.cat.remove_unused_categories().cat
+        return Column(
+            name, no_numbers, used.codes.to_numpy(np.int32), list(map(str, used.categories)), "categories"
+        )
+    if series.dtype.kind in "mM" or isinstance(series.dtype, pd.PeriodDtype):
+        return Column(name, no_numbers, kind="dates")
+    if series.dtype.kind == "c":
+        return Column(name, no_numbers, kind="objects")
+    builder = ColumnBuilder(name, len(series))
+    try:
+        builder.extend(series)
+    except (TypeError, NotImplementedError):  # Lists and dictionaries cannot be told apart by hashing.
+        return Column(name, no_numbers, kind="objects")
+    return builder.finish()

@@ -1,0 +1,117 @@
+"""What every reader returns: named columns of numbers and text, not yet interpreted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .dataset import Array
+from .errors import InputError
+from .messages import quoted
+from .spelling import MISSING, plain_number, spelt, tidy
+
+Mask = NDArray[np.bool_]
+Codes = NDArray[np.int32]
+
+
+@dataclass(eq=False)
+class Column:
+    """One column. Each cell is a number, a piece of text, or missing.
+
+    Attributes:
+        name: Empty when the source gives none.
+        numbers: NaN where the cell is text or missing.
+        codes: Positions in `levels`, and -1 where the cell is not text. None when no cell is.
+        levels: The distinct pieces of text.
+        kind: What the source declares; "cells" leaves it to the values.
+        marked: Whether any of `numbers` was written with a decimal mark.
+    """
+
+    name: str
+    numbers: Array
+    codes: Codes | None = None
+    levels: list[str] = field(default_factory=list)
+    kind: Literal["cells", "categories", "dates", "objects"] = "cells"
+    marked: bool = False
+
+    def is_empty(self) -> bool:
+        return self.kind == "cells" and self.codes is None and bool(np.isnan(self.numbers).all())
+
+    def as_text(self) -> tuple[Codes, list[str]]:
+        """Codes and levels in which numbers are levels too."""
+        codes = np.full(len(self.numbers), -1, np.int32) if self.codes is None else self.codes.copy()
+        numeric = ~np.isnan(self.numbers)
+        values, positions = np.unique(self.numbers[numeric], return_inverse=True)
+        codes[numeric] = len(self.levels) + positions
+        return codes, self.levels + [spelt(value) for value in values]
+
+
+@dataclass(eq=False)
+class Table:
+    """Columns of equal length, and what is needed to speak of a cell.
+
+    Attributes:
+        locate: From a row's position to where a user finds it, such as "line 7".
+        origin: "named" and "headerless" tables may hold row labels; a "matrix" holds only data.
+        decimal: The decimal mark that the source was read with, or None for a point assumed by default.
+    """
+
+    name: str
+    columns: list[Column]
+    locate: Callable[[int], str]
+    origin: Literal["named", "headerless", "matrix"]
+    decimal: str | None = None
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0].numbers) if self.columns else 0
+
+    def error(self, row: int, column: Column, problem: str) -> InputError:
+        return InputError(f"{self.name}, {self.locate(int(row))}, column {quoted(column.name)}: {problem}")
+
+
+class ColumnBuilder:
+    """Collects a column from consecutive pieces, each typed on its own by pandas."""
+
+    def __init__(self, name: str, capacity: int, decimal: str = ".") -> None:
+        self._column = Column(name, np.empty(capacity))
+        self._decimal = decimal
+        self._codes: dict[str, int] = {}
+        self._size = 0
+
+    def extend(self, piece: Any) -> None:
+        """Append a pandas Series."""
+        rows = slice(self._size, self._size + len(piece))
+        self._size = rows.stop
+        column = self._column
+        if piece.dtype.kind in "iuf":
+            column.numbers[rows] = values = piece.to_numpy(np.float64, na_value=np.nan)
+            if piece.dtype.kind == "f" and not column.marked:
+                # A gap makes pandas read whole numbers as floats too.
+                column.marked = not np.isnan(values).any() or bool((np.floor(values) < values).any())
+            return
+        positions, distinct = piece.factorize()
+        # The extra last entry is what a missing cell, at position -1, looks up.
+        numbers = np.full(len(distinct) + 1, np.nan)
+        codes = np.full(len(distinct) + 1, -1, np.int32)
+        for k, cell in enumerate(distinct.tolist()):
+            text = tidy(cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell))
+            if (value := plain_number(text, self._decimal)) is not None:
+                numbers[k] = value
+                column.marked |= self._decimal in text
+            elif text not in MISSING:
+                codes[k] = self._codes.setdefault(text, len(self._codes))
+        column.numbers[rows] = numbers[positions]
+        if self._codes:
+            if column.codes is None:
+                column.codes = np.full(len(column.numbers), -1, np.int32)
+            column.codes[rows] = codes[positions]
+
+    def finish(self) -> Column:
+        column = self._column
+        column.numbers = column.numbers[: self._size]
+        if column.codes is not None:
+            column.codes, column.levels = column.codes[: self._size], list(self._codes)
+        return column

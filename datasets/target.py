@@ -1,0 +1,80 @@
+"""From a column to a target, and the model that suits it."""
+
+import re
+
+import numpy as np
+
+from .dataset import Array
+from .errors import InputError
+from .features import Feature, merge_case
+from .messages import listed, quoted, warn
+from .numeric import as_numbers, refuse_infinite, refuse_quantities
+from .spelling import any_number, is_gap, is_number, spelt
+from .table import Column, Mask, Table
+
+_AFFIRMATIVE = re.compile(
+    r"y|yes|t|true|ja|oui|s[iíì]|sim|wahr|vrai|on|pos|positive|success|present|\+", re.I
+)
+_NEGATIVE = re.compile(r"n|no|f|false|nein|off|neg|negative|failure|absent|-|no[nt]?[-_ ].*|none?", re.I)
+_CHOOSE = "Choose another column with --target."
+
+
+def as_target(table: Table, column: Column) -> Feature:
+    """The column as numbers or as labels."""
+    where = f"{table.name}: the target {quoted(column.name)}"
+    if column.kind in ("dates", "objects"):
+        raise InputError(f"{where} holds {column.kind}, not real numbers or labels. {_CHOOSE}")
+    if column.is_empty():
+        raise InputError(f"{where} has no values. {_CHOOSE}")
+    if column.codes is None:
+        refuse_infinite(table, column, column.numbers)
+        return Feature(column.name, column.numbers)
+    codes, levels = column.as_text()
+    if len(levels) > 2:
+        codes, levels = merge_case(codes, levels)
+    two_labels = len(levels) == 2 and not all(is_number(level) or is_gap(level) for level in levels)
+    if not two_labels and (values := as_numbers(table, column)) is not None:
+        refuse_infinite(table, column, values)
+        return Feature(column.name, values)
+    if len(levels) > 2:
+        refuse_quantities(table, column)
+    return Feature(column.name, codes, levels)
+
+
+def code_target(
+    table: Table, target: Feature, keep: Mask, model: str | None
+) -> tuple[Array, str, str | None]:
+    """The target on the rows to `keep`, the model, and the label that is coded 1."""
+    values = target.values[keep].astype(np.float64)
+    distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
+    where = f"{table.name}: the target {quoted(target.name)}"
+    if target.levels is None and (model == "linear" or (model is None and len(distinct) != 2)):
+        if len(distinct) == 1:
+            warn(f"{where} is {spelt(distinct[0])} in every row.")
+        return values, "linear", None
+
+    labels = [spelt(v) if target.levels is None else target.levels[int(v)] for v in distinct[:100]]
+    if len(distinct) == 1:
+        raise InputError(f"{where} has only the class {quoted(labels[0])}, and two are needed. {_CHOOSE}")
+    if len(distinct) > 2:
+        rarest = int(counts[: len(labels)].argmin())
+        place = table.locate(int(np.flatnonzero(keep)[first[rarest]]))
+        remedy = "Use --model linear" if target.levels is None else "Keep two classes or merge them into two"
+        raise InputError(
+            f"{where} has {len(distinct):,} classes ({listed(labels)}), but only two are supported; "
+            f"{quoted(labels[rarest])} first appears at {place}. "
+            f"{remedy}, or choose another column with --target."
+        )
+    positive = 1 if target.levels is None else _positive(labels)
+    return (values == distinct[positive]).astype(np.float64), model or "logistic", labels[positive]
+
+
+def _positive(labels: list[str]) -> int:
+    """Which of two labels says yes; failing that, the larger or later. Row order plays no part."""
+
+    def rank(k: int) -> tuple[bool, bool, float, str, str]:
+        label = labels[k]
+        says_yes, says_no = bool(_AFFIRMATIVE.fullmatch(label)), bool(_NEGATIVE.fullmatch(label))
+        return says_yes, not says_no, any_number(label) or 0.0, label.casefold(), label
+
+    return max((0, 1), key=rank)
