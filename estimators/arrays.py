@@ -1,0 +1,36 @@
+"""The array namespace that lets one formula run on NumPy, JAX and PyTorch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Array = Any  # a NumPy array, a JAX array or a PyTorch tensor
+
+
+@dataclass(frozen=True)
+class Ops:
+    """The few functions that the frameworks spell differently. Any other name is the framework's own."""
+
+    module: Any
+    constant: Callable[[Any], Array]  # a NumPy array as this framework's, in its dtype and on its device
+    stop: Callable[[Array], Array]  # the value, with no gradient through it
+    softplus: Callable[[Array], Array]
+    ndtri: Callable[[Array], Array]
+    solve_triangular: Callable[[Array, Array, bool], Array]  # (A, B, lower) -> A⁻¹B
+    dot: Callable[[Array, Array], Array]  # the sum of all products of two arrays of one shape
+    bits: int  # the mantissa width of the dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.module, name)
+
+
+def flatten(x: Array) -> Array:
+    """(..., d) as (rows, d), so that a product with it is one matrix product and not a stack of them."""
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
+
+
+def times(x: Array, matrix: Array) -> Array:
+    """x @ matrix for x of shape (..., d)."""
+    return x @ matrix if x.ndim <= 2 else (flatten(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[-1])

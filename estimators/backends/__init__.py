@@ -1,0 +1,47 @@
+"""The runtimes. A framework is imported only when its backend is asked for."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+
+from gradnoise.datasets.errors import InputError, unknown_name
+
+from .backend import Backend
+
+BACKENDS = ("numpy", "jax", "torch")
+DTYPES = ("float64", "float32", "tf32")
+DEVICES = ("cpu", "cuda")
+_CLASSES = {
+    "numpy": "NumpyBackend",
+    "jax": "JaxBackend",
+    "torch": "TorchBackend",
+    "torch-compile": "CompiledTorchBackend",
+}
+
+
+def framework(backend: str) -> str:
+    """The library behind a backend's name."""
+    if backend not in _CLASSES:
+        raise unknown_name("backend", backend, ["auto", *_CLASSES])
+    return backend.partition("-")[0]
+
+
+def missing(backend: str) -> str | None:
+    """Why the backend cannot run here, or None."""
+    library = framework(backend)
+    if find_spec(library) is None:
+        return f"{library} is not installed. Install the extra gradnoise[{library}]."
+    return None
+
+
+@cache
+def find_backend(name: str, dtype: str = "float64", device: str = "cpu") -> Backend:
+    if dtype not in DTYPES:
+        raise unknown_name("dtype", dtype, DTYPES)
+    if device not in DEVICES:
+        raise unknown_name("device", device, DEVICES)
+    if dtype == "tf32" and device != "cuda":
+        raise InputError("tf32 is float32 with a GPU's reduced-precision products. It needs --device cuda.")
+    if reason := missing(name):
+        raise InputError(reason)
+    return getattr(import_module(f".{framework(name)}", __name__), _CLASSES[name])(dtype, device)

@@ -1,0 +1,91 @@
+"""What a runtime provides. The defaults are those of an eager framework."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from gradnoise.datasets.batches import Batch, Random
+
+from ..arrays import Array, Ops
+from ..models.model import Arrays, Model
+
+
+class Backend:
+    name: str
+    xp: Ops
+    autodiff = True
+    block = 2**20  # numbers that a profiling block should hold at once
+
+    def __init__(self, dtype: str, device: str) -> None:
+        self.dtype = np.dtype("float32" if dtype == "tf32" else dtype)
+        self.tf32, self.device = dtype == "tf32", device
+
+    def context(self) -> AbstractContextManager[Any]:
+        """The framework's settings for this backend. All work happens inside; nothing global changes."""
+        return nullcontext()
+
+    def put(self, tree: Any) -> Any:
+        """NumPy arrays, alone or in dictionaries and batches, on the device and in the dtype."""
+        if tree is None:
+            return None
+        if isinstance(tree, dict):
+            return {name: self.put(value) for name, value in tree.items()}
+        if isinstance(tree, Batch):
+            return Batch(*map(self.put, tree))
+        array = np.asarray(tree)
+        return self.transfer(array.astype(self.dtype, copy=False) if array.dtype.kind == "f" else array)
+
+    def transfer(self, array: np.ndarray) -> Array:
+        raise NotImplementedError
+
+    def get(self, array: Array) -> np.ndarray:
+        """An array on the host, in float64."""
+        return np.asarray(array, dtype=float)
+
+    def wait(self, result: Any) -> Any:
+        """`result`, once it has been computed."""
+        return result
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
+
+    def random(self, seed: int) -> Random:
+        raise NotImplementedError
+
+    def seeded(self, function: Callable[..., Any], seed: int) -> Callable[..., Any]:
+        """`function(random, *args)` as a function of `args` that draws new noise at each call."""
+        random = self.random(seed)
+        return lambda *args: function(random, *args)
+
+    def repeated(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        """From `body(random, state, *args) -> state`, the loop `(seed, steps, state, *args) -> state`."""
+
+        def loop(seed: int, steps: int, state: Any, *args: Any) -> Any:
+            random = self.random(seed)
+            for _ in range(steps):
+                state = body(random, state, *args)
+            return state
+
+        return loop
+
+    def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
+        """The gradient of a scalar in each of its arguments."""
+        raise NotImplementedError
+
+    def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
+        """The Hessian of `loss(x, *args)` in x, for each entry along the first axis of `args`."""
+        raise NotImplementedError
+
+    def gradient(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        """∇f at each point of z (..., K, d)."""
+        return self.grad(lambda z: model.energy(self.xp, arrays, z, batch).sum(), z)[0]
+
+    def hessian(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        """∇²f averaged over the particles of z (S, K, d)."""
+
+        def shifted(shift: Array, z: Array, *rows: Array) -> Array:
+            return model.energy(self.xp, arrays, z + shift, Batch(*rows) if rows else None).mean()
+
+        return self.second_derivatives(shifted, self.xp.zeros_like(z[0, 0]), z, *(batch or ()))

@@ -1,0 +1,136 @@
+"""JAX: jit, grad and vmap."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import jax.scipy.special
+import numpy as np
+
+from gradnoise.datasets.batches import Shape
+from gradnoise.datasets.errors import InputError
+
+from ..arrays import Array, Ops
+from .backend import Backend
+
+
+@jax.custom_jvp
+def softplus(x: Array) -> Array:
+    """With the sigmoid as its derivative: JAX's own derivative costs two exponentials and a logarithm."""
+    return jnp.logaddexp(x, 0.0)
+
+
+softplus.defjvps(lambda tangent, value, x: tangent * jax.lax.logistic(x))
+
+
+class JaxRandom:
+    def __init__(self, key: Array, dtype: Any) -> None:
+        self.key, self.dtype, self.used = key, dtype, 0
+
+    def _next(self) -> Array:
+        self.used += 1
+        return jax.random.fold_in(self.key, self.used)
+
+    def normal(self, shape: Shape) -> Array:
+        return jax.random.normal(self._next(), shape, self.dtype)
+
+    def uniform(self, shape: Shape) -> Array:
+        return jax.random.uniform(self._next(), shape, self.dtype)
+
+    def integers(self, high: int, shape: Shape) -> Array:
+        return jax.random.randint(self._next(), shape, 0, high)
+
+    def distinct(self, high: int, shape: Shape) -> Array:
+        size = shape[-1]
+        if size * size > 100 * high:
+            return jnp.argsort(self.uniform((*shape[:-1], high)))[..., :size]
+        # Floyd's algorithm: jax.random.choice would sort all the rows.
+        places = jnp.arange(size)
+
+        def settle(j: Array, picks: Array) -> Array:
+            taken = ((picks == picks[..., j, None]) & (places < j)).any(-1, keepdims=True)
+            return jnp.where(taken & (places == j), high - size + j, picks)
+
+        picks = jax.random.randint(self._next(), shape, 0, high - size + 1 + places)
+        return jax.lax.fori_loop(1, size, settle, picks)
+
+
+class JaxBackend(Backend):
+    name = "jax"
+
+    def __init__(self, dtype: str, device: str) -> None:
+        super().__init__(dtype, device)
+        try:
+            self.place = jax.devices(device)[0]
+        except RuntimeError:
+            raise InputError(
+                "JAX finds no CUDA GPU. Install a CUDA build of JAX, or use --device cpu."
+            ) from None
+        self.xp = Ops(
+            jnp,
+            constant=jnp.asarray,
+            stop=jax.lax.stop_gradient,
+            softplus=softplus,
+            ndtri=jax.scipy.special.ndtri,
+            solve_triangular=lambda A, B, lower: jax.scipy.linalg.solve_triangular(A, B, lower=lower),
+            dot=lambda a, b: (a * b).sum(),
+            bits=int(np.finfo(self.dtype).nmant),
+        )
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        with (
+            jax.enable_x64(self.dtype == np.float64),
+            jax.default_device(self.place),
+            jax.default_matmul_precision("tensorfloat32" if self.tf32 else "highest"),
+        ):
+            yield
+
+    def transfer(self, array: np.ndarray) -> Array:
+        return jax.device_put(array)
+
+    def wait(self, result: Any) -> Any:
+        for array in jax.tree.leaves(result):
+            array.block_until_ready()
+        return result
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return jax.jit(function)
+
+    def random(self, seed: int) -> JaxRandom:
+        return JaxRandom(jax.random.PRNGKey(seed), self.dtype)
+
+    def seeded(self, function: Callable[..., Any], seed: int) -> Callable[..., Any]:
+        key = jax.random.PRNGKey(seed)
+
+        @jax.jit
+        def advance(key: Array, *args: Any) -> Any:
+            return jax.random.fold_in(key, 0), function(JaxRandom(key, self.dtype), *args)
+
+        def call(*args: Any) -> Any:
+            nonlocal key
+            key, result = advance(key, *args)
+            return result
+
+        return call
+
+    def repeated(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        @jax.jit
+        def loop(seed: Array, steps: Array, state: Any, *args: Any) -> Any:
+            key = jax.random.PRNGKey(seed)
+
+            def step(i: Array, state: Any) -> Any:
+                return body(JaxRandom(jax.random.fold_in(key, i), self.dtype), state, *args)
+
+            return jax.lax.fori_loop(0, steps, step, state)
+
+        return loop
+
+    def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
+        return jax.grad(loss, tuple(range(len(args))))(*args)
+
+    def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
+        return jax.vmap(lambda *args: jax.hessian(loss)(x, *args))(*args)

@@ -1,0 +1,107 @@
+"""PyTorch: eager autograd, or on request torch.compile."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+
+from gradnoise.datasets.batches import Shape
+from gradnoise.datasets.errors import InputError
+
+from ..arrays import Array, Ops
+from .backend import Backend
+
+
+class TorchRandom:
+    def __init__(self, seed: int, dtype: Any, device: str) -> None:
+        self.dtype = dtype
+        self.source = {"generator": torch.Generator(device).manual_seed(seed), "device": device}
+
+    def normal(self, shape: Shape) -> Array:
+        return torch.randn(shape, dtype=self.dtype, **self.source)
+
+    def uniform(self, shape: Shape) -> Array:
+        return torch.rand(shape, dtype=self.dtype, **self.source)
+
+    def integers(self, high: int, shape: Shape) -> Array:
+        return torch.randint(high, shape, **self.source)
+
+    def distinct(self, high: int, shape: Shape) -> Array:
+        if len(shape) == 1:
+            return torch.randperm(high, **self.source)[: shape[0]]
+        keys = torch.rand((*shape[:-1], high), dtype=torch.float64, **self.source)
+        return keys.topk(shape[-1], sorted=False).indices
+
+
+class TorchBackend(Backend):
+    name = "torch"
+
+    def __init__(self, dtype: str, device: str) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError(
+                "PyTorch finds no CUDA GPU. Install a CUDA build of PyTorch, or use --device cpu."
+            )
+        super().__init__(dtype, device)
+        self.xp = Ops(
+            torch,
+            constant=lambda array: torch.as_tensor(array, device=device),
+            stop=lambda x: x.detach(),
+            # The default threshold of 20 rounds the slope to 1 while float64 can still tell them apart.
+            softplus=lambda x: torch.nn.functional.softplus(x, threshold=40),
+            ndtri=torch.special.ndtri,
+            solve_triangular=lambda A, B, lower: torch.linalg.solve_triangular(A, B, upper=not lower),
+            dot=lambda a, b: a.reshape(-1) @ b.reshape(-1),
+            bits=int(np.finfo(self.dtype).nmant),
+        )
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        with torch.enable_grad():
+            if self.device == "cpu":
+                yield
+                return
+            products = torch.backends.cuda.matmul
+            before, products.fp32_precision = products.fp32_precision, "tf32" if self.tf32 else "ieee"
+            try:
+                yield
+            finally:
+                products.fp32_precision = before
+
+    def transfer(self, array: np.ndarray) -> Array:
+        return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=self.device)
+
+    def get(self, array: Array) -> np.ndarray:
+        return super().get(array.detach().cpu().numpy() if torch.is_tensor(array) else array)
+
+    def wait(self, result: Any) -> Any:
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+        return result
+
+    def random(self, seed: int) -> TorchRandom:
+        return TorchRandom(seed, getattr(torch, self.dtype.name), self.device)
+
+    def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
+        leaves = [arg.detach().requires_grad_() for arg in args]
+        return torch.autograd.grad(loss(*leaves), leaves)
+
+    def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
+        hessian = torch.func.jacrev(torch.func.grad(loss))
+        return torch.func.vmap(lambda *args: hessian(x, *args))(*args)
+
+
+class CompiledTorchBackend(TorchBackend):
+    """Opt-in, because it needs a C++ compiler and many seconds before the first gradient."""
+
+    name = "torch-compile"
+
+    def compile(self, function: Any) -> Callable[..., Any]:
+        # Compiled graphs are cached on the code object, eight at most. A copy has a cache of its own.
+        own = FunctionType(function.__code__.replace(), function.__globals__, closure=function.__closure__)
+        return torch.compile(own, fullgraph=True, dynamic=False)
+
+    def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
+        return torch.func.grad(loss, tuple(range(len(args))))(*args)

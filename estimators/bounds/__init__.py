@@ -1,0 +1,1 @@
+"""Exact values and bounds, each with its assumptions. docs/theory.md has the statements and proofs."""

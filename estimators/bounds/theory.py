@@ -1,0 +1,111 @@
+"""All that theory says about a setup: exact values and bounds, carried over to its batch and particles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..bases import GAUSSIAN
+from ..rules import ENERGY, REPARAM, STL
+from ..setups import Setup
+from .affine import affine_esn, squared
+from .exact import OneRow, mean_gradient, one_row, true_gradient
+from .local import local
+from .smooth import Bound, smoothness_bounds
+
+
+class Exact(NamedTuple):
+    esn: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class Theory:
+    exact: Exact | None = None
+    bounds: tuple[Bound, ...] = ()
+    note: str = ""  # why there are no bounds
+
+
+def theory(setup: Setup) -> Theory:
+    if setup.coordinates != "plain":
+        return Theory(note=f"No bound covers {setup.coordinates} coordinates.")
+    if setup.noise != "iid" and setup.particles > 1:
+        return Theory(note=f"No bound covers {setup.noise} noise, whose particles depend on each other.")
+    if setup.estimator not in (ENERGY, REPARAM):
+        return Theory(_stl_exact(setup), note=f"No bound covers the {setup.estimator.name} estimator.")
+    if (constants := setup.model.smoothness) is None:
+        return Theory(note="There are no bounds, because the model gives no smoothness constants.")
+
+    carry = _Carry(setup)
+    bounds = []
+    for bound in (*smoothness_bounds(setup, constants), *_local_bounds(setup, carry)):
+        bounds += [bound._replace(of=of, value=max(float(x), 0.0)) for of, x in carry.bound(bound).items()]
+    note = "" if bounds else "There are no bounds, because the model gives no constants for its rows."
+    return Theory(carry.exact(), tuple(bounds), note)
+
+
+class _Carry:
+    """From the one-particle energy estimator's ESN to the setup's own variance and ESN.
+
+    K particles on one batch have variance V/K + (1 − 1/K)·D, where D is the part due to the batch alone.
+    The entropy's gradient is a constant: it moves the ESN and leaves the variance.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.share = setup, setup.sampler.share if setup.sampler else 0.0
+        self.mean, self.P = mean_gradient(setup), setup.family.pattern(setup.model.d)
+        self.row = one_row(setup) if self.share else OneRow(0.0, 0.0)
+        if self.mean and self.row:
+            self.energy_mean = squared(self.mean[0]) + squared(self.P * self.mean[1])
+            self.own_mean = sum(map(squared, true_gradient(setup) or ()))
+            self.data_part = self.share * (self.row.mean_square - self.energy_mean)
+
+    def in_batch(self, full_batch_esn: float) -> float:
+        assert self.row is not None
+        return (1 - self.share) * full_batch_esn + self.share * self.row.esn
+
+    def known(self, esn: float) -> Exact:
+        K = self.setup.particles
+        variance = (esn - self.energy_mean) / K + (1 - 1 / K) * self.data_part
+        return Exact(variance + self.own_mean, max(variance, 0.0))
+
+    def exact(self) -> Exact | None:
+        if self.mean and self.setup.model.quadratic:
+            return self.known(self.in_batch(affine_esn(*self.mean, self.setup.base, self.P)))
+        return self.known(self.row.esn) if self.share == 1 and self.row else None
+
+    def bound(self, bound: Bound) -> dict[str, float]:
+        K = self.setup.particles
+        if bound.of == "variance":
+            return {"variance": bound.value / K}
+        if self.mean:
+            return self.known(bound.value)._asdict()
+        variance = {"variance": bound.value if self.share else bound.value / K}
+        return variance if self.setup.has_entropy else {"esn": bound.value} | variance
+
+
+def _local_bounds(setup: Setup, carry: _Carry) -> Iterator[Bound]:
+    if integrals := local(setup):
+        full = carry.share < 1
+        floor = integrals.projected_esn if full else 0.0
+        rests = (integrals.residual_bound, integrals.tuned_residual_bound) if full else (0.0, 0.0)
+        yield Bound("local-floor", "lower", "esn", integrals.widened(carry.in_batch(floor), -1), "proved")
+        for name, rest in zip(("local-ceiling", "tuned-ceiling"), rests, strict=True):
+            yield Bound(name, "upper", "esn", integrals.widened(carry.in_batch(floor + rest), 1), "proved")
+    elif carry.mean and setup.model.n and setup.base is GAUSSIAN:
+        esn = carry.in_batch(affine_esn(*carry.mean, GAUSSIAN, carry.P))  # linear: g is its own projection
+        yield Bound("local-floor", "lower", "esn", esn, "proved")
+        yield Bound("local-ceiling", "upper", "esn", esn, "proved")
+
+
+def _stl_exact(setup: Setup) -> Exact | None:
+    """On a quadratic with a Gaussian base, STL's gradient is affine in u too."""
+    covered = setup.estimator is STL and setup.base is GAUSSIAN and setup.sampler is None
+    if not (covered and setup.model.quadratic and (energy_mean := mean_gradient(setup))):
+        return None
+    a, B = energy_mean
+    B, P = B - np.linalg.inv(setup.C).T, setup.family.pattern(setup.model.d)
+    mean = squared(a) + squared(P * B)
+    variance = (affine_esn(a, B, GAUSSIAN, P) - mean) / setup.particles
+    return Exact(variance + mean, variance)

@@ -1,0 +1,1 @@
+"""Fitting q: the ELBO, its optimum, and stochastic routes to it."""

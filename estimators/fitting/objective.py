@@ -1,0 +1,79 @@
+"""The ELBO and the expected energy's gradient: exact where possible, else on a fixed sample of noise."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..backends import find_backend
+from ..backends.numpy import OPS, NumpyRandom
+from ..bases import GAUSSIAN, Base
+from ..bounds.quadrature import loss_moments
+from ..models.logistic import Logistic
+from ..models.model import Arrays, Model
+from ..models.regression import gram
+from ..moments import Estimate
+
+
+class Expected(NamedTuple):
+    """E f(m + Cu), and its gradients in m and in a dense C."""
+
+    energy: Estimate
+    m: np.ndarray
+    C: np.ndarray
+
+
+class Objective:
+    """A deterministic function of (m, C). If it is not `exact`, it averages over `draws` fixed draws."""
+
+    def __init__(self, model: Model, base: Base, draws: int = 4096) -> None:
+        self.model, self.base = model, base
+        self.exact = bool(model.quadratic) or (isinstance(model, Logistic) and base is GAUSSIAN)
+        self.draws = 0 if self.exact else max(draws, 1 << (4 * model.d).bit_length())
+        if self.exact:
+            return
+        # Matching the first two moments makes the average exact on the quadratic part of f.
+        u = base.draw(OPS, NumpyRandom(0), (self.draws // 2, model.d))
+        other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(1), u.shape)
+        u = np.stack([u, other], axis=1).reshape(-1, model.d)
+        u -= u.mean(0)
+        spectrum, basis = np.linalg.eigh(u.T @ u / len(u))
+        self.u = u @ (basis / np.sqrt(spectrum)) @ basis.T
+        backend = self.backend = find_backend(model.backends[0])
+
+        def both(arrays: Arrays, z: Array) -> tuple[Array, Array]:
+            return model.energy(backend.xp, arrays, z, None), backend.gradient(model, arrays, z, None)
+
+        with backend.context():
+            self.arrays, self.both = backend.put(model.arrays), backend.compile(both)
+
+    def expected(self, m: np.ndarray, C: np.ndarray) -> Expected:
+        model = self.model
+        if quadratic := model.quadratic:
+            v, MC = m - quadratic.center, quadratic.M @ C
+            value = (v @ quadratic.M @ v + np.vdot(C, MC)) / 2 + quadratic.constant
+            return Expected(Estimate(float(value), 0.0), quadratic.M @ v, MC)
+        if self.exact and isinstance(model, Logistic):
+            spreads = np.concatenate([np.linalg.norm(model.X[rows] @ C, axis=1) for rows in model.chunks()])
+            loss, slope, curvature = loss_moments(model.predictor(m), spreads)
+            prior, v = model.prior, m - model.prior.center
+            pull, PC = np.dot(prior.precision, v), np.dot(prior.precision, C)
+            value = (v @ pull + np.vdot(C, PC)) / 2 + prior.constant + loss.sum()
+            return Expected(
+                Estimate(float(value), 0.0), pull + slope @ model.X, PC + gram(model.X, curvature) @ C
+            )
+        backend, size = self.backend, 1 << min(max(2**22 // model.width, 2), self.draws).bit_length() - 1
+        with backend.context():
+            blocks = (m + self.u @ C.T).reshape(-1, size, model.d)
+            results = [list(map(backend.get, self.both(self.arrays, backend.put(z)))) for z in blocks]
+            energies, g = (np.concatenate(part) for part in zip(*results, strict=True))
+            pairs = energies.reshape(-1, 2).mean(1)
+            energy = Estimate(float(pairs.mean()), float(pairs.std(ddof=1)) / math.sqrt(len(pairs)))
+            return Expected(energy, g.mean(0), g.T @ self.u / self.draws)
+
+    def elbo(self, m: np.ndarray, C: np.ndarray) -> Estimate:
+        """For a base with no density, log|det C| stands in for the entropy."""
+        energy = self.expected(m, C).energy
+        entropy = float(np.linalg.slogdet(C)[1]) + len(m) * (self.base.entropy or 0.0)
+        return Estimate(entropy - energy.value, energy.se)

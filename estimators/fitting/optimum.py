@@ -1,0 +1,93 @@
+"""The q that maximises the ELBO within a family."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..bases import Base
+from ..families import Family
+from ..models.model import Model
+from ..models.regression import Regression
+from ..moments import Estimate
+from ..setups import start
+from .objective import Objective
+
+TOLERANCE = 1e-4  # on the ELBO's gradient, in units of q's own standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    m: np.ndarray
+    C: np.ndarray
+    elbo: Estimate
+    converged: bool
+    method: str
+
+
+def optimum(model: Model, base: Base, family: Family, rounds: int = 30) -> Fit:
+    """Under a Gaussian base every square root of a covariance is the same q: dense gets the triangular one."""
+    objective, diagonal = Objective(model, base), family.name == "diagonal"
+    if quadratic := model.quadratic:
+        C = _scale(quadratic.M, diagonal)
+        return Fit(quadratic.center, C, objective.elbo(quadratic.center, C), True, "closed form")
+
+    m, C = start(model.d)
+    whitener = None
+    if isinstance(model, Regression):  # from the Laplace approximation
+        m = model.smoothness.center
+        H = model.hessian(model.arrays, m[None, None], None)[0]
+        C, whitener = _scale(H, diagonal), _scale(H, False) if diagonal else None
+    free = family.pattern(model.d) > 0
+    if objective.exact and not diagonal:
+        free = np.tri(model.d, dtype=bool)
+    for _ in range(rounds):
+        before = m, C
+        m, C, gradient = _improve(objective, m, C, free, C if whitener is None else whitener)
+        if gradient < TOLERANCE / 30 or all(map(np.array_equal, before, (m, C))):
+            break
+    how = "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
+    return Fit(m, C, objective.elbo(m, C), bool(gradient < TOLERANCE), f"L-BFGS on {how}")
+
+
+def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
+    """The best C for a Gaussian target. The triangular one comes without inverting the precision."""
+    if diagonal:
+        return np.diag(np.diag(precision) ** -0.5)
+    return np.tril(np.linalg.inv(np.linalg.cholesky(precision[::-1, ::-1])).T[::-1, ::-1])
+
+
+def _improve(
+    objective: Objective, m: np.ndarray, C: np.ndarray, free: np.ndarray, whitener: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Some L-BFGS steps in the coordinates where q is standard: m + whitener·δ and C·T, with log T_ii free."""
+    from scipy.optimize import minimize
+
+    d = len(m)
+    on_diagonal = np.eye(d, dtype=bool)[free]
+
+    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        T = np.zeros((d, d))
+        T[free] = x[d:]
+        np.fill_diagonal(T, np.exp(np.diag(T)))
+        return m + whitener @ x[:d], T
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        location, T = unpack(x)
+        expected = objective.expected(location, C @ T)
+        G = C.T @ expected.C
+        if not np.triu(T, 1).any():
+            log_det, G = x[d:][on_diagonal].sum(), G - np.diag(1 / np.diag(T))
+        else:
+            log_det, G = np.linalg.slogdet(T)[1], G - np.linalg.pinv(T).T
+        G[np.diag_indices(d)] *= np.diag(T)
+        value, gradient = expected.energy.value - log_det, np.concatenate([expected.m @ whitener, G[free]])
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return 1e30, np.full_like(x, np.nan)
+        return float(value), gradient
+
+    size = d + int(free.sum())
+    options = {"maxiter": 25, "maxcor": 25, "ftol": 0.0, "gtol": TOLERANCE / 30}
+    with np.errstate(all="ignore"):
+        result = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
+    location, T = unpack(result.x)
+    return location, C @ T, float(np.abs(result.jac).max())

@@ -1,0 +1,68 @@
+"""Proximal stochastic gradient descent: a step on the energy, then the entropy's proximal map."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradnoise.datasets.errors import InputError
+
+from ..backends import find_backend
+from ..bases import Base
+from ..families import DIAGONAL, TRIANGULAR, Family
+from ..gradients import stochastic_gradient
+from ..models.model import Model
+from ..moments import Estimate
+from ..rules import ENERGY
+from ..setups import Setup
+from .objective import Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    step: int
+    m: np.ndarray
+    C: np.ndarray
+    elbo: Estimate
+
+
+class Trajectory:
+    """From m = z̄ and C = 0, with step size 1/L. It is computed as far as it is asked for, and kept.
+
+    The proximal map needs a triangular C, so the dense family follows the triangular one's path.
+    """
+
+    def __init__(
+        self, model: Model, base: Base, family: Family, particles: int = 1000, seed: int = 0
+    ) -> None:
+        if (constants := model.smoothness) is None:
+            raise InputError(
+                "Proximal SGD takes its step size from a smoothness constant, and the model has none."
+            )
+        family = family if family is DIAGONAL else TRIANGULAR
+        zero = np.zeros((model.d, model.d))
+        self.setup = Setup(model, constants.center, zero, ENERGY, base, family, particles=particles)
+        self.rate, self.seed, self.objective = 1 / constants.scalar, seed, Objective(model, base)
+        self.backend = find_backend(model.backends[0])
+        self.kept = {0: (self.setup.m, self.setup.packed)}
+        with self.backend.context():
+            gradient, self.data = stochastic_gradient(self.setup, self.backend)
+        self.gradient = gradient
+
+    def at(self, step: int) -> Checkpoint:
+        """Each step has its own seed, so a checkpoint does not depend on which others were asked for."""
+        backend, done = self.backend, max(known for known in self.kept if known <= step)
+        m, C = self.kept[done]
+        with backend.context():
+            for t in range(done, step):
+                random = backend.random(self.seed * 1_000_003 + t)
+                g, G = map(backend.get, self.gradient(random, backend.put(m), backend.put(C), self.data))
+                m, C = m - self.rate * g, C - self.rate * G
+                diagonal = C if C.ndim == 1 else np.einsum("ii->i", C)
+                diagonal[:] = (diagonal + np.sqrt(diagonal * diagonal + 4 * self.rate)) / 2
+        self.kept[step] = m, C
+        C = C if C.ndim == 2 else np.diag(C)
+        return Checkpoint(step, m, C, self.objective.elbo(m, C))
+
+    def checkpoints(self, steps: Iterable[int]) -> list[Checkpoint]:
+        return [self.at(step) for step in sorted(steps)]

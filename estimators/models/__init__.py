@@ -1,0 +1,1 @@
+"""Targets, each given by its energy f(z) = −log p(z, data)."""

@@ -1,0 +1,68 @@
+"""What the estimators, the backends and the bounds need from a target."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradnoise.datasets.batches import Batch
+
+from ..arrays import Array, Ops
+
+Arrays = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothness:
+    """Constants with ‖∇f(z)‖ between convexity·‖z − center‖ and scalar·‖z − center‖."""
+
+    center: np.ndarray  # a stationary point of f
+    scalar: float
+    convexity: float | None = None
+    matrix: np.ndarray | None = None  # symmetric, with ‖∇f(z)‖ ≤ ‖matrix (z − center)‖
+    published: np.ndarray | None = None  # what Domke (2019) uses as that matrix
+    assumed: bool = False  # the user's word, not derived here
+
+
+class Model:
+    """A target in `d` dimensions. With `n` > 0 its energy is a sum over rows and can be subsampled.
+
+    Points z have shape (..., K, d): K particles share each batch, whose arrays have shape (..., B).
+    With a batch the energy is Σ_b weight_b · f_row(b), and each row carries 1/n of the prior.
+    The methods read data only from `arrays`, which is `self.arrays` as the backend holds it.
+    """
+
+    name: str
+    d: int
+    n: int = 0
+    arrays: Arrays
+    backends: tuple[str, ...] = ("numpy", "jax", "torch")
+    has_hessian: bool = True
+    thread_safe: bool = True  # whether several threads may evaluate it at once
+
+    def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""
+        raise NotImplementedError
+
+    def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        """∇f at each point, by hand, for the NumPy backend."""
+        raise NotImplementedError
+
+    def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        """∇²f averaged over the particles of z (S, K, d), by hand: (S, d, d), or (1, d, d) if constant."""
+        raise NotImplementedError
+
+    @property
+    def smoothness(self) -> Smoothness | None:
+        """None where no constants are known, and so no bounds."""
+        return None
+
+    @property
+    def quadratic(self) -> "Any":
+        """The `Quadratic` that equals this model on all its rows, or None if it is not one."""
+        return None
+
+    @property
+    def width(self) -> int:
+        """About how many numbers one full-batch gradient holds at once. It sets the size of a block."""
+        return self.d + self.n

@@ -1,0 +1,160 @@
+"""What linear and logistic regression share: f(z) = prior(z) + Σ_n φ(x_nᵀz + offset_n)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gradnoise.datasets.batches import Batch
+
+from ..arrays import Array, Ops, flatten, times
+from .model import Arrays, Model, Smoothness
+
+TILE = 2**15  # numbers in a tile of logits: small enough to stay in a core's own cache
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The energy ½ (z − center)ᵀ precision (z − center) + constant. The precision may be a scalar."""
+
+    precision: float | np.ndarray
+    center: np.ndarray
+    constant: float
+
+    @classmethod
+    def isotropic(cls, variance: float, d: int) -> "Prior":
+        return cls(1 / variance, np.zeros(d), d / 2 * math.log(2 * math.pi * variance))
+
+    @property
+    def is_isotropic(self) -> bool:
+        return np.ndim(self.precision) == 0
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return self.precision * np.eye(len(self.center)) if self.is_isotropic else np.asarray(self.precision)
+
+    @cached_property
+    def spectrum(self) -> np.ndarray:
+        return np.atleast_1d(self.precision) if self.is_isotropic else np.linalg.eigvalsh(self.matrix)
+
+    @cached_property
+    def covariance(self) -> float | np.ndarray:
+        return 1 / self.precision if self.is_isotropic else np.linalg.inv(self.matrix)
+
+
+class Regression(Model):
+    """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″."""
+
+    theta: float
+
+    def __init__(self, X: np.ndarray, offset: np.ndarray | None, prior: Prior) -> None:
+        self.X, self.offset, self.prior = X, offset, prior
+        self.n, self.d = X.shape
+        self.arrays = {"X": X}
+        if offset is not None:
+            self.arrays["offset"] = offset
+        if not prior.is_isotropic:
+            self.arrays |= {"precision": prior.matrix, "prior_center": prior.center}
+
+    def loss(self, xp: Ops, eta: Array) -> Array:
+        """φ."""
+        raise NotImplementedError
+
+    def slope(self, eta: np.ndarray) -> np.ndarray:
+        """φ′. It may overwrite `eta`."""
+        raise NotImplementedError
+
+    def curvature(self, eta: np.ndarray) -> np.ndarray:
+        """φ″."""
+        raise NotImplementedError
+
+    def row_roots(self, start: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """φ′(η) where η = start − reach·φ′(η), which locates a row's own stationary point."""
+        raise NotImplementedError
+
+    def with_parts(self, X: np.ndarray, offset: np.ndarray, prior: Prior) -> Self:
+        """The same likelihood on other rows and another prior."""
+        raise NotImplementedError
+
+    @property
+    def smoothness(self) -> Smoothness:
+        raise NotImplementedError
+
+    def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        if self.prior.is_isotropic:
+            prior = self.prior.precision / 2 * (z * z).sum(-1)
+        else:
+            prior = 0.5 * ((z - arrays["prior_center"]) * self._prior_gradient(arrays, z)).sum(-1)
+        prior = prior + self.prior.constant
+        losses = self.loss(xp, self._predict(arrays, z, batch)[1])
+        if batch is None:
+            return prior + losses.sum(-1)
+        weights = batch.weights[..., None, :]
+        return prior * (weights.sum(-1) / self.n) + (losses * weights).sum(-1)
+
+    def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        g = self._prior_gradient(arrays, z)
+        if batch is not None:
+            X, eta = self._predict(arrays, z, batch)
+            weights = batch.weights[..., None, :]
+            g *= weights.sum(-1, keepdims=True) / self.n
+            slopes = self.slope(eta) * weights
+            g += slopes * X if X.shape[-2] == 1 else slopes @ X
+            return g
+        points, total = flatten(z), flatten(g)
+        for rows in self.chunks(max(TILE // len(points), 128)):
+            X = arrays["X"][rows]
+            eta = points @ X.T
+            if self.offset is not None:
+                eta += arrays["offset"][rows]
+            total += self.slope(eta) @ X
+        return total.reshape(z.shape)
+
+    def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        X, eta = self._predict(arrays, z, batch)
+        curvature, prior = self.curvature(eta).mean(-2), self.prior.matrix.astype(z.dtype)
+        if batch is None:
+            return np.stack([gram(X, weights) for weights in curvature]) + prior
+        share = batch.weights.sum(-1)[:, None, None] / self.n
+        return (X * (curvature * batch.weights)[..., None]).mT @ X + share * prior
+
+    def chunks(self, size: int | None = None) -> Iterator[slice]:
+        """Slices that cover the rows, by default small enough for (rows, d) temporaries to be cheap."""
+        size = size or max(2**18 // self.d, 256)
+        return (slice(start, start + size) for start in range(0, self.n, size))
+
+    def predictor(self, z: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """η at one point."""
+        return self.X[rows] @ z + (0.0 if self.offset is None else self.offset[rows])
+
+    @cached_property
+    def largest_hessian(self) -> np.ndarray:
+        """M = prior precision + θXᵀX."""
+        return self.prior.matrix + self.theta * (self.X.T @ self.X)
+
+    def _prior_gradient(self, arrays: Arrays, z: Array) -> Array:
+        if self.prior.is_isotropic:
+            return self.prior.precision * z
+        return times(z - arrays["prior_center"], arrays["precision"])
+
+    def _predict(self, arrays: Arrays, z: Array, batch: Batch | None) -> tuple[Array, Array]:
+        """The rows in use, and η of shape (..., K, rows)."""
+        if batch is None:
+            eta = times(z, arrays["X"].T)
+            return arrays["X"], eta if self.offset is None else eta + arrays["offset"]
+        X = arrays["X"][batch.rows]
+        eta = z @ X.mT
+        return X, eta if self.offset is None else eta + arrays["offset"][batch.rows][..., None, :]
+
+
+def gram(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Xᵀ diag(weights) X for non-negative weights, without a copy of X."""
+    step = max(2**19 // X.shape[1], 256)
+    total = np.zeros((X.shape[1], X.shape[1]), X.dtype)
+    for start in range(0, len(X), step):
+        scaled = X[start : start + step] * np.sqrt(weights[start : start + step, None])
+        total += scaled.T @ scaled
+    return total

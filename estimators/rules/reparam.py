@@ -1,0 +1,16 @@
+"""The reparameterization gradient of the energy, plus the exact gradient of the entropy."""
+
+from ..arrays import Array
+from .rule import Draws, Estimator, Terms, Trace
+
+
+def terms(draws: Draws) -> Terms:
+    g = draws.gradient(draws.z)
+    return Terms(g, g, entropy=1.0)
+
+
+def surrogate(q: Trace) -> Array:
+    return q.energy(q.sample()).mean() - q.log_det()
+
+
+REPARAM = Estimator("reparam", terms, ("entropy",), surrogate)

@@ -1,0 +1,141 @@
+"""What an estimator is, and what it is given to work with.
+
+Each built-in one is written twice. `terms` is derived by hand and is what NumPy runs. `surrogate`
+is a loss that JAX and PyTorch differentiate. The two share no algebra, so their agreement is a test.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gradnoise.datasets.errors import InputError, unknown_name
+
+from ..arrays import Array, Ops, times
+from ..bases import Base
+from ..families import Family
+
+NEEDS = ("entropy", "score", "hessian", "gaussian", "independent-particles")
+
+
+class Terms(NamedTuple):
+    """The gradients of S estimates from K particles each, in factored form.
+
+    An estimate is the mean over its particles of `m` for the location, and of
+    P∘(outer uᵀ − entropy·C⁻ᵀ) + matrix for the scale, where P marks the family's free entries.
+    """
+
+    m: Array  # (S, K, d)
+    outer: Array | None = None  # (S, K, d)
+    entropy: Array = 0.0  # a number, or (S, K)
+    matrix: Array | None = None  # from `Draws.times_scale`: one for each estimate, or one for all
+
+
+@dataclass(frozen=True)
+class Draws:
+    """S independent estimates' worth of noise, K particles each, and the model on their batches."""
+
+    xp: Ops
+    base: Base
+    family: Family
+    m: Array  # (d,)
+    C: Array  # (d, d), or (d,) in the diagonal family
+    u: Array  # (S, K, d)
+    energy: Callable[[Array], Array]  # (S, K, d) -> (S, K)
+    gradient: Callable[[Array], Array]  # (S, K, d) -> (S, K, d)
+    hessian: Callable[[Array], Array]  # (S, K, d) -> (S, d, d), the mean over the particles
+    subsampled: bool
+    inverse: Array | None = None  # C⁻¹, where it has been worked out in advance
+
+    @cached_property
+    def step(self) -> Array:
+        """Cu."""
+        return self.family.apply(self.xp, self.C, self.u)
+
+    @cached_property
+    def z(self) -> Array:
+        return self.m + self.step
+
+    @property
+    def location(self) -> Array:
+        """m as one particle: (S, 1, d), or (1, 1, d) where every estimate has the same energy."""
+        return self.xp.broadcast_to(self.m, (len(self.u) if self.subsampled else 1, 1, len(self.m)))
+
+    @cached_property
+    def score(self) -> Array:
+        """−∇_z log q(z), which is C⁻ᵀu for a Gaussian base."""
+        if self.base.slope is None:
+            raise _no_score(self.base)
+        slope = self.base.slope(self.xp, self.u)
+        if self.inverse is None:
+            return self.family.solve(self.xp, self.C, slope, transpose=True)
+        return times(slope, self.inverse)
+
+    @cached_property
+    def log_q(self) -> Array:
+        """log q(z), of shape (S, K)."""
+        if self.base.log_density is None:
+            raise _no_score(self.base)
+        return self.base.log_density(self.xp, self.u).sum(-1) - self.family.log_det(self.xp, self.C)
+
+    def times_scale(self, H: Array) -> Array:
+        """The free entries of HC, for H of shape (S, d, d) or (1, d, d)."""
+        return self.family.left_multiply(self.xp, H, self.C)
+
+
+def _no_score(base: Base) -> InputError:
+    return InputError(f"The {base.name} base has no usable score. Add 'score' to the estimator's needs.")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a surrogate loss sees: one estimate's noise, with m and C being differentiated."""
+
+    xp: Ops
+    base: Base
+    family: Family
+    m: Array
+    C: Array
+    u: Array  # (K, d)
+    energy: Callable[[Array], Array]  # (K, d) -> (K,)
+    derivatives: Callable[[Array], tuple[Array, Array]]  # (K, d) -> mean gradient and Hessian, as constants
+
+    def sample(self) -> Array:
+        return self.m + self.family.apply(self.xp, self.C, self.u)
+
+    def log_det(self) -> Array:
+        """The entropy of q, up to a constant."""
+        return self.family.log_det(self.xp, self.C)
+
+    def log_q(self, z: Array, m: Array, C: Array) -> Array:
+        assert self.base.log_density is not None
+        u = self.family.solve(self.xp, C, z - m)
+        return self.base.log_density(self.xp, u).sum(-1) - self.family.log_det(self.xp, C)
+
+    def spread(self, H: Array) -> Array:
+        """E ½ (z − m)ᵀH(z − m)."""
+        C = self.family.unpack(self.xp, self.C)
+        return 0.5 * (C * (H @ C)).sum()
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """An estimator of the gradient of −ELBO or, without "entropy" in `needs`, of the expected energy.
+
+    `needs` lets impossible combinations be refused with a reason:
+    "entropy": a base with a density, and an invertible C;
+    "score": a base whose support does not move;
+    "hessian": the model's second derivatives;
+    "gaussian": the Gaussian base;
+    "independent-particles": at least two particles, drawn independently.
+    """
+
+    name: str
+    terms: Callable[[Draws], Terms]
+    needs: tuple[str, ...] = ("entropy",)
+    surrogate: Callable[[Trace], Array] | None = None
+
+    def __post_init__(self) -> None:
+        for need in self.needs:
+            if need not in NEEDS:
+                raise unknown_name("need", need, NEEDS)

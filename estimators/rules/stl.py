@@ -1,0 +1,17 @@
+"""Sticking the landing (Roeder et al. 2017): differentiate log q through z only."""
+
+from ..arrays import Array
+from .rule import Draws, Estimator, Terms, Trace
+
+
+def terms(draws: Draws) -> Terms:
+    g = draws.gradient(draws.z) - draws.score
+    return Terms(g, g)
+
+
+def surrogate(q: Trace) -> Array:
+    z = q.sample()
+    return (q.energy(z) + q.log_q(z, q.xp.stop(q.m), q.xp.stop(q.C))).mean()
+
+
+STL = Estimator("stl", terms, ("entropy", "score"), surrogate)

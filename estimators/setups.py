@@ -1,0 +1,82 @@
+"""A setup: one estimator on one model at one q, checked and ready for any backend."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gradnoise.datasets.batches import Sampler
+from gradnoise.datasets.errors import InputError, unknown_name
+
+from .backends.numpy import OPS
+from .bases import GAUSSIAN, Base
+from .coordinates import COORDINATES
+from .families import DENSE, Family
+from .models.model import Model
+from .noise import NOISES
+from .refusals import check_point, combination_refusal, model_refusal
+from .rules import REPARAM
+from .rules.rule import Estimator
+from .sampling import SCHEMES, make_sampler
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    model: Model
+    m: np.ndarray  # (d,)
+    C: np.ndarray  # (d, d), whatever the family
+    estimator: Estimator = REPARAM
+    base: Base = GAUSSIAN
+    family: Family = DENSE
+    sampling: str = "full"
+    batch_size: int = 1
+    particles: int = 1
+    noise: str = "iid"
+    coordinates: str = "plain"
+
+    def __post_init__(self) -> None:
+        for kind, name, known in (
+            ("sampling scheme", self.sampling, SCHEMES),
+            ("noise", self.noise, NOISES),
+            ("coordinates", self.coordinates, COORDINATES),
+        ):
+            if name not in known:
+                raise unknown_name(kind, name, known)
+        if min(self.batch_size, self.particles) < 1:
+            raise InputError("The batch size and the number of particles must be at least 1.")
+        reason = combination_refusal(
+            self.estimator, self.base, self.family, self.noise, self.particles, self.coordinates
+        ) or model_refusal(self.model, self.estimator, self.sampling, self.batch_size)
+        if reason:
+            raise InputError(reason)
+        check_point(self.model.d, self.m, self.C, self.family, self.has_entropy, self.coordinates)
+
+    def but(self, **changes: Any) -> "Setup":
+        return replace(self, **changes)
+
+    @property
+    def has_entropy(self) -> bool:
+        """Whether the gradient is that of −ELBO, and not of the energy alone."""
+        return "entropy" in self.estimator.needs
+
+    @cached_property
+    def sampler(self) -> Sampler | None:
+        return make_sampler(self.sampling, self.batch_size, self.model, self.base, self.m, self.C)
+
+    @cached_property
+    def packed(self) -> np.ndarray:
+        """C as its family holds it."""
+        return np.ascontiguousarray(self.family.pack(OPS, self.C))
+
+    @cached_property
+    def entropy_gradient(self) -> np.ndarray:
+        """P∘C⁻ᵀ, packed, or zeros for an estimator of the energy alone."""
+        if not self.has_entropy:
+            return np.zeros_like(self.packed)
+        return np.ascontiguousarray(self.family.entropy_gradient(OPS, self.packed))
+
+
+def start(d: int) -> tuple[np.ndarray, np.ndarray]:
+    """The default point: m = 0 and C = 0.1·I."""
+    return np.zeros(d), 0.1 * np.eye(d)

@@ -1,0 +1,109 @@
+"""Fair clocks: results are awaited, compilation is kept apart, and rivals take turns."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .arrays import Array
+from .backends.backend import Backend
+from .gradients import stochastic_gradient
+from .moments import Estimate
+from .setups import Setup
+
+Work = Callable[[int], Any]  # does its job that many times, and returns once the results exist
+Key = TypeVar("Key")
+TIE = 1.15  # times within this ratio are called a tie, whatever their standard errors
+
+
+def single_calls(setup: Setup, backend: Backend, seed: int = 0) -> Work:
+    """Gradients one call at a time, each drawing its own noise and each awaited."""
+    with backend.context():
+        gradient, data = stochastic_gradient(setup, backend)
+        call, m, C = backend.seeded(gradient, seed), backend.put(setup.m), backend.put(setup.packed)
+
+    def work(count: int) -> Any:
+        with backend.context():
+            for _ in range(count):
+                result = backend.wait(call(m, C, data))
+        return result
+
+    return work
+
+
+def loop_steps(setup: Setup, backend: Backend, seed: int = 0) -> Work:
+    """Gradient steps inside one loop, compiled where the backend can. The steps are too small to move q."""
+    with backend.context():
+        gradient, data = stochastic_gradient(setup, backend)
+        point = backend.put(setup.m), backend.put(setup.packed)
+
+    def step(random: Any, point: tuple[Array, Array], data: Any) -> tuple[Array, Array]:
+        g, G = gradient(random, *point, data)
+        return point[0] - 1e-12 * g, point[1] - 1e-12 * G
+
+    loop = backend.repeated(step)
+
+    def work(count: int) -> Any:
+        with backend.context():
+            return backend.wait(loop(seed, count, point, data))
+
+    return work
+
+
+def clock(work: Work, count: int = 1) -> float:
+    """Seconds for each of `count` repetitions."""
+    begin = time.perf_counter()
+    work(count)
+    return (time.perf_counter() - begin) / count
+
+
+def calibrate(work: Work, seconds: float) -> int:
+    """Warm `work` up, and return the count that takes about `seconds`."""
+    work(1)
+    count = 1
+    while (each := clock(work, count)) * count < seconds / 4:
+        count *= 4
+    return max(round(seconds / each), 1)
+
+
+def interleave(works: Mapping[Key, Work], rounds: int = 9, seconds: float = 0.02) -> dict[Key, list[float]]:
+    """Samples of each work's seconds per repetition. They take turns, so a slow spell hits them all.
+
+    With rivals, each sample follows a pause in which the last one's idle threads stop spinning.
+    """
+    counts = {key: calibrate(work, seconds) for key, work in works.items()}
+    samples: dict[Key, list[float]] = {key: [] for key in works}
+    for _ in range(rounds):
+        for key, work in works.items():
+            if len(works) > 1:
+                _settle()
+                if counts[key] >= 4:
+                    work(counts[key] // 4)  # refill the caches and wake its own threads
+            samples[key].append(clock(work, counts[key]))
+    return samples
+
+
+def _settle(limit: float = 0.2) -> None:
+    """Wait until this process has stopped using the CPU."""
+    deadline = time.perf_counter() + limit
+    while time.perf_counter() < deadline:
+        used = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - used < 0.001:
+            return
+
+
+def summarize(samples: Sequence[float]) -> Estimate:
+    """The median, with the standard error that the interquartile range implies."""
+    low, median, high = np.percentile(samples, [25, 50, 75])
+    se = 1.253 * (high - low) / 1.349 / math.sqrt(len(samples)) if len(samples) > 1 else math.nan
+    return Estimate(float(median), float(se))
+
+
+def tied(a: Estimate, b: Estimate) -> bool:
+    """Whether two times are too close to rank: within `TIE`, or within two standard errors."""
+    low, high = sorted((a.value, b.value))
+    error = math.hypot(a.se, b.se)
+    return high <= TIE * low or high - low <= 2 * error

@@ -1,0 +1,104 @@
+"""Small problems, and exact moments by enumeration, shared by the tests."""
+
+import itertools
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+
+from gradnoise.datasets import Dataset
+from gradnoise.datasets.batches import Batch
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
+from gradnoise.estimators.bases import find_base
+from gradnoise.estimators.families import FAMILIES
+from gradnoise.estimators.gradients import draw
+from gradnoise.estimators.models.build import regression
+from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.setups import Setup
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = json.loads((ROOT / "tests/estimators/reference.json").read_text())
+NUMPY = find_backend("numpy")
+
+
+def make_model(kind, X, y, prior_variance=2.0, noise_variance=0.5):
+    X = np.array(X, float)
+    names = tuple(f"x{i}" for i in range(X.shape[1]))
+    data = Dataset("test", X, np.array(y, float), kind, names, "y", "1" if kind == "logistic" else None)
+    return regression(data, prior_variance, noise_variance, intercept=False)
+
+
+def make_setup(model, m, C, estimator="energy", base="gaussian", family="dense", **options):
+    C = FAMILIES[family].pattern(len(m)) * np.array(C, float)
+    rule = ESTIMATORS[estimator] if isinstance(estimator, str) else estimator
+    return Setup(model, np.array(m, float), C, rule, find_base(base), FAMILIES[family], **options)
+
+
+def reference_setup(name, **options):
+    p = REFERENCE["problems"][name]
+    model = make_model(p["model"], p["X"], p["y"], p["prior_variance"], p.get("noise_variance", 4.0))
+    return make_setup(model, p["m"], p["C"], **options)
+
+
+def random_setup(kind, n, d, seed=0, **options):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d)) * rng.uniform(0.2, 1.5, size=(n, 1))
+    y = rng.integers(2, size=n) if kind == "logistic" else rng.normal(size=n)
+    C = 0.5 * np.eye(d) + 0.3 * rng.normal(size=(d, d)) / math.sqrt(d)
+    np.fill_diagonal(C, np.abs(np.diag(C)) + 0.1)
+    return make_setup(make_model(kind, X, y), 0.5 * rng.normal(size=d), C, **options)
+
+
+def one_draw(setup, seed=0, count=()):
+    tables = setup.sampler.tables if setup.sampler else None
+    return draw(setup, OPS, tables, count, NumpyRandom((seed, 0)), NumpyRandom((seed, 1)))
+
+
+def base_nodes(base, size):
+    """Nodes and weights: a Gauss rule where NumPy has one, else three points with the base's four moments."""
+    if base.name == "gaussian":
+        x, w = np.polynomial.hermite_e.hermegauss(size)
+    elif base.name == "uniform":
+        x, w = np.polynomial.legendre.leggauss(size)
+        x = x * math.sqrt(3)
+    elif base.name == "rademacher":
+        x, w = np.array([-1.0, 1.0]), np.ones(2)
+    else:
+        low, high = sorted(np.roots([1, -base.skew, base.skew**2 - base.kurtosis]))
+        x, w = np.array([low, 0, high]), np.array([1 / (low * (low - high)), 0, 1 / (high * (high - low))])
+        w[1] = 1 - w.sum()
+    return x, w / w.sum()
+
+
+def all_batches(sampler):
+    """Every batch, with its probability."""
+    if sampler is None:
+        return [(None, 1.0)]
+    p = 1 / sampler.inverse_probabilities
+    if sampler.replace:
+        picks = [
+            (rows, p[list(rows)].prod()) for rows in itertools.product(range(sampler.n), repeat=sampler.size)
+        ]
+    else:
+        subsets = list(itertools.combinations(range(sampler.n), sampler.size))
+        picks = [(rows, 1 / len(subsets)) for rows in subsets]
+    return [(Batch(np.array(rows), 1 / (sampler.size * p[list(rows)])), chance) for rows, chance in picks]
+
+
+def enumerate_moments(setup, size=40):
+    """ESN, variance and mean of `energy` or `reparam`, from a matrix for every node and batch."""
+    d, K, model = setup.model.d, setup.particles, setup.model
+    x, w = base_nodes(setup.base, size)
+    grid = np.array(list(itertools.product(range(len(x)), repeat=K * d)))
+    u, weights = x[grid].reshape(-1, K, d), w[grid].prod(1)
+    P = setup.family.pattern(d)
+    esn, mean = 0.0, 0.0
+    for batch, chance in all_batches(setup.sampler):
+        g = model.gradient(model.arrays, (setup.m + u @ setup.C.T).reshape(-1, d), batch).reshape(u.shape)
+        G = np.einsum("ski,skj->sij", g, u) / K - (np.linalg.inv(setup.C).T if setup.has_entropy else 0)
+        flat = np.column_stack([g.mean(1), (P * G).reshape(len(u), -1)])
+        esn += chance * weights @ (flat * flat).sum(1)
+        mean = mean + chance * weights @ flat
+    return esn, esn - mean @ mean, mean
