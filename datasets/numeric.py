@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from .dataset import Array
-from .messages import quoted, warn
+from .messages import counted, quoted, warn
 from .spelling import OTHER_MARK, is_gap, read_number
 from .table import Column, Table
 
@@ -36,10 +36,11 @@ def as_numbers(table: Table, column: Column) -> Array | None:
     if all_differ or numbers < _STRAY_SHARE * words.sum():
         return None
     row = int(words.argmax())
+    word = column.levels[column.codes[row]]
     raise table.error(
         row,
         column,
-        f"{quoted(column.levels[column.codes[row]])} is not a number like the column's {numbers:,} others. "
+        f"{quoted(word)} is not a number, in a column with {counted(int(numbers), 'number')}. "
         "Correct it, empty the cell if the value is missing, or leave the column out with --drop.",
     )
 

@@ -54,7 +54,7 @@ def _is_index(column: Column) -> bool:
 def _name_uniquely(table: Table, columns: list[Column]) -> None:
     given = {column.name for column in columns}
     seen: set[str] = set()
-    repeats = []
+    renamed = []
     for position, column in enumerate(columns):
         if not column.name or column.name in seen:
             stem = name = column.name or f"x{position}"
@@ -62,12 +62,12 @@ def _name_uniquely(table: Table, columns: list[Column]) -> None:
             while name in given or name in seen:
                 copy += 1
                 name = f"{stem} ({copy})"
-            if column.name:
-                repeats.append(name)
+            if column.name or table.origin == "named":
+                renamed.append(name)
             column.name = name
         seen.add(column.name)
-    if repeats:
-        warn(f"{table.name}: some columns share a name; the later ones are called {listed(repeats)}.")
+    if renamed:
+        warn(f"{table.name}: columns with no name or a repeated one are called {listed(renamed)}.")
 
 
 def _find(table: Table, columns: list[Column], key: str | int) -> Column:

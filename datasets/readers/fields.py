@@ -15,7 +15,8 @@ SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # A tie goes to the one less lik
 REMARKS = ("# ", "## ")
 
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?=\s|$)|(\S+)')
-_DECORATION = re.compile(r'(?:```\w*|"?sep=.?"?[,;]*|\x1a|[+|:\s]*[-=]{3}[-=+|:\s]*)\s*', re.I)
+_ARFF = r"@(?:relation|attribute|data)\b.*"
+_DECORATION = re.compile(rf'(?:{_ARFF}|```\w*|"?sep=.?"?[,;]*|\x1a|[+|:\s]*[-=]{{3}}[-=+|:\s]*)\s*', re.I)
 
 
 class Row(NamedTuple):
@@ -27,7 +28,7 @@ class Row(NamedTuple):
 
 
 def is_blank(line: str, separator: str) -> bool:
-    """Whether the line has no cells: separators only, a rule, a code fence or Excel's sep= hint."""
+    """Whether the line has no cells: separators only, a rule, a code fence, or an Excel or ARFF directive."""
     return not line.strip(f' \t\n"\xa0{separator}') or _DECORATION.fullmatch(line) is not None
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ..errors import InputError
 from ..messages import listed, warn
@@ -41,6 +42,7 @@ def find_layout(name: str, rows: list[Row], *, spaced: bool = False) -> Layout:
         names = rows[header].cells
         if len(names) == sample.width - 1 and sample.has_row_names():
             names = ["", *names]
+            _note_row_names(name, rows[header], sample)
     if first == len(rows):
         raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
 
@@ -98,6 +100,16 @@ class _Sample:
         """Whether the row has only words where the numbers belong, as a row of units has."""
         cells = [cell for cell in self._under_numbers(row.cells) if not is_gap(cell)]
         return bool(cells) and not any(map(_is_nearly_number, row.cells))
+
+    def stands_out(self, row: Row) -> bool:
+        """Whether each of the row's numbers is over twice any below it, as wavelengths would be."""
+        if len(self.body) < 5 or len(self.numeric) < 2 or len(row.cells) != self.width:
+            return False
+        return all(
+            abs(any_number(row.cells[j]) or 0.0)
+            > 2 * max(abs(any_number(other.cells[j]) or 0.0) for other in self.body if other is not row)
+            for j in self.numeric
+        )
 
     def has_row_names(self) -> bool:
         """Whether the first cell of each row could be the name that R writes without a heading."""
@@ -157,20 +169,24 @@ def _header_of_numbers(name: str, sample: _Sample) -> int | None:
     k = next((k for k, row in enumerate(sample.rows) if sample.could_be_data(row)), 0)
     row = sample.rows[k]
     counts = [int(cell) for cell in row.cells if re.fullmatch(r"[0-9]{1,4}", cell)]
-    if len(counts) < 2 or len(counts) != sum(map(is_number, row.cells)):
-        return None
-    years = 1900 <= counts[0] <= 2100
-    if counts != list(range(counts[0], counts[0] + len(counts))) or not (years or counts[0] == 0):
+    where = f"{name}: line {row.line} ({listed(row.cells)})"
+    doubt = f"{where} is read as data. If it is the header, give the columns names that are not numbers."
+    counting = len(counts) == sum(map(is_number, row.cells)) > 1 and all(
+        b - a == 1 for a, b in pairwise(counts)
+    )
+    years = counting and 1900 <= counts[0] <= 2100
+    if not (years or (counting and counts[0] == 0)):
+        if sample.stands_out(row):
+            warn(doubt)
         return None
     if not row.cells[0] and 0 in sample.used:
         return k
     fractions = any((any_number(cell) or 0.0) % 1 for j in sample.numeric for cell in sample.columns[j])
-    where = f"{name}: line {row.line} ({listed(row.cells)})"
     if fractions and (years or len(counts) > 2):
         warn(f"{where} is read as the header. If it is data, put a line of names above it.")
         return k
     if fractions or years or len(counts) > 2:
-        warn(f"{where} is read as data. If it is the header, give the columns names that are not numbers.")
+        warn(doubt)
     return None
 
 
@@ -191,6 +207,16 @@ def _header_above_text(name: str, sample: _Sample) -> int | None:
     if recurring:
         warn(f"{name}: line {rows[k].line} ({listed(rows[k].cells)}) is read as the header.")
     return k
+
+
+def _note_row_names(name: str, header: Row, sample: _Sample) -> None:
+    """Labels that are text or that count cannot be a feature. Other whole numbers might have been."""
+    labels = [int(label) for label in sample.columns[0] if label.isdecimal() and len(label) < 19]
+    if labels and labels != list(range(labels[0], labels[0] + len(labels))):
+        warn(
+            f"{name}: the header on line {header.line} is one name short, so the first column is left out "
+            "as row names. Name it to keep it."
+        )
 
 
 def _check_is_title(name: str, row: Row, width: int, spaced: bool) -> None:

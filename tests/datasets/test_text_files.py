@@ -125,6 +125,8 @@ def test_decoration(read, text):
         (each_row(lambda k, line: f"{k},{line}"), "'x0' numbers the rows"),
         (f"id,{HEADER}\n" + each_row(lambda k, line: f"{k + 100},{line}"), "'id' numbers the rows"),
         (f",{HEADER}\n" + each_row(lambda k, line: f"p{k},{line}") + "Total,3,116.25,3\n", "summary"),
+        (CLEAN.replace("age", ""), "called 'x1'"),
+        (HEADER + "\n" + each_row(lambda k, line: f"{k * k},{line}"), "one name short"),
         (CLEAN.replace("age", "dose"), r"called 'dose \(2\)'"),
     ],
 )
@@ -179,6 +181,15 @@ def test_thousands_separators(read, text):
 def test_other_columns_settle_an_ambiguous_mark(read):
     with pytest.warns(InputWarning, match=r"'1\.234' is read as 1234"):
         assert read("a;b;y\n1.234;50,5;0\n987;70,5;1\n").X.tolist() == [[1234, 50.5], [987, 70.5]]
+
+
+def test_a_first_row_that_may_be_wavelengths(read):
+    with pytest.warns(InputWarning, match="line 1 .* is read as data"):
+        assert read("400.5,410.5,420.5\n" + BODY).X.tolist() == [[400.5, 410.5], *X]
+
+
+def test_arff_is_a_table_without_header(read):
+    assert_clean(read("% A trial\n@relation t\n@attribute y {0,1}\n@data\n" + BODY))
 
 
 def test_a_table_of_text_with_and_without_header(read):
