@@ -1,6 +1,7 @@
 """Is an estimator's mean the true gradient?"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +26,11 @@ class Bias:
 
 
 def profile_with_bias(
-    profiler: Profiler, draws: int, seed: int, **options: object
+    profiler: Profiler,
+    draws: int,
+    seed: int = 0,
+    precision: float | None = None,
+    progress: Callable[[int], None] | None = None,
 ) -> tuple[Profile, Bias | None]:
     """A profile, and its bias. That is None for the reference estimators where no exact gradient is known.
 
@@ -35,12 +40,12 @@ def profile_with_bias(
     """
     setup = profiler.setup
     truth = true_gradient(setup)
-    profile = profiler.run(draws, seed, probes=truth or (None, None), **options)  # type: ignore[arg-type]
+    profile = profiler.run(draws, seed, precision, truth or (None, None), progress)
     noise = [part.value / profile.draws for part in (profile.variance_m, profile.variance_C)]
     stand_in = REPARAM if setup.has_entropy else ENERGY
     if truth is not None:
         reference, name = truth, "exact"
-    elif setup.estimator is stand_in and setup.sampler is None and setup.noise == "iid":
+    elif setup.estimator is stand_in:
         return profile, None
     else:
         plain = setup.but(estimator=stand_in, sampling="full", noise="iid", particles=1)

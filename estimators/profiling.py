@@ -6,6 +6,7 @@ the backend, the block size nor the number of threads. On a GPU the noise is dra
 """
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -92,6 +93,20 @@ class Profiler:
         means, along = (parts[0].mean, parts[1].mean), (parts[0].projection, parts[1].projection)
         split = (*esn_and_variance(parts[0]), *esn_and_variance(parts[1]))
         return Profile(done, esn, variance, *split, means, along)
+
+    def seconds_per_draw(self, draws: int) -> float:
+        """A short trial with the blocks that a run of `draws` would use, after compiling them."""
+        size = max(min(self.block, _group_sizes(draws)[0]), 2)
+        self._group((0, 0), 0, size)
+        best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.15
+        while True:
+            begin = time.perf_counter()
+            deque(self._groups(0, 0, 0, [size] * count), maxlen=0)
+            end = time.perf_counter()
+            best = min(best, (end - begin) / (size * count))
+            if end > deadline or best * draws < 1:
+                return best
+            count *= 2
 
     def _groups(self, seed: int, first: int, done: int, sizes: list[int]) -> Iterator[Group]:
         """The groups in order, made on all threads, with only a few in memory at a time."""

@@ -18,16 +18,21 @@ Key = TypeVar("Key")
 TIE = 1.15  # times within this ratio are called a tie, whatever their standard errors
 
 
+def gradient_call(setup: Setup, backend: Backend, seed: int = 0) -> Callable[[], Any]:
+    """One gradient, with its noise drawn and its result awaited. Make and call it in the backend's context."""
+    gradient, data = stochastic_gradient(setup, backend)
+    call, m, C = backend.seeded(gradient, seed), backend.put(setup.m), backend.put(setup.packed)
+    return lambda: backend.wait(call(m, C, data))
+
+
 def single_calls(setup: Setup, backend: Backend, seed: int = 0) -> Work:
-    """Gradients one call at a time, each drawing its own noise and each awaited."""
     with backend.context():
-        gradient, data = stochastic_gradient(setup, backend)
-        call, m, C = backend.seeded(gradient, seed), backend.put(setup.m), backend.put(setup.packed)
+        call = gradient_call(setup, backend, seed)
 
     def work(count: int) -> Any:
         with backend.context():
             for _ in range(count):
-                result = backend.wait(call(m, C, data))
+                result = call()
         return result
 
     return work

@@ -1,0 +1,21 @@
+"""Questions and answers: measure one configuration, run a study, ask for advice, compare two runs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .measurement import Measurement, measure
+
+__all__ = ["Measurement", "measure"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Measurement": "measurement",
+    "measure": "measurement",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

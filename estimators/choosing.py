@@ -1,0 +1,39 @@
+"""Which backend profiles a setup soonest."""
+
+from gradnoise.datasets.errors import InputError
+
+from .backends import find_backend, missing
+from .models.model import Model
+from .profiling import Profiler
+from .setups import Setup
+
+WORTH_A_TRIAL = 6.0  # seconds of NumPy's time: about what importing and trying the others costs
+
+
+def usable_backends(model: Model, device: str = "cpu") -> list[str]:
+    """The installed backends that can run this model on this device, NumPy first."""
+    names = [name for name in model.backends if not missing(name) and (device == "cpu" or name != "numpy")]
+    if not names:
+        raise InputError(
+            f"No installed backend runs {model.name} on {device}. Install gradnoise[jax] or [torch]."
+        )
+    return names
+
+
+def fastest_profiler(setup: Setup, draws: int, dtype: str = "float64", device: str = "cpu") -> Profiler:
+    """Found by trial. The choice changes only the time taken: every backend gets the same noise."""
+    names = usable_backends(setup.model, device)
+    trials: list[tuple[float, Profiler]] = []
+    for name in names:
+        try:
+            profiler = Profiler(setup, find_backend(name, dtype, device))
+        except InputError:
+            if trials or name != names[-1]:  # a framework without GPU support
+                continue
+            raise
+        if len(names) == 1:
+            return profiler
+        trials.append((profiler.seconds_per_draw(draws), profiler))
+        if name == "numpy" and trials[0][0] * draws < WORTH_A_TRIAL:
+            break
+    return min(trials, key=lambda trial: trial[0])[1]

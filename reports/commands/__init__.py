@@ -1,0 +1,46 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is instant."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from gradnoise.datasets.errors import InputError, InputWarning
+
+from . import listing, measure
+
+app = typer.Typer(
+    help="How noisy a variational gradient is, how noisy it has to be, and which framework computes it fastest.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("measure")(measure.command)
+app.command("list")(listing.command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit status: 0 done, 1 a regression found, 2 bad input or nothing to judge."""
+    said: set[str] = set()
+    usual = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *rest: Any) -> None:
+        if not issubclass(category, InputWarning):
+            usual(message, category, *rest)
+        elif str(message) not in said:
+            said.add(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            app(arguments, prog_name="gradnoise")
+        except (InputError, OSError, MemoryError) as error:
+            advice = " Use a smaller dimension, batch or number of particles." * isinstance(
+                error, MemoryError
+            )
+            print(f"Error: {error}{advice}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,133 @@
+"""One configuration measured: variance, bounds and time."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gradnoise.datasets import InputWarning, load
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.bias import Bias, profile_with_bias
+from gradnoise.estimators.bounds.smooth import Bound
+from gradnoise.estimators.bounds.theory import Exact, theory
+from gradnoise.estimators.choosing import fastest_profiler
+from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.profiling import Profiler
+from gradnoise.estimators.setups import Setup
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing import interleave, single_calls, summarize
+
+from .config import Config
+from .problems import prepare
+
+ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """ESN is the expected squared norm of the gradient, and variance the trace of its covariance.
+
+    The names ending in _m and _C are the parts due to the location and to the scale.
+    """
+
+    description: str
+    options: dict[str, Any]  # with the model and the backend as they were resolved
+    n: int
+    d: int
+    positive: str | None
+    draws: int
+    esn: Estimate
+    variance: Estimate
+    esn_m: Estimate
+    variance_m: Estimate
+    esn_C: Estimate
+    variance_C: Estimate
+    exact: Exact | None
+    bounds: tuple[Bound, ...]
+    bounds_note: str  # why there are none
+    bias: Bias | None
+    fit: Fit | None
+    seconds_per_gradient: Estimate | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `gradnoise measure --json` prints."""
+        plain = ("description", "options", "n", "d", "positive", "draws", "bounds_note")
+        records = {name: getattr(self, name) for name in (*ESTIMATES, "exact", "seconds_per_gradient")}
+        bias, fit = self.bias, self.fit
+        return {
+            "version": 1,
+            **{name: getattr(self, name) for name in plain},
+            **{name: record and record._asdict() for name, record in records.items()},
+            "bounds": [bound._asdict() for bound in self.bounds],
+            "bias": bias and {"z": bias.z, "detected": bias.detected, "reference": bias.reference},
+            "fit": fit and {"elbo": fit.elbo._asdict(), "converged": fit.converged, "method": fit.method},
+        }
+
+
+def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
+    """Measure one estimator's gradient noise, with its bounds and its time per gradient.
+
+    `data` is a catalogue name, a file, `file.py:name`, a DataFrame, an array or sparse matrix
+    with the target `y`, or a model. `options` are the command line's, with underscores.
+    """
+    return measure_config(configure(data, y, options))
+
+
+def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
+    config = Config.of(data, **options)
+    if config.sampling == "full" and config.batch_size > 1:
+        message = "The batch size has no effect on the full batch. Add --sampling uniform to subsample."
+        warnings.warn(message, InputWarning, stacklevel=3)
+    if y is None:
+        return config
+    joined = load(
+        data, y, target=config.target, model=config.model, drop=config.drop, standardize=config.standardize
+    )
+    return config.but(data=joined, target=None, drop=(), standardize=False)
+
+
+def make_profiler(config: Config, setup: Setup) -> Profiler:
+    if config.backend != "auto":
+        return Profiler(setup, find_backend(config.backend, config.dtype, config.device))
+    expected = (
+        min(config.draw_count, int(4 / config.precision**2) + 4) if config.precision else config.draw_count
+    )
+    return fastest_profiler(setup, expected, config.dtype, config.device)
+
+
+def measure_config(
+    config: Config, timed: bool = True, progress: Callable[[int], None] | None = None
+) -> Measurement:
+    problem, setup, fit = prepare(config)
+    with limit_threads(config.threads):
+        profiler = make_profiler(config, setup)
+        profile, bias = profile_with_bias(
+            profiler, config.draw_count, config.seed, config.precision, progress
+        )
+        seconds = None
+        if timed:
+            seconds = summarize(
+                interleave({0: single_calls(setup, profiler.backend, config.seed)}, rounds=7)[0]
+            )
+        known = theory(setup)
+    if config.precision and profile.variance.se > config.precision * profile.variance.value:
+        reached = profile.variance.se / (profile.variance.value or math.nan)
+        message = f"Stopped at {profile.draws:,} draws with a relative error of {reached:.2g}. Raise --draws."
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return Measurement(
+        description=problem.description,
+        options=config.labels() | {"model": setup.model.name, "backend": profiler.backend.name},
+        n=setup.model.n,
+        d=setup.model.d,
+        positive=problem.positive,
+        draws=profile.draws,
+        **{name: getattr(profile, name) for name in ESTIMATES},
+        exact=known.exact,
+        bounds=known.bounds,
+        bounds_note=known.note,
+        bias=bias,
+        fit=fit,
+        seconds_per_gradient=seconds,
+    )

@@ -1,0 +1,32 @@
+"""Numbers as people read them."""
+
+import math
+
+UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+
+
+def number(value: float, digits: int = 3) -> str:
+    if math.isnan(value):
+        return "–"
+    if 10**digits <= abs(rounded := float(f"{value:.{digits}g}")) < 1e7:
+        return f"{rounded:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def with_error(value: float, se: float | None) -> str:
+    """With enough digits in the value for the error to show in them."""
+    if se is None or math.isnan(se) or math.isnan(value):
+        return number(value, 4)
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(se)) + 2 if value and se else 6
+    return f"{number(value, min(max(digits, 2), 8))} ± {number(se, 2)}"
+
+
+def duration(seconds: float, se: float | None = None) -> str:
+    size, unit = next((pair for pair in UNITS if seconds >= pair[0]), UNITS[-1])
+    if se is None or math.isnan(se):
+        return f"{number(seconds / size)} {unit}"
+    return f"{with_error(seconds / size, se / size)} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
