@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .measurement import Measurement, measure
+    from .running.sweep import run
 
-__all__ = ["Measurement", "measure"]
+__all__ = ["Measurement", "measure", "run"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Measurement": "measurement",
     "measure": "measurement",
+    "run": "running.sweep",
 }
 
 

@@ -1,0 +1,82 @@
+"""A cell made ready for another process, and the fingerprint under which its result is stored."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..cells import Cell
+from ..config import OBJECT_FIELDS, OPTIONS
+from ..table import Row, provenance
+from .inputs import Input, digest_files, freeze
+from .process import Message
+
+PACKAGES = ("datasets", "estimators", "reports")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    cell: Cell
+    inputs: dict[str, Input]  # by the option that names each
+
+    def request(self) -> Message:
+        config, changed = self.cell.config, self.cell.config.changes()
+        objects = {
+            name: str(self.inputs[name].path)
+            for name in OBJECT_FIELDS
+            if not isinstance(getattr(config, name), str)
+        }
+        options = {name: getattr(config, name) for name in changed if name not in objects}
+        return {"task": self.cell.task, "options": options, "objects": objects}
+
+    def rows(self, reply: Message) -> list[Row]:
+        """Rows that name the cell and its files as the study does, wherever it ran."""
+        if "rows" not in reply:
+            skipped = "skipped" in reply
+            rows = self.cell.skipped(reply["skipped"]) if skipped else self.cell.failed(reply["failed"])
+            return [row | reply.get("provenance", {}) for row in rows]
+        (own,) = self.cell.rows([{}])
+        identity = {name: own[name] for name in ("cell", "sweep", "axis", *OBJECT_FIELDS)}
+        return [row | identity for row in reply["rows"]]
+
+    def fingerprint(self, environment: str) -> str:
+        """It covers all that the result depends on: the options, the inputs' content and the software."""
+        cell = self.cell
+        digests = {name: source.digest for name, source in self.inputs.items()}
+        options = [getattr(cell.config, name) for name in OPTIONS if name not in OBJECT_FIELDS]
+        parts = [cell.key, cell.axis, cell.config.labels(), options, digests, environment]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
+    """Each file is read once and each object pickled once, into `scratch`."""
+    known: dict[Any, Input] = {}
+    jobs = []
+    for cell in cells:
+        inputs, files = {}, cell.config.files()
+        for name in OBJECT_FIELDS:
+            value = getattr(cell.config, name)
+            if name in files:
+                if files[name] not in known:
+                    known[files[name]] = Input.of(files[name])
+                inputs[name] = known[files[name]]
+            elif not isinstance(value, str):
+                if id(value) not in known:
+                    known[id(value)] = freeze(value, f"The {name} “{cell.config.labels()[name]}”", scratch)
+                inputs[name] = known[id(value)]
+        jobs.append(Job(cell, inputs))
+    return jobs
+
+
+def code_digest() -> str:
+    files = {}
+    for package in PACKAGES:
+        root = Path(import_module(f"gradnoise.{package}").__path__[0])
+        files |= {f"{package}/{path.relative_to(root).as_posix()}": path for path in root.rglob("*.py")}
+    return digest_files(dict(sorted(files.items())))
+
+
+def environment() -> str:
+    return f"{provenance()['versions']}; code {code_digest()}"

@@ -1,0 +1,45 @@
+"""Reading the user's inputs before any cell runs, so that a broken file is one error."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from gradnoise.datasets.errors import InputError
+
+from ..problems import MODEL_OPTIONS
+from .jobs import Job
+from .process import CellProcess, Message
+
+
+def inspect_inputs(
+    jobs: list[Job], process: CellProcess, time_limit: float, say: Callable[[str], None]
+) -> dict[Job, list[str]]:
+    """The warnings about each job's data.
+
+    An input is broken if no cell can read it. One that only some of the swept options suit costs those cells.
+    """
+    replies: dict[str, Message] = {}
+    by_input: dict[str, list[Message]] = defaultdict(list)
+    notes: dict[str, list[str]] = defaultdict(list)
+    problems = {}
+    for job in jobs:
+        digests = {name: job.inputs[name].digest for name in ("data", "at") if name in job.inputs}
+        if not digests:
+            continue
+        labels = job.cell.config.labels()
+        problem = problems[job] = repr([digests.get("data"), *(labels[name] for name in MODEL_OPTIONS)])
+        if (key := f"{problem} {digests.get('at')}") in replies:
+            continue
+        reply = replies[key] = process.ask(job.request() | {"task": "inspect"}, time_limit)
+        notes[problem] += reply.get("warnings", [])
+        if "failed" in reply:
+            reply["skipped"] = f"Cannot load {labels['data']}. {reply['failed']}"
+        if not reply.get("unavailable"):
+            for digest in digests.values():
+                by_input[digest].append(reply)
+    for answers in by_input.values():
+        if all("skipped" in reply for reply in answers):
+            raise InputError(answers[0]["skipped"])
+    for description in dict.fromkeys(reply.get("description") for reply in replies.values()):
+        if description:
+            say(description)
+    return {job: notes[problem] for job, problem in problems.items()}

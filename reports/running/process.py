@@ -1,0 +1,104 @@
+"""A process that runs cells one after another, and is replaced when one crashes or overruns."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from . import serve
+
+STARTUP_SECONDS = 300.0
+Message = dict[str, Any]
+
+
+class CellProcess:
+    """It lives from cell to cell, which keeps frameworks imported and data and fits cached.
+
+    With `library`, it imports gradnoise from that folder in place of the installed one.
+    """
+
+    def __init__(self, library: Path | None = None) -> None:
+        self.library = library
+        self._child: subprocess.Popen[str] | None = None
+
+    def __enter__(self) -> "CellProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def ask(self, request: Message, time_limit: float) -> Message:
+        """The reply, or {"failed": reason}. Starting the process does not count against the limit."""
+        if self._child is None or self._child.poll() is not None:
+            self.stop()
+            self._start()
+            if "failed" in (greeting := self._reply(STARTUP_SECONDS)):
+                self.stop()
+                return greeting
+        with suppress(OSError, ValueError):  # it has just died, which the reply will say
+            self._requests.write(json.dumps(request) + "\n")
+            self._requests.flush()
+        return self._reply(time_limit)
+
+    def stop(self) -> None:
+        child, self._child = self._child, None
+        if child is None:
+            return
+        if child.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                serve.kill_tree(psutil.Process(child.pid))
+        child.wait()
+        with suppress(OSError):
+            self._requests.close()
+
+    def _start(self) -> None:
+        library = [str(self.library)] if self.library else []
+        paths = [*library, *filter(None, [os.environ.get("PYTHONPATH")])]
+        child = subprocess.Popen(
+            [sys.executable, "-P", serve.__file__, *library],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+            start_new_session=True,  # Ctrl-C is the parent's to handle, and is not a crash of the cell
+        )
+        assert child.stdin is not None
+        self._child, self._last, self._requests = child, child, child.stdin
+        self._replies: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        threading.Thread(target=_forward, args=(child.stdout, self._replies), daemon=True).start()
+
+    def _reply(self, seconds: float) -> Message:
+        try:
+            line = self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            self.stop()
+            return {"failed": f"Stopped at the time limit of {seconds:g} s. Raise --time-limit."}
+        if line is not None:
+            return json.loads(line)
+        with suppress(subprocess.TimeoutExpired):
+            self._last.wait(5)
+        self.stop()
+        return {"failed": _cause(self._last.returncode)}
+
+
+def _forward(source: IO[str], replies: queue.SimpleQueue[str | None]) -> None:
+    with source:
+        for line in source:
+            if line.startswith("{") and line.endswith("\n"):
+                replies.put(line)
+    replies.put(None)
+
+
+def _cause(status: int) -> str:
+    if status >= 0:
+        return f"The process crashed with exit status {status}."
+    hint = " It may have run out of memory." if status == -signal.SIGKILL else ""
+    return f"The process was ended by signal {-status} ({signal.strsignal(-status)}).{hint}"
