@@ -4,15 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .gate import Comparison, compare
     from .measurement import Measurement, measure
     from .running.sweep import run
 
-__all__ = ["Measurement", "measure", "run"]
+__all__ = ["Comparison", "Measurement", "compare", "measure", "run"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Measurement": "measurement",
     "measure": "measurement",
+    "Comparison": "gate",
+    "compare": "gate",
     "run": "running.sweep",
 }
 

@@ -34,6 +34,11 @@ def make_table(rows: Iterable[Row]) -> "pd.DataFrame":
     return table.astype({"value": float, "se": float, "n": "Int64", "d": "Int64"})
 
 
+def to_rows(table: "pd.DataFrame") -> list[Row]:
+    """The inverse of `make_table`, with None for what is missing."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def provenance() -> Row:
     """Where and when rows are being measured."""
     return {**_machine(), "commit": "", "date": datetime.now(UTC).isoformat(timespec="seconds")}

@@ -10,6 +10,7 @@ import typer
 from gradnoise.datasets.errors import unknown_name
 
 from ..running import TIME_LIMIT
+from ..table import to_rows
 from ..wording import counted
 from .shared import Json, given, note, print_json, with_options
 
@@ -81,8 +82,7 @@ def _show(results: "Results", report: Path, as_json: bool) -> None:
         which = f"“{group['cell'].iloc[0]}”" if len(group) == 1 else counted(len(group), "cell")
         note(f"{str(outcome).capitalize()} {which}: {reason}")
     if as_json:
-        table = results.table.astype(object)
-        rows = table.where(table.notna(), None).to_dict("records")
+        rows = to_rows(results.table)
         print_json(
             {"version": 1, "title": results.title, "report": str(report), "cells": counts, "rows": rows}
         )

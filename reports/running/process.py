@@ -37,16 +37,22 @@ class CellProcess:
 
     def ask(self, request: Message, time_limit: float) -> Message:
         """The reply, or {"failed": reason}. Starting the process does not count against the limit."""
-        if self._child is None or self._child.poll() is not None:
-            self.stop()
-            self._start()
-            if "failed" in (greeting := self._reply(STARTUP_SECONDS)):
-                self.stop()
-                return greeting
+        if reason := self.start():
+            return {"failed": reason}
         with suppress(OSError, ValueError):  # it has just died, which the reply will say
             self._requests.write(json.dumps(request) + "\n")
             self._requests.flush()
         return self._reply(time_limit)
+
+    def start(self) -> str | None:
+        """Have a process ready, or say why there can be none."""
+        if self._child is not None and self._child.poll() is None:
+            return None
+        self.stop()
+        self._spawn()
+        if reason := self._reply(STARTUP_SECONDS).get("failed"):
+            self.stop()
+        return reason
 
     def stop(self) -> None:
         child, self._child = self._child, None
@@ -59,7 +65,7 @@ class CellProcess:
         with suppress(OSError):
             self._requests.close()
 
-    def _start(self) -> None:
+    def _spawn(self) -> None:
         library = [str(self.library)] if self.library else []
         paths = [*library, *filter(None, [os.environ.get("PYTHONPATH")])]
         child = subprocess.Popen(

@@ -1,0 +1,147 @@
+"""How far one cell's variance, mean and time have moved, in standard errors."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gradnoise.estimators.bias import LIMIT
+from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.profiling import GROUPS
+from gradnoise.estimators.timing import summarize
+
+from ..table import Row
+
+VARIANCES = ("variance", "variance_m", "variance_C")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One cell's rows."""
+
+    rows: list[Row]
+
+    @property
+    def outcome(self) -> str:
+        outcomes = {row["outcome"] for row in self.rows}
+        return next(outcome for outcome in ("failed", "ok", "skipped") if outcome in outcomes)
+
+    @property
+    def reason(self) -> str:
+        return next(row.get("note") or "" for row in self.rows if row["outcome"] == self.outcome)
+
+    @property
+    def machine(self) -> tuple[str, str]:
+        return self.rows[0].get("machine") or "", self.rows[0].get("hardware") or ""
+
+    @cached_property
+    def numbers(self) -> dict[str, Row]:
+        """What was measured, by metric. A time that belongs to one of several rivals adds its name."""
+        found = {}
+        for row in self.rows:
+            metric = row.get("metric") or ""
+            if row["outcome"] == "ok" and metric not in ("", "warning", "no_bounds", "bound", "exact"):
+                rival = row.get("name") if metric != "bias_z" else None
+                found[f"{metric} of {rival}" if rival else metric] = row
+        return found
+
+    @property
+    def times(self) -> list[str]:
+        return [name for name, row in self.numbers.items() if row["metric"].endswith("_seconds")]
+
+    @property
+    def not_finite(self) -> list[str]:
+        return [name for name, row in self.numbers.items() if not math.isfinite(_number(row.get("value")))]
+
+    @property
+    def draws(self) -> float:
+        return _number(self.numbers.get("variance", {}).get("draws"))
+
+    @property
+    def epsilon(self) -> float:
+        return float(np.finfo("float64" if self.rows[0].get("dtype") in ("float64", None) else "float32").eps)
+
+    def estimate(self, name: str) -> Estimate:
+        """NaN stands for what is absent."""
+        row = self.numbers.get(name, {})
+        if len(row.get("samples") or ()) > 1:
+            return summarize(row["samples"])
+        return Estimate(_number(row.get("value")), _number(row.get("se")))
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else float(value)
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    old: Estimate
+    new: Estimate
+    floor: float = 1e-300  # values below it are rounding error
+
+    @property
+    def ratio(self) -> float:
+        return min((self.new.value + self.floor) / (self.old.value + self.floor), 1e300)
+
+    @property
+    def error(self) -> float:
+        """Of the ratio's logarithm, which is closer to normal than the difference is."""
+        return math.hypot(*(x.se / (x.value + self.floor) for x in (self.old, self.new)), 1e-12)
+
+    @property
+    def z(self) -> float:
+        return math.log(self.ratio) / self.error
+
+
+def variance_changes(old: Measured, new: Measured) -> list[Change]:
+    """The parts are judged too: m's is too small a share of the whole to show in it."""
+    esn = old.estimate("esn").value
+    floor = old.epsilon**1.5 * (esn if esn > 1 else 1)
+    changes = [Change(name, old.estimate(name), new.estimate(name), floor) for name in VARIANCES]
+    return [change for change in changes if math.isfinite(change.ratio + change.error)]
+
+
+def time_changes(old: Measured, new: Measured) -> list[Change]:
+    """Their error is NaN where a time was sampled only once."""
+    changes = [Change(name, old.estimate(name), new.estimate(name)) for name in old.times]
+    return [change for change in changes if change.old.value > 0 and change.new.value > 0]
+
+
+def degrees_of_freedom(old: Measured, new: Measured) -> float:
+    """Of a variance's standard error, which comes from the spread between groups of at least 8 draws."""
+    draws = min([count for count in (old.draws, new.draws) if count > 0], default=math.inf)
+    return max(min(GROUPS, draws / 8), 2) - 1
+
+
+def bias_excess(old: Measured, new: Measured) -> float:
+    """Standard errors by which the new bias passes what the old one explains. NaN if there is no score."""
+    before, after = (side.estimate("bias_z").value for side in (old, new))
+    if before > LIMIT:  # a known bias, whose score grows with the draws
+        growth = math.sqrt(new.draws / old.draws)
+        return after - 1.1 * (before + 2) * (growth if growth > 0 else 1)
+    return after - (before if before > 0 else 0)
+
+
+def mean_change(old: Measured, new: Measured) -> Change | None:
+    """The length of the mean gradient, which shows a bias where the true gradient is unknown.
+
+    Its error is at most that of the mean, √(variance / draws).
+    """
+    lengths = []
+    for side in (old, new):
+        esn, variance = side.estimate("esn").value, side.estimate("variance").value
+        if not math.isfinite(esn + variance + side.draws):
+            return None
+        square = max(esn - variance * (1 - 1 / side.draws), 0)
+        rounding = side.epsilon * (1e3 * esn + 1)
+        lengths.append(Estimate(math.sqrt(square), math.sqrt(variance / side.draws + rounding)))
+    return Change("the mean gradient's length", *lengths)
+
+
+def mean_shift(change: Change | None) -> float:
+    """In standard errors."""
+    if change is None:
+        return 0.0
+    return abs(change.new.value - change.old.value) / math.hypot(change.old.se, change.new.se)

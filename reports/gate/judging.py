@@ -1,0 +1,174 @@
+"""The gate's rules. docs/regressions.md states them, with their measured error rates."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from scipy import stats
+
+from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.bias import LIMIT
+
+from ..checks import exceeded_bounds
+from ..table import Row, make_table
+from ..wording import counted, duration, number, with_error
+from .changes import (
+    Change,
+    Measured,
+    bias_excess,
+    degrees_of_freedom,
+    mean_change,
+    mean_shift,
+    time_changes,
+    variance_changes,
+)
+from .comparison import Comparison, Finding
+
+FALSE_ALARMS = 0.01  # the chance that sampling error alone fails any variance of a whole comparison
+VARIANCE_RATIO = 1.02  # a smaller change is never reported, however sure
+BIAS_MARGIN = 2.0  # standard errors, so that a score just under the limit may be reseeded to just over it
+TIME_RATIO, TIME_ERRORS = 1.3, 3.0
+MEMORY_RATIO, MEMORY_BYTES = 1.5, 16e6
+VERDICTS = ("regression", "worse", "better")
+Confirmed = Mapping[tuple[str, str], Sequence[float]]  # by cell and time: new ÷ old in each further round
+
+
+def by_cell(rows: list[Row]) -> dict[str, Measured]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["cell"]].append(row)
+    return {key: Measured(group) for key, group in groups.items()}
+
+
+def judge(
+    old_rows: list[Row],
+    new_rows: list[Row],
+    names: tuple[str, str],
+    fail_on_time: bool = False,
+    confirmed: Confirmed | None = None,
+) -> Comparison:
+    """With `confirmed`, the timings in it are regressions and no other is."""
+    old, new = by_cell(old_rows), by_cell(new_rows)
+    baseline = {key: cell for key, cell in old.items() if cell.outcome == "ok" and not cell.not_finite}
+    common = [key for key in baseline if key in new]
+    if not common:
+        raise InputError(
+            f"{names[0]} and {names[1]} have no measured cell in common, so there is nothing to judge. "
+            "Measure both with the same study and options."
+        )
+    pairs = {key: (old[key], new[key]) for key in common if new[key].outcome == "ok"}
+    findings = [*_broken(old, new), *_vanished(baseline, new), *_bounds(new_rows)]
+    pairs = {key: pair for key, pair in pairs.items() if not pair[1].not_finite}
+
+    variances = {key: variance_changes(*pair) for key, pair in pairs.items()}
+    tests = sum(map(len, variances.values()))
+    reach, apart, unsampled = [], 0, 0
+    for key, (before, after) in pairs.items():
+        if variances[key]:
+            limit = float(stats.t.isf(FALSE_ALARMS / tests, degrees_of_freedom(before, after)))
+            reach.append(max(math.exp(min(limit * variances[key][0].error, 100)), VARIANCE_RATIO))
+            findings += _variance(key, variances[key], limit)
+        findings += [*_bias(key, before, after), *_memory(key, before, after)]
+        if before.machine != after.machine:
+            apart += bool(before.times)
+            continue
+        for change in time_changes(before, after):
+            unsampled += math.isnan(change.error)
+            if confirmed and (ratios := confirmed.get((key, change.name))):
+                findings.append(_confirmed(key, change.name, ratios))
+            else:
+                findings += _time(key, change, fail_on_time and confirmed is None)
+    if apart == len(common) and not findings:
+        raise InputError(
+            f"{names[0]} and {names[1]} share only timings, from different machines, so there is nothing "
+            "to judge. Measure both on one machine."
+        )
+
+    findings.sort(key=lambda finding: VERDICTS.index(finding.verdict))
+    added = sum(key not in baseline and cell.outcome == "ok" for key, cell in new.items())
+    skipped = sum(key not in baseline and cell.outcome == "skipped" for key, cell in new.items())
+    slower = any(finding.kind == "time" and finding.verdict == "worse" for finding in findings)
+    notes = {
+        f"In the median cell a variance fails above {statistics.median(reach or [1]):.2f}× the old one. "
+        "More draws lower that.": reach,
+        f"No verdict on time in {counted(apart, 'cell')}: the machines differ.": apart,
+        f"No verdict on {counted(unsampled, 'timing')} without repeated samples.": unsampled,
+        "Stored timings fail the gate only with --fail-on-time.": slower and confirmed is None,
+        f"{counted(added, 'cell')} had no old result to be compared with.": added,
+        f"{counted(skipped, 'cell')} could not be run, and had no old result either.": skipped,
+    }
+    return Comparison(*names, len(common), tuple(findings), tuple(text for text in notes if notes[text]))
+
+
+def _broken(old: dict[str, Measured], new: dict[str, Measured]) -> Iterator[Finding]:
+    for key, cell in new.items():
+        if cell.outcome == "failed":
+            again = " It failed before, too." if key in old and old[key].outcome == "failed" else ""
+            yield Finding(key, "failed", "regression", (cell.reason or "It failed.") + again)
+        elif cell.not_finite:
+            yield Finding(key, "failed", "regression", f"Not finite: {', '.join(cell.not_finite)}.")
+
+
+def _vanished(old: dict[str, Measured], new: dict[str, Measured]) -> Iterator[Finding]:
+    for key, before in old.items():
+        if key not in new:
+            yield Finding(key, "vanished", "regression", "It is missing from the new results.")
+        elif new[key].outcome == "skipped":
+            yield Finding(key, "vanished", "regression", f"It is now skipped. {new[key].reason}".strip())
+        elif new[key].outcome == "ok":
+            wanted = [name for name in ("variance", *before.times) if name in before.numbers]
+            if lost := [name for name in wanted if name not in new[key].numbers]:
+                yield Finding(key, "vanished", "regression", f"No longer measured: {', '.join(lost)}.")
+
+
+def _bounds(rows: list[Row]) -> Iterator[Finding]:
+    for key, bounds in exceeded_bounds(make_table(rows)).groupby("cell", sort=False):
+        listed = ", ".join(f"{b['name']} ({b['side']}, on {b['of']})" for b in bounds.to_dict("records"))
+        yield Finding(str(key), "bound", "regression", f"The measurement is beyond a proved bound: {listed}.")
+
+
+def _variance(key: str, changes: list[Change], limit: float) -> Iterator[Finding]:
+    """One finding a cell: a rise before a fall, and the whole before its parts."""
+    moved = [c for c in changes if abs(c.z) > limit and not 1 / VARIANCE_RATIO < c.ratio < VARIANCE_RATIO]
+    for c in sorted(moved, key=lambda change: change.ratio < 1)[:1]:
+        detail = (
+            f"{c.name} {with_error(*c.old)} → {with_error(*c.new)}: "
+            f"{number(c.ratio)}×, {number(abs(c.z))} standard errors."
+        )
+        yield Finding(key, "variance", "regression" if c.ratio > 1 else "better", detail, c.ratio)
+
+
+def _bias(key: str, old: Measured, new: Measured) -> Iterator[Finding]:
+    before, after = (side.estimate("bias_z").value for side in (old, new))
+    if after > LIMIT and bias_excess(old, new) > BIAS_MARGIN:
+        was = "" if math.isnan(before) else f", and was {before:.1f}"
+        detail = f"The mean is {after:.1f} standard errors from the true gradient{was}."
+        yield Finding(key, "bias", "regression", detail)
+    elif math.isnan(after) and (change := mean_change(old, new)) and mean_shift(change) > LIMIT:
+        detail = f"The mean gradient's length {with_error(*change.old)} → {with_error(*change.new)}."
+        yield Finding(key, "bias", "regression", detail, change.ratio)
+
+
+def _time(key: str, change: Change, fails: bool) -> Iterator[Finding]:
+    if abs(change.z) > TIME_ERRORS and not 1 / TIME_RATIO < change.ratio < TIME_RATIO:
+        verdict = "better" if change.ratio < 1 else "regression" if fails else "worse"
+        detail = f"{change.name} {duration(*change.old)} → {duration(*change.new)}: {number(change.ratio)}×."
+        yield Finding(key, "time", verdict, detail, change.ratio)
+
+
+def _confirmed(key: str, name: str, ratios: Sequence[float]) -> Finding:
+    ratio = statistics.median(ratios)
+    detail = (
+        f"{name} is {number(ratio)}× the old, from {number(min(ratios))}× to {number(max(ratios))}× "
+        f"in {len(ratios)} further interleaved rounds."
+    )
+    return Finding(key, "time", "regression", detail, ratio)
+
+
+def _memory(key: str, old: Measured, new: Measured) -> Iterator[Finding]:
+    """It is sampled once, so it never fails the gate."""
+    before, after = (side.estimate("memory_bytes").value for side in (old, new))
+    if after > MEMORY_RATIO * before and after - before > MEMORY_BYTES:
+        detail = f"Memory growth {number(before / 1e6)} MB → {number(after / 1e6)} MB."
+        yield Finding(key, "memory", "worse", detail, after / before if before else None)

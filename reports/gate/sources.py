@@ -1,0 +1,105 @@
+"""Finding the stored results that OLD and NEW name."""
+
+import json
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gradnoise.datasets.errors import InputError
+
+from ..store import is_run, read_run
+from ..table import Row, to_rows
+from .commits import resolve
+
+if TYPE_CHECKING:
+    from ..results import Results
+
+SHORTEST_HASH = 4
+Setting = tuple[str, str]  # a machine, and the versions of its libraries
+
+
+def stored_rows(source: "str | os.PathLike[str] | Results", asv_results: Path | None) -> list[Row]:
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "table"):
+            raise InputError(f"Compare results, folders, files or commits, not a {type(source).__name__}.")
+        return to_rows(source.table)
+    path = Path(source)
+    if is_run(path):
+        return read_run(path)[2]
+    if path.is_file() and is_run(path.parent):
+        raise InputError(f"{path} is part of a run. Give its folder, {path.parent}.")
+    if path.is_file():
+        return _read_asv(path)
+    commit = resolve(str(source))
+    if path.is_dir() and commit is None:
+        raise InputError(
+            f"{path} is not a folder written by `gradnoise run`. "
+            "For asv's results, give two result files, or two commits and --asv-results."
+        )
+    return _of_commit(str(source), commit, asv_results or _configured_folder())
+
+
+def _read_asv(path: Path) -> list[Row]:
+    from ..asv_results import read_asv
+
+    return read_asv(path)
+
+
+def _configured_folder() -> Path:
+    try:
+        return Path(json.loads(Path("asv.conf.json").read_bytes())["results_dir"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return Path(".asv/results")
+
+
+def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
+    """Outside a checkout, a hash or its beginning is looked up as it is."""
+    start = commit or name
+    stored = _read_asv(folder) if folder.is_dir() and len(start) >= SHORTEST_HASH else []
+    rows = [
+        row for row in stored if row["commit"] and start[: len(row["commit"])] == row["commit"][: len(start)]
+    ]
+    if len({row["commit"] for row in rows}) > 1:
+        raise InputError(f"Several commits in {folder} begin with {name}. Give more of the hash.")
+    if rows:
+        return rows
+    if commit:
+        raise InputError(f"{folder} has no results for {name}. Run `asv run {name}^!`, or add --measure.")
+    raise InputError(f"{name} is not a run's folder, a result file, or a commit with results in {folder}.")
+
+
+def like_with_like(old: list[Row], new: list[Row]) -> tuple[list[Row], list[Row]]:
+    """Where a cell was measured in several settings, pair those that both sides have, or else the latest."""
+    sides = _by_setting(old), _by_setting(new)
+    if not any(map(_repeats, sides)):
+        return old, new
+    if not (shared := [setting for setting in sides[0] if setting in sides[1]]):
+        first, second = (max(side.values(), key=lambda rows: rows[0]["date"], default=[]) for side in sides)
+        return first, second
+    first, second = (
+        [
+            row | {"cell": f"{row['cell']} [{'; '.join(setting)}]"} if len(shared) > 1 else row
+            for setting in shared
+            for row in side[setting]
+        ]
+        for side in sides
+    )
+    return first, second
+
+
+def _by_setting(rows: list[Row]) -> dict[Setting, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.get("machine") or "", row.get("versions") or ""].append(row)
+    return groups
+
+
+def _repeats(side: dict[Setting, list[Row]]) -> bool:
+    cells = [cell for rows in side.values() for cell in {row["cell"] for row in rows}]
+    return len(cells) > len(set(cells))
+
+
+def check_one_commit(rows: list[Row], name: str) -> None:
+    if len({row.get("commit") or "" for row in rows}) > 1:
+        raise InputError(f"{name} holds several commits. Name one commit, or one result file.")

@@ -1,0 +1,221 @@
+"""Cells on a Dask cluster. They are handed out one at a time, so that a timed cell has its machine alone."""
+
+import logging
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from gradnoise.datasets.errors import InputError
+
+from ..commands.shared import note
+from . import remote
+from .inputs import Input
+from .jobs import Job, code_digest
+from .process import Message
+
+PATIENCE = 120.0  # seconds without any worker
+CONNECT_SECONDS = 15
+ATTEMPTS = 3
+CHUNK_BYTES = 1 << 24
+RESUME = "The finished cells are kept, and the same command resumes."
+
+
+@dataclass(eq=False)
+class Worker:
+    address: str
+    session: str
+    machine: str
+    environment: str
+    received: set[str] = field(default_factory=set)
+    job: Job | None = None
+    future: Any = None
+
+
+@contextmanager
+def connect(workers: int | None, scheduler: str | None) -> Iterator["Cluster"]:
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        raise InputError("--workers and --scheduler need Dask. Install the extra gradnoise[dask].") from None
+    with ExitStack() as stack:
+        target: Any = scheduler
+        if workers is not None:
+            # The cells run in processes of their own, so Dask's workers can be threads of this one.
+            local = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                processes=False,
+                protocol="tcp://",
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.ERROR,
+            )
+            target = stack.enter_context(local)
+        try:
+            client = Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {scheduler}: {error}. Give it as tcp://HOST:PORT."
+            ) from None
+        stack.callback(client.close)
+        cluster = Cluster(client)
+        stack.callback(cluster.close)
+        cluster.muster()
+        yield cluster
+
+
+def next_job(worker: Worker, workers: list[Worker], waiting: list[Job], homes: dict[str, str]) -> Job | None:
+    """What an idle worker may start. `homes` keeps a sweep's timings on one machine, to be comparable."""
+    beside = [other.job for other in workers if other.machine == worker.machine and other.job]
+    if any(job.cell.timed for job in beside):
+        return None
+    if untimed := next((job for job in waiting if not job.cell.timed), None):
+        return untimed
+    machines = {other.machine for other in workers}
+    for job in () if beside else waiting:
+        home = homes.get(job.cell.sweep)
+        if home == worker.machine or home not in machines:
+            homes[job.cell.sweep] = worker.machine
+            return job
+    return None
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self.client, self.code = client, code_digest()
+        self.workers: dict[str, Worker] = {}
+        self.lost: list[Job] = []
+        self.refused: set[str] = set()
+        self.news = threading.Event()
+        self.environment = ""  # of the workers that were there at the start
+
+    def muster(self) -> None:
+        """Meet the workers that have joined and forget those that have gone. Wait if there are none."""
+        begin, told = time.monotonic(), False
+        while True:
+            present = self._addresses()
+            for worker in [worker for address, worker in self.workers.items() if address not in present]:
+                self._drop(worker)
+            for address in sorted(present - self.workers.keys() - self.refused):
+                try:
+                    self._meet(address)
+                except OSError:  # it went as it came
+                    continue
+                except InputError as error:
+                    if not self.environment:
+                        raise
+                    self.refused.add(address)
+                    note(f"{error} It gets no cells.")
+            if self.workers:
+                break
+            if time.monotonic() - begin > PATIENCE:
+                raise InputError(f"The scheduler has had no workers for {PATIENCE:g} s. Start some. {RESUME}")
+            if not told:
+                told = True
+                note("Waiting for a Dask worker.")
+            time.sleep(0.2)
+        kinds = sorted({worker.environment for worker in self.workers.values()})
+        self.environment = self.environment or " | ".join(kinds)
+
+    def run(self, jobs: list[Job], time_limit: float) -> Iterator[tuple[Job, Message]]:
+        """Each job with its reply, as they finish. A lost worker's job goes to another."""
+        waiting, homes, losses = list(jobs), dict[str, str](), Counter[Job]()
+        while waiting or self.lost or any(worker.job for worker in self.workers.values()):
+            self.muster()
+            while self.lost:
+                losses[lost := self.lost.pop()] += 1
+                if losses[lost] < ATTEMPTS:
+                    waiting.insert(0, lost)
+                else:
+                    yield lost, {"failed": f"{ATTEMPTS} workers were lost while they ran this cell."}
+            for worker in list(self.workers.values()):
+                if not worker.job and (job := next_job(worker, [*self.workers.values()], waiting, homes)):
+                    waiting.remove(job)
+                    self._submit(worker, job, time_limit)
+            self.news.wait(1)
+            self.news.clear()
+            for worker in list(self.workers.values()):
+                if worker.job and worker.future.done():
+                    try:
+                        finished = worker.job, worker.future.result(timeout=CONNECT_SECONDS)
+                    except Exception:
+                        self._drop(worker)
+                        continue
+                    worker.job = worker.future = None
+                    yield finished
+
+    def close(self) -> None:
+        for worker in list(self.workers.values()):
+            self._drop(worker)
+
+    def _addresses(self) -> set[str]:
+        with suppress(OSError, CancelledError):
+            if self.client.status == "running":
+                return set(self.client.nthreads())
+        raise InputError(f"The connection to the Dask scheduler was lost. {RESUME}")
+
+    def _call(self, address: str, function: Any, *arguments: Any) -> Any:
+        return self.client.run(function, *arguments, workers=[address])[address]
+
+    def _meet(self, address: str) -> None:
+        session = uuid.uuid4().hex
+        try:
+            facts = self._call(address, remote.open_session, session)
+        except ImportError as error:
+            raise InputError(f"The worker {address} needs this version of gradnoise: {error}.") from None
+        known = not self.environment or facts["environment"] in self.environment.split(" | ")
+        if facts["code"] != self.code or not known:
+            self._call(address, remote.close_session, session)
+            raise InputError(
+                f"The worker {address} has another version of gradnoise or of its libraries. "
+                "Install this one there, and restart it."
+            )
+        self.workers[address] = Worker(address, session, facts["machine"], facts["environment"])
+
+    def _drop(self, worker: Worker) -> None:
+        del self.workers[worker.address]
+        if worker.job:
+            self.lost.append(worker.job)
+        with suppress(Exception):  # the worker or the scheduler may be gone
+            if worker.future:
+                worker.future.cancel()
+            if worker.address in self._addresses():
+                self._call(worker.address, remote.close_session, worker.session)
+
+    def _submit(self, worker: Worker, job: Job, time_limit: float) -> None:
+        worker.job = job
+        try:
+            copies = {option: self._send(worker, source) for option, source in job.inputs.items()}
+        except OSError:
+            self._drop(worker)
+            return
+        arguments = worker.session, job.request(), copies, job.cell.timed, time_limit
+        worker.future = self.client.submit(remote.run_cell, *arguments, workers=[worker.address], pure=False)
+        worker.future.add_done_callback(lambda _: self.news.set())
+
+    def _send(self, worker: Worker, source: Input) -> str:
+        """Copy an input to the worker, once, and return its name there."""
+        source.check_unchanged()
+        for name, path in source.files.items() if source.digest not in worker.received else ():
+            relative = PurePosixPath(name)
+            if relative.is_absolute() or ".." in relative.parts:
+                continue  # a model that names a file outside its folder must find it on the worker
+            with path.open("rb") as file:
+                while True:
+                    chunk = file.read(CHUNK_BYTES)
+                    self._call(
+                        worker.address, remote.receive, worker.session, f"{source.digest}/{name}", chunk
+                    )
+                    if len(chunk) < CHUNK_BYTES:
+                        break
+        worker.received.add(source.digest)
+        return f"{source.digest}/{source.name}"

@@ -1,0 +1,93 @@
+"""What runs on a Dask worker. Each cell still gets a process apart, so that its crash spares the worker."""
+
+import os
+import platform
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..config import split_reference
+from ..table import provenance
+from .jobs import code_digest, environment
+from .process import CellProcess, Message
+
+IDLE_SECONDS = 600.0
+
+
+class Session:
+    """One run's process and files on one worker."""
+
+    def __init__(self) -> None:
+        self.process = CellProcess()
+        self.files = tempfile.TemporaryDirectory(prefix="gradnoise-", ignore_cleanup_errors=True)
+        self.idle: threading.Timer | None = None
+        self.closed = False
+
+    def ask(self, request: Message, time_limit: float) -> Message:
+        if self.idle:
+            self.idle.cancel()
+        reply = {"failed": "The run has ended."} if self.closed else self.process.ask(request, time_limit)
+        # A client that was killed never closes its session.
+        self.idle = threading.Timer(IDLE_SECONDS, self.process.stop)
+        self.idle.daemon = True
+        self.idle.start()
+        return reply
+
+
+_sessions: dict[str, Session] = {}
+
+
+def open_session(name: str) -> dict[str, str]:
+    _sessions[name] = Session()
+    boot = Path("/proc/sys/kernel/random/boot_id")  # containers on one machine share it, as they do its cores
+    machine = boot.read_text() if boot.exists() else platform.node()
+    return {"machine": machine, "code": code_digest(), "environment": environment()}
+
+
+def close_session(name: str) -> None:
+    if session := _sessions.pop(name, None):
+        session.closed = True
+        session.process.stop()
+        session.files.cleanup()
+
+
+def receive(name: str, file: str, chunk: bytes) -> None:
+    path = Path(_sessions[name].files.name, file)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as target:
+        target.write(chunk)
+
+
+def run_cell(name: str, request: Message, copies: dict[str, str], timed: bool, time_limit: float) -> Message:
+    """`copies` says, by option, which received file stands for the user's."""
+    session = _sessions[name]
+    options, objects = dict(request["options"]), dict(request["objects"])
+    folder = Path(session.files.name)
+    for option, file in sorted(copies.items(), key=lambda item: item[0] == "data"):
+        path = Path(session.files.name, file)
+        if option in objects:
+            objects[option] = str(path)
+        else:
+            member = split_reference(options[option])[1]
+            options[option] = str(path) if member is None else f"{path}:{member}"
+            folder = path.parent  # where a model looks for the files that it names
+    with _cores(alone=timed):
+        reply = session.ask(
+            request | {"options": options, "objects": objects, "folder": str(folder)}, time_limit
+        )
+    return reply | {"provenance": provenance()}
+
+
+@contextmanager
+def _cores(alone: bool) -> Iterator[None]:
+    """A run keeps its own cells off a timed cell's machine. This lock does so between runs."""
+    if os.name != "posix":
+        yield
+        return
+    import fcntl
+
+    with Path(tempfile.gettempdir(), f"gradnoise-cores-{os.getuid()}.lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
