@@ -23,7 +23,7 @@ def uses_factors(setup: Setup) -> bool:
 def block_size(setup: Setup, backend: Backend) -> int:
     """Estimates in a block: a power of two that keeps its temporaries within the backend's budget."""
     d, particles = setup.model.d, setup.particles
-    rows = setup.model.width if setup.sampler is None else setup.batch_size
+    rows = setup.model.width if setup.sampler is None else max(setup.batch_size, setup.model.least_batch)
     numbers = particles * (8 * d + rows) + (0 if setup.sampler is None else rows * d)
     if "hessian" in setup.estimator.needs:
         # Linearised at m, all the estimates share one Hessian; otherwise each has its own.

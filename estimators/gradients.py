@@ -28,6 +28,10 @@ def check_backend(setup: Setup, backend: Backend) -> None:
             f"The model {setup.model.name} runs in its own framework only. "
             f"Use --backend {setup.model.backends[0]}, not {backend.name}."
         )
+    if backend.name == "torch-compile" and not setup.model.compilable:
+        raise InputError(
+            f"torch-compile runs built-in models only. Use --backend torch for {setup.model.name}."
+        )
 
 
 def draw(

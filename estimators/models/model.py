@@ -39,6 +39,9 @@ class Model:
     backends: tuple[str, ...] = ("numpy", "jax", "torch")
     has_hessian: bool = True
     thread_safe: bool = True  # whether several threads may evaluate it at once
+    vectorised: bool = True  # whether torch.func can transform its energy
+    compilable: bool = True  # whether torch.compile can
+    least_batch: int = 1  # the rows that it evaluates, however small the batch
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""
