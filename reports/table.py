@@ -30,7 +30,7 @@ def make_table(rows: Iterable[Row]) -> "pd.DataFrame":
 
     table = pd.DataFrame(list(rows), columns=list(COLUMNS))
     for name in (*TEXT, *PROVENANCE):
-        table[name] = table[name].fillna("").astype(str)
+        table[name] = table[name].astype(object).fillna("").astype(str)
     return table.astype({"value": float, "se": float, "n": "Int64", "d": "Int64"})
 
 
