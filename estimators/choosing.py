@@ -20,8 +20,11 @@ def usable_backends(model: Model, device: str = "cpu") -> list[str]:
     return names
 
 
-def fastest_profiler(setup: Setup, draws: int, dtype: str = "float64", device: str = "cpu") -> Profiler:
-    """Found by trial. The choice changes only the time taken: every backend gets the same noise."""
+def fastest_profiler(setup: Setup, draws: int, dtype: str, device: str, long_job: bool = False) -> Profiler:
+    """Found by trial. The choice changes only the time taken: every backend gets the same noise.
+
+    NumPy gets a job that it can finish before the others would have started, unless it is part of a `long_job`.
+    """
     names = usable_backends(setup.model, device)
     trials: list[tuple[float, Profiler]] = []
     for name in names:
@@ -34,6 +37,6 @@ def fastest_profiler(setup: Setup, draws: int, dtype: str = "float64", device: s
         if len(names) == 1:
             return profiler
         trials.append((profiler.seconds_per_draw(draws), profiler))
-        if name == "numpy" and trials[0][0] * draws < WORTH_A_TRIAL:
+        if name == "numpy" and not long_job and trials[0][0] * draws < WORTH_A_TRIAL:
             break
     return min(trials, key=lambda trial: trial[0])[1]

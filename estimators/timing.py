@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,43 +19,69 @@ Key = TypeVar("Key")
 TIE = 1.15  # times within this ratio are called a tie, whatever their standard errors
 
 
+@dataclass(frozen=True)
+class Stochastic:
+    """A gradient that draws its own noise, with its arguments on the device: ours, or a peer's."""
+
+    backend: Backend
+    gradient: Callable[..., tuple[Array, Array]]  # (random, *point, data)
+    point: tuple[Array, Array]
+    data: Any
+
+    @classmethod
+    def of(cls, setup: Setup, backend: Backend) -> "Stochastic":
+        with backend.context():
+            gradient, data = stochastic_gradient(setup, backend)
+            return cls(backend, gradient, (backend.put(setup.m), backend.put(setup.packed)), data)
+
+    def call(self, seed: int = 0) -> Callable[[], Any]:
+        """One gradient, awaited. Make and call it in the backend's context."""
+        call, wait, (m, C), data = (
+            self.backend.seeded(self.gradient, seed),
+            self.backend.wait,
+            self.point,
+            self.data,
+        )
+        return lambda: wait(call(m, C, data))
+
+    def single_calls(self, seed: int = 0) -> Work:
+        with self.backend.context():
+            call = self.call(seed)
+
+        def work(count: int) -> Any:
+            with self.backend.context():
+                for _ in range(count):
+                    result = call()
+            return result
+
+        return work
+
+    def loop_steps(self, seed: int = 0) -> Work:
+        """Gradient steps inside one loop, compiled where the backend can. They are too small to move q."""
+
+        def step(random: Any, point: tuple[Array, Array], data: Any) -> tuple[Array, Array]:
+            g, G = self.gradient(random, *point, data)
+            return point[0] - 1e-12 * g, point[1] - 1e-12 * G
+
+        loop = self.backend.repeated(step)
+
+        def work(count: int) -> Any:
+            with self.backend.context():
+                return self.backend.wait(loop(seed, count, self.point, self.data))
+
+        return work
+
+
 def gradient_call(setup: Setup, backend: Backend, seed: int = 0) -> Callable[[], Any]:
-    """One gradient, with its noise drawn and its result awaited. Make and call it in the backend's context."""
-    gradient, data = stochastic_gradient(setup, backend)
-    call, m, C = backend.seeded(gradient, seed), backend.put(setup.m), backend.put(setup.packed)
-    return lambda: backend.wait(call(m, C, data))
+    return Stochastic.of(setup, backend).call(seed)
 
 
 def single_calls(setup: Setup, backend: Backend, seed: int = 0) -> Work:
-    with backend.context():
-        call = gradient_call(setup, backend, seed)
-
-    def work(count: int) -> Any:
-        with backend.context():
-            for _ in range(count):
-                result = call()
-        return result
-
-    return work
+    return Stochastic.of(setup, backend).single_calls(seed)
 
 
 def loop_steps(setup: Setup, backend: Backend, seed: int = 0) -> Work:
-    """Gradient steps inside one loop, compiled where the backend can. The steps are too small to move q."""
-    with backend.context():
-        gradient, data = stochastic_gradient(setup, backend)
-        point = backend.put(setup.m), backend.put(setup.packed)
-
-    def step(random: Any, point: tuple[Array, Array], data: Any) -> tuple[Array, Array]:
-        g, G = gradient(random, *point, data)
-        return point[0] - 1e-12 * g, point[1] - 1e-12 * G
-
-    loop = backend.repeated(step)
-
-    def work(count: int) -> Any:
-        with backend.context():
-            return backend.wait(loop(seed, count, point, data))
-
-    return work
+    return Stochastic.of(setup, backend).loop_steps(seed)
 
 
 def clock(work: Work, count: int = 1) -> float:
@@ -103,8 +130,11 @@ def _settle(limit: float = 0.2) -> None:
 def summarize(samples: Sequence[float]) -> Estimate:
     """The median, with the standard error that the interquartile range implies."""
     low, median, high = np.percentile(samples, [25, 50, 75])
-    se = 1.253 * (high - low) / 1.349 / math.sqrt(len(samples)) if len(samples) > 1 else math.nan
-    return Estimate(float(median), float(se))
+    return Estimate(float(median), quartile_error(low, high, len(samples)) if len(samples) > 1 else math.nan)
+
+
+def quartile_error(low: float, high: float, count: int) -> float:
+    return float(1.253 * (high - low) / 1.349 / math.sqrt(count))
 
 
 def tied(a: Estimate, b: Estimate) -> bool:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .gate import Comparison, compare
     from .measurement import Measurement, measure
+    from .results import Results, load_results
     from .running.sweep import run
 
-__all__ = ["Comparison", "Measurement", "compare", "measure", "run"]
+__all__ = ["Comparison", "Measurement", "Results", "compare", "load_results", "measure", "run"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
@@ -17,6 +18,8 @@ _HOMES = {
     "Comparison": "gate",
     "compare": "gate",
     "run": "running.sweep",
+    "Results": "results",
+    "load_results": "results",
 }
 
 

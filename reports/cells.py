@@ -9,7 +9,7 @@ from gradnoise.datasets.errors import InputError, InputWarning
 from .config import Config
 from .table import Row, provenance
 
-TIMED_TASKS = ("time", "loop", "first-gradient", "throughput", "peers-profile", "peers-gradient", "matmul")
+TIMED_TASKS = ("time", "loop", "first-gradient", "throughput", "peers-profile", "peers-gradient")
 TASKS = ("variance", "elbo", "memory", *TIMED_TASKS)
 EFFORT = ("seed", "draws", "precision")  # these change an estimate's error, not what it estimates
 

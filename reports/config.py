@@ -10,6 +10,7 @@ from typing import Any
 from gradnoise.datasets.errors import InputError, unknown_name
 
 GENERATED = ("quadratic", "synthetic", "synthetic-uneven", "counterexample")
+POINTS = ("start", "midway", "fit")
 
 
 def _option(default: Any, kind: type, text: str, least: float | None = None) -> Any:
@@ -57,7 +58,9 @@ class Config:
     dtype: str = _option("float64", str, "float64, float32 or, on a GPU, tf32.")
     device: str = _option("cpu", str, "cpu or cuda.")
     threads: int | None = _option(None, int, "CPU cores to use. Default: all.", 1)
-    at: Any = _option("start", str, "start, fit, step:N of proximal SGD, or an .npz file with m and C.")
+    at: Any = _option(
+        "start", str, "start, fit, midway between them, step:N of proximal SGD, or an .npz file with m and C."
+    )
     draws: int | None = _option(
         None,
         int,
@@ -113,7 +116,7 @@ class Config:
         from gradnoise.datasets.catalogue import CATALOGUE
         from gradnoise.estimators.rules import ESTIMATORS
 
-        reserved = {"data": (*CATALOGUE, *GENERATED), "estimator": ESTIMATORS, "at": ("start", "fit")}
+        reserved = {"data": (*CATALOGUE, *GENERATED), "estimator": ESTIMATORS, "at": POINTS}
         found = {}
         for name in OBJECT_FIELDS:
             value = getattr(self, name)

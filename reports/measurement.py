@@ -88,13 +88,13 @@ def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
     return config.but(data=joined, target=None, drop=(), standardize=False)
 
 
-def make_profiler(config: Config, setup: Setup) -> Profiler:
+def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profiler:
     if config.backend != "auto":
         return Profiler(setup, find_backend(config.backend, config.dtype, config.device))
     expected = (
         min(config.draw_count, int(4 / config.precision**2) + 4) if config.precision else config.draw_count
     )
-    return fastest_profiler(setup, expected, config.dtype, config.device)
+    return fastest_profiler(setup, expected, config.dtype, config.device, long_job)
 
 
 def measure_config(

@@ -2,8 +2,8 @@
 
 import warnings
 import zipfile
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from gradnoise.estimators.refusals import combination_refusal
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.setups import Setup, start
 
-from .config import GENERATED, Config, split_reference
+from .config import GENERATED, POINTS, Config, split_reference
 from .plugins import find_estimator, find_model
 
 MODEL_OPTIONS = (
@@ -34,6 +34,7 @@ MODEL_OPTIONS = (
     *("rescale", "rows", "dim", "condition", "data_seed"),
 )
 LARGEST_QUADRATIC = 8192
+CACHED_NUMBERS = 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,10 @@ class Problem:
     model: Model
     description: str  # what was understood
     positive: str | None = None
+    fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
+
+
+_problems: dict[object, Problem] = {}  # the least recently used comes first
 
 
 def check_names(config: Config) -> None:
@@ -61,10 +66,10 @@ def check_names(config: Config) -> None:
         if name not in known:
             raise unknown_name(kind, name, known)
     at, data = config.at, config.data
-    if isinstance(at, str) and at not in ("start", "fit") and _step(at) is None and not Path(at).is_file():
+    if isinstance(at, str) and at not in POINTS and _step(at) is None and not Path(at).is_file():
         if at.endswith(".npz"):
             raise InputError(f"There is no file {at}. --at takes an .npz file with the arrays m and C.")
-        raise unknown_name("point", at, ("start", "fit", "step:N", "FILE.npz"))
+        raise unknown_name("point", at, (*POINTS, "step:N", "FILE.npz"))
     names = (*CATALOGUE, *GENERATED)
     if isinstance(data, str) and data not in names and not Path(split_reference(data)[0]).exists():
         if Path(data).suffix:
@@ -84,12 +89,15 @@ def find_problem(config: Config) -> Problem:
     if not isinstance(config.data, str):
         return _build(config)
     file = config.files().get("data")
-    return _cached(options, file and (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size))
+    key = options, file and (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
+    problem = _problems[key] = _problems.pop(key, None) or _build(config)
+    while len(_problems) > 1 and sum(map(_numbers, _problems.values())) > CACHED_NUMBERS:
+        del _problems[next(iter(_problems))]
+    return problem
 
 
-@lru_cache(maxsize=2)
-def _cached(options: tuple[Any, ...], stamp: object) -> Problem:
-    return _build(Config(**dict(zip(MODEL_OPTIONS, options, strict=True))))
+def _numbers(problem: Problem) -> int:
+    return (problem.model.n + 20 * problem.model.d) * problem.model.d + 100_000
 
 
 def _build(config: Config) -> Problem:
@@ -133,30 +141,29 @@ def _dataset(config: Config) -> Dataset:
     return load(source, standardize=config.standardize, **options)  # type: ignore[arg-type]
 
 
-@lru_cache(maxsize=4)
-def find_fit(model: Model, base: Base, family: Family) -> Fit:
-    return optimum(model, base, family)
+def find_point(config: Config, problem: Problem) -> tuple[np.ndarray, np.ndarray, Fit | None]:
+    at, model, base, family = config.at, problem.model, find_base(config.base), FAMILIES[config.family]
 
+    def kept(make: Callable[[Model, Base, Family], Any]) -> Any:
+        if (make, base, family) not in problem.fits:
+            problem.fits[make, base, family] = make(model, base, family)
+        return problem.fits[make, base, family]
 
-_trajectory = lru_cache(maxsize=2)(Trajectory)
-
-
-def find_point(config: Config, model: Model) -> tuple[np.ndarray, np.ndarray, Fit | None]:
-    at, base, family = config.at, find_base(config.base), FAMILIES[config.family]
     if not isinstance(at, str):
         return *_given_point(at), None
     if at == "start":
         return *start(model.d), None
-    if at == "fit":
-        fit = find_fit(model, base, family)
+    if at in ("midway", "fit"):
+        fit = kept(optimum)
         if not fit.converged:
             message = (
                 f"The fit has not converged ({fit.method}). The results are for the point where it stopped."
             )
             warnings.warn(message, InputWarning, stacklevel=2)
-        return fit.m, fit.C, fit
+        m, C = start(model.d)
+        return (fit.m, fit.C, fit) if at == "fit" else ((m + fit.m) / 2, (C + fit.C) / 2, None)
     if (step := _step(at)) is not None:
-        checkpoint = _trajectory(model, base, family).at(step)
+        checkpoint = kept(Trajectory).at(step)
         return checkpoint.m, checkpoint.C, None
     try:
         with np.load(at, allow_pickle=False) as stored:
@@ -188,7 +195,7 @@ def prepare(config: Config) -> tuple[Problem, Setup, Fit | None]:
     if reason := refusal(config):
         raise InputError(reason)
     problem = find_problem(config)
-    m, C, fit = find_point(config, problem.model)
+    m, C, fit = find_point(config, problem)
     parts = find_estimator(config.estimator), find_base(config.base), FAMILIES[config.family]
     rest = config.sampling, config.batch_size, config.particles, config.noise, config.coordinates
     return problem, Setup(problem.model, m, C, *parts, *rest), fit

@@ -79,7 +79,7 @@ def _loop(config: Config, setup: Setup) -> list[Row]:
 
 
 def _throughput(config: Config, setup: Setup) -> list[Row]:
-    profiler, draws = make_profiler(config, setup), config.draw_count
+    profiler, draws = make_profiler(config, setup, long_job=True), config.draw_count
     samples = interleave(
         {0: lambda count: [profiler.run(draws, config.seed) for _ in range(count)]}, rounds=5
     )[0]
@@ -105,7 +105,7 @@ def _elbo(config: Config, setup: Setup) -> list[Row]:
 
 def _against_peers(task: str) -> "Task":
     def rows(config: Config, setup: Setup) -> list[Row]:
-        from .peers import TASKS
+        from .peers.tasks import TASKS
 
         return TASKS[task](config, setup)
 
@@ -120,5 +120,5 @@ _TASKS: dict[str, Task] = {
     "first-gradient": _first_gradient,
     "memory": _memory,
     "elbo": _elbo,
-    **{task: _against_peers(task) for task in ("peers-profile", "peers-gradient", "matmul")},
+    **{task: _against_peers(task) for task in ("peers-profile", "peers-gradient")},
 }

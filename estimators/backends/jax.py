@@ -30,18 +30,18 @@ class JaxRandom:
     def __init__(self, key: Array, dtype: Any) -> None:
         self.key, self.dtype, self.used = key, dtype, 0
 
-    def _next(self) -> Array:
+    def fresh_key(self) -> Array:
         self.used += 1
         return jax.random.fold_in(self.key, self.used)
 
     def normal(self, shape: Shape) -> Array:
-        return jax.random.normal(self._next(), shape, self.dtype)
+        return jax.random.normal(self.fresh_key(), shape, self.dtype)
 
     def uniform(self, shape: Shape) -> Array:
-        return jax.random.uniform(self._next(), shape, self.dtype)
+        return jax.random.uniform(self.fresh_key(), shape, self.dtype)
 
     def integers(self, high: int, shape: Shape) -> Array:
-        return jax.random.randint(self._next(), shape, 0, high)
+        return jax.random.randint(self.fresh_key(), shape, 0, high)
 
     def distinct(self, high: int, shape: Shape) -> Array:
         size = shape[-1]
@@ -54,7 +54,7 @@ class JaxRandom:
             taken = ((picks == picks[..., j, None]) & (places < j)).any(-1, keepdims=True)
             return jnp.where(taken & (places == j), high - size + j, picks)
 
-        picks = jax.random.randint(self._next(), shape, 0, high - size + 1 + places)
+        picks = jax.random.randint(self.fresh_key(), shape, 0, high - size + 1 + places)
         return jax.lax.fori_loop(1, size, settle, picks)
 
 

@@ -25,9 +25,22 @@ class Bound(NamedTuple):
     note: str = ""
 
 
-PUBLISHED = "Its proof in Domke (2019) is wrong for logistic regression, and it can fail."
-WORST_CASE = "Some model as smooth as this one is this noisy. This model may be quieter."
-ASSUMED = "It rests on the smoothness constants that you gave."
+SIDES = {
+    **dict.fromkeys(("scalar", "matrix", "matrix-published", "mean-field"), "upper"),
+    **dict.fromkeys(("local-ceiling", "tuned-ceiling"), "upper"),
+    **dict.fromkeys(("local-floor", "convexity-floor", "worst-case"), "lower"),
+}
+
+
+def verdict(name: str, quadratic: bool, assumed: bool = False) -> tuple[str, str]:
+    """A bound's status, and what the reader should know about it."""
+    if assumed:
+        return "unproved", "It rests on the smoothness constants that you gave."
+    if name == "matrix-published" and not quadratic:
+        return "unproved", "Its proof in Domke (2019) is wrong for logistic regression, and it can fail."
+    if name == "worst-case" and not quadratic:
+        return "worst-case", "Some model as smooth as this one is this noisy. This model may be quieter."
+    return "proved", ""
 
 
 @cache
@@ -44,6 +57,17 @@ def expected_maximum(base: Base, d: int) -> float:
 
 
 def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
+    values = _from_smoothness(setup, constants)
+    if constants.convexity is not None:
+        values["convexity-floor"] = constants.convexity**2 * _unit_floor(setup, setup.m - constants.center)
+    for name, value in values.items():
+        of = "esn" if SIDES[name] == "upper" else "variance"
+        yield Bound(
+            name, SIDES[name], of, value, *verdict(name, bool(setup.model.quadratic), constants.assumed)
+        )
+
+
+def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
     model, base, d = setup.model, setup.base, setup.model.d
     share = setup.sampler.share if setup.sampler else 0.0
     v, symmetric = setup.m - constants.center, base.skew == 0
@@ -52,9 +76,8 @@ def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
         None if M is None else Norms.of(M @ v, M @ setup.C) for M in (constants.matrix, constants.published)
     )
     if setup.sampler and share:
-        if not isinstance(model, Regression):  # no constants for its rows: only the floor survives
-            yield from _convexity_floor(setup, constants)
-            return
+        if not isinstance(model, Regression):  # there are no constants for its rows
+            return {}
         # Every bound is linear in the norms, so the batch's mix of two bounds is the bound of the mix.
         weights = setup.sampler.inverse_probabilities
         scalars, matrices = (np.array(rows) @ weights for rows in row_norms(model, setup.m, setup.C))
@@ -65,32 +88,24 @@ def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
         if not (model.prior.is_isotropic or model.quadratic):
             matrix = None  # after rescaling, a row's Hessians no longer commute
 
-    status, note = ("unproved", ASSUMED) if constants.assumed else ("proved", "")
-    yield Bound("scalar", "upper", "esn", scalar.dense_esn(base, d), status, note)
+    values = {"scalar": scalar.dense_esn(base, d)}
     if matrix:
-        yield Bound("matrix", "upper", "esn", matrix.dense_esn(base, d), status, note)
+        values["matrix"] = matrix.dense_esn(base, d)
     if published and share < 1:
-        verdict = ("proved", "") if model.quadratic else ("unproved", PUBLISHED)
-        yield Bound("matrix-published", "upper", "esn", published.dense_esn(base, d), *verdict)
+        values["matrix-published"] = published.dense_esn(base, d)
     if setup.family.name == "diagonal" and symmetric:
         e, norms = expected_maximum(base, d), matrix or scalar
-        value = (1 + e) * norms.location + (1 + base.kurtosis + e) * norms.scale
-        yield Bound("mean-field", "upper", "esn", value, status, note)
+        values["mean-field"] = (1 + e) * norms.location + (1 + base.kurtosis + e) * norms.scale
     if published and setup.family.name == "dense" and symmetric:
-        verdict = ("proved", "") if model.quadratic else ("worst-case", WORST_CASE)
-        yield Bound("worst-case", "lower", "variance", published.dense_variance(base, d), *verdict)
-    yield from _convexity_floor(setup, constants)
+        values["worst-case"] = published.dense_variance(base, d)
+    return values
 
 
-def _convexity_floor(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
-    if constants.convexity is None:
-        return
-    base, C, v = setup.base, setup.C, setup.m - constants.center
+def _unit_floor(setup: Setup, v: np.ndarray) -> float:
+    """The convexity floor of a 1-strongly convex energy."""
+    base, C = setup.base, setup.C
     if setup.family.name == "dense":
-        value = Norms.of(v, C).dense_variance(base, len(v))
-    elif setup.family.name == "triangular":
-        value = squared(v) + squared(C) + (base.kurtosis - 1) * squared(C[:, 0]) + 2 * base.skew * v @ C[:, 0]
-    else:
-        value = 0.0 if base.skew else base.kurtosis * squared(C)
-    verdict = ("unproved", ASSUMED) if constants.assumed else ("proved", "")
-    yield Bound("convexity-floor", "lower", "variance", constants.convexity**2 * value, *verdict)
+        return Norms.of(v, C).dense_variance(base, len(v))
+    if setup.family.name == "triangular":
+        return squared(v) + squared(C) + (base.kurtosis - 1) * squared(C[:, 0]) + 2 * base.skew * v @ C[:, 0]
+    return 0.0 if base.skew else base.kurtosis * squared(C)

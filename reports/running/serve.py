@@ -41,7 +41,7 @@ def _inspect(config: Any) -> dict[str, Any]:
         warnings.simplefilter("always", InputWarning)
         problem = find_problem(config)
         if "at" in config.files() or not isinstance(config.at, str):
-            find_point(config, problem.model)
+            find_point(config, problem)
     notes = [str(w.message) for w in caught if issubclass(w.category, InputWarning)]
     return {"description": problem.description, "warnings": notes}
 

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+OLD ?= HEAD~1
+NEW ?= HEAD
+
+.PHONY: install report test lint gate asv-quick wheel-check machine browser
+
+install: .venv/installed
+
+# The pins are those of asv.conf.json: the first version that it lists for each library.
+.venv/installed: pyproject.toml asv.conf.json
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -c 'import json; [print(f"{name}=={pins[0]}") for name, pins in json.load(open("asv.conf.json"))["matrix"]["req"].items()]' > .venv/pins.txt
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install --constraint .venv/pins.txt --editable '.[peers,dask,dev]'
+	touch $@
+
+machine: install
+	test -f ~/.asv-machine.json && grep -qF "\"$$(uname -n)\"" ~/.asv-machine.json || $(BIN)/asv machine --yes
+
+# asv exits with 2 if a benchmark failed. The report is still made, and lists the failure.
+report: machine
+	$(BIN)/asv run; status=$$?; \
+	$(BIN)/asv publish && $(BIN)/gradnoise report .asv/results --out out/report.html && exit $$status
+
+# The page tests use the Chromium on PATH, or else Playwright's own.
+browser: install
+	@command -v chromium chromium-browser google-chrome >/dev/null || test -n "$$CHROMIUM" \
+	|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq chromium; } \
+	|| $(BIN)/playwright install chromium
+
+test: install browser
+	$(BIN)/pytest -q -n 2
+
+# mypy cannot follow setuptools' package-dir table, so it checks a folder of links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .typecheck/gradnoise
+	for package in datasets estimators reports; do ln -sfn ../../$$package .typecheck/gradnoise/$$package; done
+	ln -sfn ../benchmarks .typecheck/benchmarks
+	cd .typecheck && ../$(BIN)/mypy --config-file ../pyproject.toml -p gradnoise -p benchmarks
+
+gate: install
+	$(BIN)/gradnoise compare --measure $(OLD) $(NEW) $(FLAGS)
+
+# Every benchmark once, on the working tree, with nothing saved.
+asv-quick: machine
+	GRADNOISE_QUICK=1 $(BIN)/asv run --quick --python=same --show-stderr --dry-run
+
+wheel-check: install
+	bash .ci/wheel

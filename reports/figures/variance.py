@@ -1,0 +1,162 @@
+"""Measured variance between its bounds."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from ..checks import bound_ratios
+from ..views import View, split
+from .axes import ERRORS, XAxis, draw_estimates, draw_series
+from .style import BACKEND_COLOURS, Panel, Plate, plate, series_styles
+
+BOUND_COLOURS = {
+    "scalar": "#949494",
+    "matrix": "#8c564b",
+    "matrix-published": "#e377c2",
+    "mean-field": "#5254a3",
+    "local-ceiling": "#8e44ad",
+    "tuned-ceiling": "#a50f3c",
+    "local-floor": "#56b4e9",
+    "convexity-floor": "#c9a400",
+    "worst-case": "#6b8e23",
+}
+MEASURED = {"color": "black", "marker": "o", "markersize": 4.5}
+QUANTITIES = {"variance": "variance", "esn": "expected squared norm"}
+HOW_TO_READ = (
+    "Black points are measured. ▼ marks an upper bound and ▲ a lower one; the shading lies between the tightest "
+    "proved ones, and the points must lie in it. A hollow, dashed bound is not proved for this model. "
+    f"Where a bound is attained, it lies under the point. {ERRORS}"
+)
+
+
+def bounds_plate(view: View) -> Plate:
+    """The squared norm gets panels too where a bound on it is exceeded."""
+    axis, checked = XAxis(view.axis, view.rows), bound_ratios(view.rows)
+    broken = checked[checked.exceeded & (checked.of == "esn")]
+    panels = [
+        partial(_bracket, axis, title or view.name, rows, of)
+        for title, rows in split(view.rows, view.others("backend"))
+        for of in (("esn", "variance") if len(broken) else ("variance",))
+        if (rows.metric == of).any()
+    ]
+    caption = HOW_TO_READ if len(checked) else f"No bound covers these cells. {ERRORS}"
+    if view.axis == "backend":
+        caption = "Every backend is given the same noise, so the points agree. " + caption.replace(
+            "Black p", "P"
+        )
+    return plate(view.name, caption + view.setting(), panels, _legend(view.rows, axis), axis.room)
+
+
+def trajectory_plates(view: View) -> Iterator[Plate]:
+    """For each data set, the ELBO and both moments along the fit."""
+    axis = XAxis("at", view.rows)
+    for name, rows in split(view.rows, ["data"]):
+        parts = list(split(rows, view.others("data")))
+        panels: list[Panel] = [
+            partial(_bracket, axis, t, part, of) for of in ("esn", "variance") for t, part in parts
+        ]
+        if len(elbo := rows[rows.metric == "elbo"].drop_duplicates("at")):
+            panels.insert(0, partial(_elbo, axis, elbo))
+            if len(parts) == 2:
+                panels.insert(3, partial(_gap, axis, "", {"measured": elbo}, {"measured": MEASURED}))
+        first = rows.iloc[0]
+        title = f"{view.name}: {name} ({first.model}, N = {first.n:,}, d = {first.d})"
+        yield plate(title, HOW_TO_READ + view.setting(), panels, _legend(rows, axis), axis.room)
+
+
+def series_plate(view: View, metric: str, option: str) -> Plate:
+    """One line for each value of `option`: of the variance, or of the ELBO's distance from its best."""
+    rows, axis = view.metric(metric), XAxis(view.axis, view.rows)
+    styles = series_styles([name for name, _ in split(rows, [option])])
+
+    def lines(title: str, parts: dict[str, pd.DataFrame], ax: Axes) -> None:
+        draw_series(ax, axis, parts, styles)
+        axis.finish(ax, title, "variance")
+
+    panels: list[Panel] = []
+    for title, part in split(rows, view.others(option)):
+        parts = dict(split(part, [option]))
+        panels.append(
+            partial(_gap, axis, title, parts, styles) if metric == "elbo" else partial(lines, title, parts)
+        )
+    caption = f"Measured variance; lower is better. {ERRORS}"
+    if metric == "elbo":
+        caption = (
+            "How far the ELBO is below the best value in its panel, in nats; lower is better. The ELBO is the "
+            "same in any coordinates, so the lines can be compared, which their variances could not."
+        )
+    return plate(view.name, caption + view.setting(), panels, styles, axis.room)
+
+
+def _elbo(axis: XAxis, rows: pd.DataFrame, ax: Axes) -> None:
+    draw_estimates(ax, axis, rows, **MEASURED)
+    axis.finish(ax, "ELBO", "ELBO (nats)", log=False)
+    ax.ticklabel_format(axis="y", scilimits=(-3, 5), useOffset=False)
+
+
+def _gap(axis: XAxis, title: str, parts: dict[str, pd.DataFrame], styles: dict[str, Any], ax: Axes) -> None:
+    best = max(rows.value.max() for rows in parts.values())
+    gaps = {name: rows.assign(value=best - rows.value) for name, rows in parts.items()}
+    draw_series(ax, axis, {name: rows[rows.value > 1e-6] for name, rows in gaps.items()}, styles)
+    axis.finish(ax, title or "Distance from the best ELBO", "best ELBO − ELBO (nats)")
+
+
+def _shown_bounds(rows: pd.DataFrame) -> pd.DataFrame:
+    """For a quadratic model the published bound and the local bracket repeat the matrix bound or the truth."""
+    bounds = rows[(rows.metric == "bound") & (rows.value > 0)]
+    repeats = bounds.name.isin(["matrix-published", "local-ceiling", "local-floor"]) & (
+        bounds.model != "logistic"
+    )
+    return bounds[~repeats]
+
+
+def _style(name: str, side: str, status: str, joined: bool) -> dict[str, Any]:
+    colour, proved = BOUND_COLOURS.get(name, "#555555"), status == "proved"
+    return {
+        "color": colour,
+        "marker": "v" if side == "upper" else "^",
+        "markersize": 4.5 if joined else 8,
+        "markerfacecolor": colour if proved else "none",
+        "markeredgecolor": colour,
+        "markeredgewidth": 0.9,
+        "linewidth": 1.1,
+        "linestyle": ("-" if proved else "--") if joined else "",
+    }
+
+
+def _legend(rows: pd.DataFrame, axis: XAxis) -> dict[str, dict[str, Any]]:
+    legend: dict[str, dict[str, Any]] = {"measured": {**MEASURED, "linestyle": "-" if axis.ordered else ""}}
+    kinds = set(_shown_bounds(rows)[["name", "side", "status"]].itertuples(index=False, name=None))
+    for name, side, status in sorted(kinds, key=lambda kind: (kind[1] == "lower", kind)):
+        caveat = {"proved": "", "worst-case": " (other models)"}.get(status, f" ({status})")
+        legend[name + caveat] = _style(name, side, status, axis.ordered)
+    return legend
+
+
+def _bracket(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: Axes) -> None:
+    bounds, measured = _shown_bounds(rows[rows.of == of]), rows[rows.metric == of]
+    for (name, side, status), part in bounds.groupby(["name", "side", "status"], sort=False):
+        style = _style(str(name), str(side), str(status), axis.ordered)
+        sns.lineplot(x=axis.of(part), y=part.value.to_numpy(), ax=ax, estimator=None, **style)
+    if axis.option == "backend":
+        for name, part in split(measured, ["backend"]):
+            draw_estimates(ax, axis, part, **MEASURED | {"color": BACKEND_COLOURS.get(name, "black")})
+    else:
+        draw_estimates(ax, axis, measured, **MEASURED)
+    axis.finish(ax, title, QUANTITIES[of])
+
+    proved = rows[(rows.metric == "bound") & (rows.of == of) & (rows.status == "proved")]
+    proved = proved.assign(x=axis.of(proved))
+    high = proved[proved.side == "upper"].groupby("x").value.min()
+    low = proved[proved.side == "lower"].groupby("x").value.max().reindex(high.index).fillna(0)
+    x, low = high.index.to_numpy(), np.maximum(low.to_numpy(), ax.get_ylim()[0])
+    shade: Any = {"color": "#d9e2ec", "linewidth": 0, "zorder": 0.8}
+    if axis.ordered:
+        ax.fill_between(x, low, high.to_numpy(), **shade)
+    elif len(x):
+        ax.bar(x, high.to_numpy() - low, 0.5, bottom=low, **shade)

@@ -1,0 +1,204 @@
+"""What a page leads with. Every sentence is computed from the table."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from gradnoise.estimators.bias import LIMIT
+
+from .checks import SIGMAS, bound_ratios, tightest
+from .figures.choose import compares_schemes
+from .pages import Finding
+from .peers.summary import peer_findings
+from .rankings import is_ranking, ranking
+from .tabulate import gains
+from .views import View, fastest, label, short, split, views
+from .wording import counted, duration, listed, number, with_error
+
+
+def findings(table: pd.DataFrame) -> list[Finding]:
+    """Alarms first."""
+    sweeps, checked = list(views(table)), bound_ratios(table)
+    found = [
+        *peer_findings(table),
+        *_backends(sweeps),
+        *_start(table),
+        *_tightness(checked),
+        *_violations(checked),
+        *(finding for view in sweeps for finding in (*_estimators(view), *_schemes(view))),
+        *_bias(table),
+        *_gaps(table),
+    ]
+    return sorted(found, key=lambda finding: not finding.alarm)
+
+
+def _backends(sweeps: list[View]) -> Iterator[Finding]:
+    tally: Counter[str] = Counter()
+    details = []
+    for view in sweeps:
+        times = view.metric("gradient_seconds").query("name == ''")
+        if "backend" not in view.swept:
+            continue
+        for title, rows in split(times, view.others("backend")):
+            points = [("", rows)] if view.axis == "backend" else split(rows, [view.axis])
+            verdicts = [(part[view.axis].iloc[0], *fastest(part)) for _, part in points if len(part) > 1]
+            tally.update(winners[0] if len(winners) == 1 else "tie" for _, winners, _ in verdicts)
+            spans = []
+            for winners, group in groupby(verdicts, key=lambda verdict: sorted(verdict[1])):
+                values, _, leads = zip(*group, strict=True)
+                where = (
+                    "" if view.axis == "backend" else " for " + listed([short(view.axis, v) for v in values])
+                )
+                where = where.replace(" for ", " at d = ") if view.axis == "dim" else where
+                lead = f"{winners[0]} (by {_span(leads)}×)"
+                spans.append((lead if len(winners) == 1 else f"{listed(winners)} tie") + where)
+            if spans:
+                details.append(f"{view.name}{title and ', ' + title}: {'; '.join(spans)}.")
+    if tally:
+        ties, total = tally.pop("tie", 0), tally.total()
+        wins = listed([f"{name} in {count}" for name, count in tally.most_common()]) or "none outright"
+        text = f"Of {counted(total + ties, 'timed configuration')}: {wins}, with {counted(ties, 'tie')}."
+        yield Finding("Fastest per gradient.", text, details)
+
+
+def _start(table: pd.DataFrame) -> Iterator[Finding]:
+    rows = table[table.metric.isin(["import_seconds", "compile_seconds"])]
+    if len(rows):
+        waits = (
+            rows.groupby(["backend", "cell"], sort=False).value.sum().groupby("backend", sort=False).median()
+        )
+        text = listed([f"{duration(seconds)} on {backend}" for backend, seconds in waits.items()])
+        yield Finding("Time to the first gradient.", f"With import and compilation, it takes {text}.")
+
+
+def _span(values: "pd.Series[float] | tuple[float, ...]", digits: int = 2) -> str:
+    low, high = number(min(values), digits), number(max(values), digits)
+    return low if low == high else f"{low} to {high}"
+
+
+def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
+    checked = checked[checked.ratio.notna()]
+    details = []
+    for (model, bracketed), rows in checked.groupby(
+        [
+            "model",
+            checked.cell.isin(checked.cell[checked.name == "local-floor"]) & (checked.model == "logistic"),
+        ]
+    ):
+        sides = [
+            f"the best {word} is {_span(best.ratio)} times the measured variance (median {number(best.ratio.median(), 2)})"
+            for side, word in (("lower", "floor"), ("upper", "ceiling"))
+            if len(best := tightest(rows, side))
+        ]
+        kind = f"{model}" + (
+            ", Gaussian base" if bracketed else ", other bases" if model == "logistic" else ""
+        )
+        if sides:
+            details.append(f"{kind} ({counted(rows.cell.nunique(), 'cell')}): {'; '.join(sides)}.")
+    paper = checked[(checked.of == "variance") & (checked.model == "logistic")]
+    for name in ("matrix-published", "matrix", "scalar"):
+        if len(ratios := paper.ratio[(paper.name == name) & ~paper.exceeded]):
+            details.append(
+                f"On logistic models, the {name} bound is {_span(ratios)} times the measured variance."
+            )
+    fitted = checked[(checked["at"] == "fit") & (checked.sampling == "full") & (checked.family == "dense")]
+    fitted = fitted[(fitted.of == "variance") & (fitted.model == "logistic")]
+    brackets = fitted.pivot_table("value", "data", "name", sort=False)
+    if "local-floor" in brackets:
+        widths = (brackets["local-ceiling"] / brackets["local-floor"]).dropna()
+        each = listed([f"{number(width)} on {short('data', data)}" for data, width in widths.items()])
+        details.append(f"At the optimum, local-ceiling ÷ local-floor on the variance is {each}.")
+    if details:
+        yield Finding("How tight the bounds are.", "A ratio of 1 means that a bound is attained.", details)
+
+
+def _violations(checked: pd.DataFrame) -> Iterator[Finding]:
+    def describe(rows: pd.DataFrame) -> list[str]:
+        return [
+            f"{row['name']} on the {row.of.replace('esn', 'squared norm')} is {number(row.value, 4)}, against a "
+            f"measured {with_error(row.measured, row.measured_se)}, in “{row.cell}”."
+            for _, row in rows.head(10).iterrows()
+        ]
+
+    proved = checked[checked.status == "proved"]
+    rule = f"by more than {SIGMAS:g} standard errors"
+    if len(broken := proved[proved.exceeded]):
+        text = f"{len(broken)} of {len(proved):,} comparisons fail {rule}. Suspect a bug."
+        yield Finding("A proved bound is exceeded.", text, describe(broken), alarm=True)
+    elif len(proved):
+        yield Finding("No proved bound is exceeded", f"{rule}, in {counted(len(proved), 'comparison')}.")
+    if len(broken := checked[checked.exceeded & (checked.status == "unproved")]):
+        yield Finding("An unproved bound fails.", " ".join(broken.note.unique()), describe(broken))
+
+
+def _estimators(view: View) -> Iterator[Finding]:
+    if not is_ranking(view):
+        return
+    ranked, facets = ranking(view)
+    details = []
+    for title, rows in split(ranked[~(ranked.bias_z > LIMIT)], facets):
+        verdicts = []
+        for column, error, words in (
+            ("value", "se", "variance"),
+            ("product", "product_se", "variance × time"),
+        ):
+            if rows[column].notna().any():
+                best = rows.loc[rows[column].idxmin()]
+                slack = 2 * np.hypot(rows[error], best[error]) + 1e-14 * rows[column].median()
+                near = rows[rows[column] - best[column] <= slack]
+                verdicts.append(f"least {words}: {listed(list(near.who))}{' (a tie)' * (len(near) > 1)}")
+        details.append(f"{title}{title and ' – '}{'; '.join(verdicts)}.")
+    caveat = "Variance at one point can mislead: `gradnoise advise` confirms a choice with real fits."
+    yield Finding(f"{view.name}: the best unbiased estimators.", caveat, details)
+
+
+def _schemes(view: View) -> Iterator[Finding]:
+    if compares_schemes(view) and len(gain := gains(view)):
+        details = [
+            f"{label('sampling', s)}: {_span(rows.gain, 3)} times."
+            for s, rows in gain.groupby("sampling", sort=False)
+        ]
+        yield Finding(f"{view.name}.", "Gain over uniform sampling, as a ratio of variances:", details)
+
+
+def _bias(table: pd.DataFrame) -> Iterator[Finding]:
+    tests = table[table.metric == "bias_z"]
+    if len(biased := tests[tests.value > LIMIT]):
+        details = [
+            f"{number(z)} standard errors in “{cell}”."
+            for z, cell in zip(biased.value, biased.cell, strict=True)
+        ]
+        names = listed([short("estimator", name) for name in biased.estimator.unique()])
+        yield Finding(
+            "An estimator is biased.", f"The mean of {names} is not the true gradient.", details[:10], True
+        )
+    elif len(tests):
+        text = f"in {counted(len(tests), 'test')}: no mean is more than {math.ceil(tests.value.max() * 10) / 10:g}"
+        yield Finding(
+            "No bias was found", f"{text} standard errors from the true gradient (the limit is {LIMIT:g})."
+        )
+
+
+def _gaps(table: pd.DataFrame) -> Iterator[Finding]:
+    for outcome in ("failed", "skipped"):
+        if len(rows := table[table.outcome == outcome]):
+            verb = "failed" if outcome == "failed" else "could not be measured"
+            lacking = [
+                short("data", name)
+                for name in rows.data.unique()
+                if not (table.data[table.outcome == "ok"] == name).any()
+            ]
+            details = [f"There are no results for {listed(lacking)}."] if lacking else []
+            details += [reason for reason in rows.note.unique() if "Install" in reason]
+            yield Finding(
+                f"{counted(len(rows), 'cell')} {verb}.",
+                "The reasons are listed below.",
+                details,
+                outcome == "failed",
+            )
+    if len(warned := table.note[table.metric == "warning"].unique()):
+        yield Finding("Warnings.", details=list(warned))

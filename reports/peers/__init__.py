@@ -1,0 +1,1 @@
+"""The real NumPyro, Pyro and BlackJAX, and plain JAX and PyTorch, timed beside gradnoise."""
