@@ -27,15 +27,17 @@ class Expected(NamedTuple):
 class Objective:
     """A deterministic function of (m, C). If it is not `exact`, it averages over `draws` fixed draws."""
 
-    def __init__(self, model: Model, base: Base, draws: int = 4096) -> None:
+    loss_moments = staticmethod(loss_moments)
+
+    def __init__(self, model: Model, base: Base, draws: int = 4096, seed: int = 0) -> None:
         self.model, self.base = model, base
         self.exact = bool(model.quadratic) or (isinstance(model, Logistic) and base is GAUSSIAN)
         self.draws = 0 if self.exact else max(draws, 1 << (4 * model.d).bit_length())
         if self.exact:
             return
         # Matching the first two moments makes the average exact on the quadratic part of f.
-        u = base.draw(OPS, NumpyRandom(0), (self.draws // 2, model.d))
-        other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(1), u.shape)
+        u = base.draw(OPS, NumpyRandom(2 * seed), (self.draws // 2, model.d))
+        other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(2 * seed + 1), u.shape)
         u = np.stack([u, other], axis=1).reshape(-1, model.d)
         u -= u.mean(0)
         spectrum, basis = np.linalg.eigh(u.T @ u / len(u))
@@ -56,21 +58,27 @@ class Objective:
             return Expected(Estimate(float(value), 0.0), quadratic.M @ v, MC)
         if self.exact and isinstance(model, Logistic):
             spreads = np.concatenate([np.linalg.norm(model.X[rows] @ C, axis=1) for rows in model.chunks()])
-            loss, slope, curvature = loss_moments(model.predictor(m), spreads)
+            loss, slope, curvature = self.loss_moments(model.predictor(m), spreads)
             prior, v = model.prior, m - model.prior.center
             pull, PC = np.dot(prior.precision, v), np.dot(prior.precision, C)
             value = (v @ pull + np.vdot(C, PC)) / 2 + prior.constant + loss.sum()
             return Expected(
                 Estimate(float(value), 0.0), pull + slope @ model.X, PC + gram(model.X, curvature) @ C
             )
-        backend, size = self.backend, 1 << min(max(2**22 // model.width, 2), self.draws).bit_length() - 1
-        with backend.context():
-            blocks = (m + self.u @ C.T).reshape(-1, size, model.d)
-            results = [list(map(backend.get, self.both(self.arrays, backend.put(z)))) for z in blocks]
-            energies, g = (np.concatenate(part) for part in zip(*results, strict=True))
+        energies, g = self.sample(m, C)
+        with np.errstate(all="ignore"):
             pairs = energies.reshape(-1, 2).mean(1)
             energy = Estimate(float(pairs.mean()), float(pairs.std(ddof=1)) / math.sqrt(len(pairs)))
             return Expected(energy, g.mean(0), g.T @ self.u / self.draws)
+
+    def sample(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The energy and its gradient at each fixed draw."""
+        backend, size = self.backend, 1 << min(max(2**22 // self.model.width, 2), self.draws).bit_length() - 1
+        with backend.context():
+            blocks = (m + self.u @ C.T).reshape(-1, size, self.model.d)
+            results = [list(map(backend.get, self.both(self.arrays, backend.put(z)))) for z in blocks]
+        energies, g = (np.concatenate(part) for part in zip(*results, strict=True))
+        return energies, g
 
     def elbo(self, m: np.ndarray, C: np.ndarray) -> Estimate:
         """For a base with no density, log|det C| stands in for the entropy."""

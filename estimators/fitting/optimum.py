@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..bases import Base
+from ..bases import GAUSSIAN, Base
 from ..families import Family
 from ..models.model import Model
 from ..models.regression import Regression
 from ..moments import Estimate
+from ..profiling import NonFiniteGradient
 from ..setups import start
 from .objective import Objective
 
 TOLERANCE = 1e-4  # on the ELBO's gradient, in units of q's own standard deviations
+ROUGH_DRAWS = 256  # for a first fit, which brings a sampled one most of the way at little cost
+BARRIER = 1e30  # the loss where the model is not finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,11 @@ class Fit:
     method: str
 
 
-def optimum(model: Model, base: Base, family: Family, rounds: int = 30) -> Fit:
+def optimum(
+    model: Model, base: Base, family: Family, rounds: int = 30, kind: type[Objective] = Objective
+) -> Fit:
     """Under a Gaussian base every square root of a covariance is the same q: dense gets the triangular one."""
-    objective, diagonal = Objective(model, base), family.name == "diagonal"
+    objective, diagonal = kind(model, base), family.name == "diagonal"
     if quadratic := model.quadratic:
         C = _scale(quadratic.M, diagonal)
         return Fit(quadratic.center, C, objective.elbo(quadratic.center, C), True, "closed form")
@@ -37,16 +42,49 @@ def optimum(model: Model, base: Base, family: Family, rounds: int = 30) -> Fit:
         m = model.smoothness.center
         H = model.hessian(model.arrays, m[None, None], None)[0]
         C, whitener = _scale(H, diagonal), _scale(H, False) if diagonal else None
-    free = family.pattern(model.d) > 0
-    if objective.exact and not diagonal:
-        free = np.tri(model.d, dtype=bool)
+    free = np.tri(model.d, dtype=bool) if base is GAUSSIAN and not diagonal else family.pattern(model.d) > 0
+    if not objective.exact:
+        _check_finite(objective, m, C)
+        if objective.draws >= 4 * max(ROUGH_DRAWS, 8 * model.d):
+            *rough, converged = _descend(kind(model, base, ROUGH_DRAWS), m, C, free, whitener, rounds)
+            if converged and np.isfinite(objective.elbo(*rough).value):
+                m, C = rough
+    m, C, converged = _descend(objective, m, C, free, whitener, rounds)
+    how = "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
+    return Fit(m, C, objective.elbo(m, C), converged, f"L-BFGS on {how}")
+
+
+def _check_finite(objective: Objective, m: np.ndarray, C: np.ndarray) -> None:
+    finite = np.isfinite(np.column_stack(objective.sample(m, C))).all(1)
+    if not finite.all():
+        i = int(finite.argmin())
+        z = np.array2string(m + C @ objective.u[i], precision=6, threshold=40, separator=", ")
+        raise NonFiniteGradient(
+            f"The fit cannot start: draw {i} gave a NaN or infinite gradient, at z = {' '.join(z.split())}. "
+            "The log density must be finite and differentiable at every z."
+        )
+
+
+def _descend(
+    objective: Objective,
+    m: np.ndarray,
+    C: np.ndarray,
+    free: np.ndarray,
+    whitener: np.ndarray | None,
+    rounds: int,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A sampled gradient errs by about 1/√draws, so a tenth of that is as good as zero.
+
+    A kink in the density, or the nearly flat rotations of a dense C, can keep it from falling further.
+    """
+    tolerance = TOLERANCE if objective.exact else 0.1 / objective.draws**0.5
+    aim, gradient = tolerance / 30, np.inf
     for _ in range(rounds):
         before = m, C
-        m, C, gradient = _improve(objective, m, C, free, C if whitener is None else whitener)
-        if gradient < TOLERANCE / 30 or all(map(np.array_equal, before, (m, C))):
+        m, C, gradient = _improve(objective, m, C, free, C if whitener is None else whitener, aim)
+        if gradient < (aim if objective.exact else tolerance) or all(map(np.array_equal, before, (m, C))):
             break
-    how = "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
-    return Fit(m, C, objective.elbo(m, C), bool(gradient < TOLERANCE), f"L-BFGS on {how}")
+    return m, C, bool(gradient < tolerance)
 
 
 def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
@@ -57,7 +95,7 @@ def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
 
 
 def _improve(
-    objective: Objective, m: np.ndarray, C: np.ndarray, free: np.ndarray, whitener: np.ndarray
+    objective: Objective, m: np.ndarray, C: np.ndarray, free: np.ndarray, whitener: np.ndarray, aim: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Some L-BFGS steps in the coordinates where q is standard: m + whitener·δ and C·T, with log T_ii free."""
     from scipy.optimize import minimize
@@ -73,6 +111,8 @@ def _improve(
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         location, T = unpack(x)
+        if not np.isfinite(C @ T).all():
+            return BARRIER, np.zeros_like(x)
         expected = objective.expected(location, C @ T)
         G = C.T @ expected.C
         if not np.triu(T, 1).any():
@@ -82,12 +122,14 @@ def _improve(
         G[np.diag_indices(d)] *= np.diag(T)
         value, gradient = expected.energy.value - log_det, np.concatenate([expected.m @ whitener, G[free]])
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            return 1e30, np.full_like(x, np.nan)
+            return BARRIER, np.zeros_like(x)
         return float(value), gradient
 
     size = d + int(free.sum())
-    options = {"maxiter": 25, "maxcor": 25, "ftol": 0.0, "gtol": TOLERANCE / 30}
+    options = {"maxiter": 25, "maxcor": 25, "ftol": 0.0, "gtol": aim}
     with np.errstate(all="ignore"):
         result = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
+    if result.fun >= BARRIER:
+        return m, C, np.inf
     location, T = unpack(result.x)
     return location, C @ T, float(np.abs(result.jac).max())
