@@ -1,6 +1,22 @@
 """The mathematics, with no files and no printing. These names are for writing your own model or estimator."""
 
+from .models.adapters import from_jax, from_numpy, from_numpyro, from_pyro, from_torch
+from .models.adapters.records import Constants, Rows
+from .models.model import Model
 from .models.quadratic import Quadratic
 from .rules.rule import Draws, Estimator, Terms
 
-__all__ = ["Draws", "Estimator", "Quadratic", "Terms"]
+__all__ = [
+    "Constants",
+    "Draws",
+    "Estimator",
+    "Model",
+    "Quadratic",
+    "Rows",
+    "Terms",
+    "from_jax",
+    "from_numpy",
+    "from_numpyro",
+    "from_pyro",
+    "from_torch",
+]

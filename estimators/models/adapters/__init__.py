@@ -1,0 +1,102 @@
+"""Users' models as `Model`s. A framework is imported only when a model of its kind is made.
+
+Each function tries the model at a few points and raises `InputError` if it cannot be used.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from gradnoise.datasets.errors import InputError
+
+from ..model import Model
+from .records import Constants, Rows
+
+Function = Callable[..., Any]
+
+
+def from_jax(
+    log_density: Function,
+    d: int,
+    *,
+    rows: Rows | None = None,
+    constants: Constants | None = None,
+    name: str | None = None,
+) -> Model:
+    """`log_density` maps z of shape (d,) to a scalar, under `jax.jit`. With `rows` it is the log prior."""
+    _require("jax", "jax")
+    from .jax import JaxDensity
+
+    return JaxDensity(log_density, d, rows, name).checked(constants)
+
+
+def from_torch(
+    log_density: Function,
+    d: int,
+    *,
+    rows: Rows | None = None,
+    constants: Constants | None = None,
+    name: str | None = None,
+) -> Model:
+    """`log_density` maps a tensor z of shape (d,) to a scalar tensor. With `rows` it is the log prior."""
+    _require("torch", "torch")
+    from .torch import TorchDensity
+
+    return TorchDensity(log_density, d, rows, name).checked(constants)
+
+
+def from_numpy(
+    log_density: Function,
+    gradient: Function,
+    d: int,
+    *,
+    hessian: Function | None = None,
+    rows: Rows | None = None,
+    constants: Constants | None = None,
+    name: str | None = None,
+) -> Model:
+    """Functions of z (d,): a log density, its gradient (d,) and its Hessian (d, d). With `rows`, the prior's."""
+    from .numpy import NumpyDensity
+
+    return NumpyDensity(log_density, gradient, hessian, d, rows, name).checked(constants)
+
+
+def from_numpyro(
+    model: Function,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    plate: str | None = None,
+    constants: Constants | None = None,
+    name: str | None = None,
+) -> Model:
+    """The posterior of `model(*args, **kwargs)` over its latent sites, unconstrained and flattened in order.
+
+    The observations in `plate` are rows that can be subsampled. By default that is the plate
+    with a `subsample_size`, if there is one.
+    """
+    _require("numpyro", "peers")
+    from .numpyro import NumpyroProgram
+
+    return NumpyroProgram(model, args, kwargs, plate, name).checked(constants)
+
+
+def from_pyro(
+    model: Function,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    plate: str | None = None,
+    constants: Constants | None = None,
+    name: str | None = None,
+) -> Model:
+    """As `from_numpyro`, for a Pyro model."""
+    _require("pyro", "peers")
+    from .pyro import PyroProgram
+
+    return PyroProgram(model, args, kwargs, plate, name).checked(constants)
+
+
+def _require(library: str, extra: str) -> None:
+    if find_spec(library) is None:
+        raise InputError(f"{library} is not installed. Install the extra gradnoise[{extra}].")

@@ -1,0 +1,129 @@
+"""From the constants that a user states to a `Smoothness`, unless a few gradients prove them false."""
+
+import math
+import numbers
+
+import numpy as np
+
+from gradnoise.datasets.errors import InputError
+
+from ..model import Smoothness
+from .probing import Probe
+from .records import Constants
+
+SLACK = 1e-4  # relative: constants are often rounded, or worked out in float32
+LARGEST_HESSIAN = 512  # dimensions up to which a Hessian by finite differences is cheap
+DISTANCES = (1e-2, 1.0, 10.0)
+
+
+def assume(constants: Constants, probe: Probe) -> Smoothness:
+    if not isinstance(constants, Constants):
+        raise InputError("constants must be Constants(smoothness, convexity, mode).")
+    scalar, matrix = _smoothness(constants, probe.model.d)
+    convexity = constants.convexity
+    if convexity is not None and not (isinstance(convexity, numbers.Real) and 0 < convexity <= scalar):
+        raise InputError(
+            f"convexity must be positive and at most the smoothness, {scalar:.6g}, not {convexity!r}."
+        )
+    center = _stationary_point(constants, probe)
+    stated = Smoothness(center, scalar, convexity and float(convexity), matrix, assumed=True)
+    _try_to_refute(stated, probe)
+    return stated
+
+
+def _numbers(what: str, value: object, *shapes: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = np.array(value, dtype=float)
+        if array.shape in shapes and np.isfinite(array).all():
+            return array
+    except (TypeError, ValueError):
+        pass
+    wanted = " or ".join(f"an array of shape {shape}" if shape else "a number" for shape in shapes)
+    raise InputError(f"{what} must be {wanted}, and finite.")
+
+
+def _smoothness(constants: Constants, d: int) -> tuple[float, np.ndarray | None]:
+    M = _numbers("smoothness", constants.smoothness, (), (d, d))
+    spectrum = np.linalg.eigvalsh(M) if M.ndim else M[None]
+    if np.abs(M - M.T).max() > 1e-6 * np.abs(M).max() or spectrum[0] <= 0:
+        raise InputError("smoothness must be a positive number or a symmetric positive definite matrix.")
+    return float(spectrum[-1]), (M + M.T) / 2 if M.ndim else None
+
+
+def _hessian(probe: Probe, z: np.ndarray) -> np.ndarray | None:
+    if len(z) > LARGEST_HESSIAN:
+        return None
+    h = 1e-6 * (1 + np.abs(z))
+    H = (probe(z + np.diag(h))[1] - probe(z - np.diag(h))[1]) / (2 * h[:, None])
+    return (H + H.T) / 2 if np.isfinite(H).all() else None
+
+
+def _stationary_point(constants: Constants, probe: Probe) -> np.ndarray:
+    """A given mode is polished too, since the bounds take its gradient to be zero."""
+    from scipy.optimize import minimize
+
+    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+        f, g = probe(z[None])
+        return float(f[0]), g[0]
+
+    def steepness(z: np.ndarray) -> float:
+        return float(np.linalg.norm(loss(z)[1]))
+
+    d, name = probe.model.d, probe.model.name
+    given = None if constants.mode is None else _numbers("mode", constants.mode, (d,))
+    with np.errstate(all="ignore"):
+        options = {"maxiter": 1000, "maxcor": 25, "ftol": 0.0, "gtol": 1e-10}
+        z = given if given is not None else np.zeros(d)
+        if given is None:
+            z = minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
+        for _ in range(3):
+            if (H := _hessian(probe, z)) is None:
+                break
+            newton = z - np.linalg.lstsq(H, loss(z)[1])[0]
+            if not steepness(newton) < steepness(z):
+                break
+            z = newton
+        # Small beside the gradient a short way off, and not merely small: f may have any scale.
+        nearby = z + 0.1 * np.random.default_rng(0).standard_normal(d)
+        stationary = steepness(z) <= 1e-5 * steepness(nearby)
+    if given is not None and not (stationary and np.allclose(z, given, rtol=1e-2, atol=1e-2)):
+        raise InputError(
+            f"mode is not a stationary point of {name}: the gradient there has norm {steepness(given):.3g}. "
+            "Leave it out to have it found."
+        )
+    if not stationary:
+        raise InputError(
+            f"The bounds need a stationary point of {name}, and a search from z = 0 found none. "
+            "Give it as Constants(..., mode=...), or give no constants."
+        )
+    return z
+
+
+def _try_to_refute(stated: Smoothness, probe: Probe) -> None:
+    """Step from the mode in random directions, and in those where its Hessian is nearest to each constant."""
+    d, name = probe.model.d, probe.model.name
+    M = stated.matrix
+    directions = list(np.random.default_rng(0).standard_normal((6, d)))
+    if (H := _hessian(probe, stated.center)) is not None:
+        relative = H if M is None else np.linalg.solve(M, H).T
+        steepest = np.linalg.svd(relative)[2][0]
+        directions += [steepest if M is None else np.linalg.solve(M, steepest), np.linalg.eigh(H)[1][:, 0]]
+    units = np.array(directions) / np.linalg.norm(directions, axis=1, keepdims=True)
+    steps = np.concatenate([sign * r * units for r in DISTANCES for sign in (1, -1)])
+    changes = probe(stated.center + steps)[1] - probe(stated.center[None])[1]
+    for v, change in zip(steps, changes, strict=True):
+        if not np.isfinite(change).all():  # an overflow says nothing either way
+            continue
+        distance = math.hypot(*v)
+        ratio = math.hypot(*change) / math.hypot(*(stated.scalar * v if M is None else M @ v))
+        if ratio > 1 + SLACK:
+            raise InputError(
+                f"The smoothness given for {name} is false: {distance:.3g} from the mode, the gradient is "
+                f"{ratio:.4g} times as large as it allows. Correct it, or give no constants."
+            )
+        curvature = float(change @ v) / distance**2
+        if stated.convexity and curvature < stated.convexity * (1 - SLACK):
+            raise InputError(
+                f"The convexity given for {name} is false: over {distance:.3g} from the mode, the curvature "
+                f"is {curvature:.4g}, below {stated.convexity:.4g}. Correct it, or leave it out."
+            )

@@ -1,0 +1,147 @@
+"""What every user's model shares: its rows, its checks, and the step from one point to many."""
+
+import numbers
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gradnoise.datasets.batches import Batch
+from gradnoise.datasets.errors import InputError
+
+from ...arrays import Array, Ops
+from ...backends import find_backend
+from ..model import Arrays, Model, Smoothness
+from .constants import assume
+from .probing import Probe, check_gradient
+from .records import Constants, Rows
+
+LARGEST_DIMENSION = 8192  # q's scale is a d × d matrix in every family
+
+
+class Density(Model):
+    """log p(z) = log_density(z) + Σ rows. It runs in its own framework only."""
+
+    thread_safe = False  # it is arbitrary Python, and effect handlers share one stack
+    compilable = False
+    _smoothness: Smoothness | None = None
+
+    def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
+        if not callable(function):
+            raise InputError(f"A model is made from a function, not from {type(function).__name__}.")
+        if isinstance(d, bool) or not isinstance(d, numbers.Integral) or not 1 <= d <= LARGEST_DIMENSION:
+            raise InputError(
+                f"d is the length of z, a whole number from 1 to {LARGEST_DIMENSION}, not {d!r}."
+            )
+        self.function, self.d, self.rows, self.named = function, int(d), rows, name is not None
+        self.name = name_of(function) if name is None else str(name)
+        self.arrays = {} if rows is None else _columns(rows)
+        self.n = 0 if rows is None else len(self.arrays["0"])
+
+    def checked(self, constants: Constants | None) -> Self:
+        """This model, once it has been seen to work."""
+        probe = Probe(self)
+        check_gradient(probe)
+        if constants is not None:
+            self._smoothness = assume(constants, probe)
+        return self
+
+    @property
+    def smoothness(self) -> Smoothness | None:
+        return self._smoothness
+
+    def columns(self, arrays: Arrays, rows: Array | None) -> list[Array]:
+        """The data in the user's order, on these rows or on all."""
+        data = [arrays[str(i)] for i in range(len(arrays))]
+        return data if rows is None else [column[rows] for column in data]
+
+    def shaped(self, what: str, value: Array, shape: tuple[int, ...]) -> Array:
+        if shape == () and tuple(value.shape) == (1,):
+            return value[0]
+        if tuple(value.shape) != shape:
+            remedy = "Return a term for each row, not their sum." if what.startswith("row") else ""
+            raise InputError(
+                f"The {what} of {self.name} has shape {tuple(value.shape)}, and must have shape {shape}. "
+                f"{remedy if shape else 'Sum its terms.'}".rstrip()
+            )
+        return value
+
+
+class Differentiated(Density):
+    """A density written for one point, which its framework maps over many and differentiates."""
+
+    def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
+        super().__init__(function, d, rows, name)
+        if rows is not None and (rows.gradient or rows.hessian):
+            raise InputError(f"{self.backends[0]} differentiates the rows itself. Give Rows no derivatives.")
+
+    def map(self, function: Callable[..., Array], *args: Array) -> Array:
+        """`function` along the first axis of each argument."""
+        raise NotImplementedError
+
+    def call(self, function: Callable[..., Any], z: Array, *data: Array) -> Array:
+        """One of the user's functions, with its result as an array of this framework."""
+        raise NotImplementedError
+
+    def parts(self, xp: Ops, arrays: Arrays, z: Array, rows: Array | None) -> tuple[Array, Array | None]:
+        """At one point: the log prior, and the log likelihood of each of `rows`, or of all."""
+        prior = self.shaped("log density", self.call(self.function, z), ())
+        if self.rows is None:
+            return prior, None
+        data = self.columns(arrays, rows)
+        terms = self.call(self.rows.log_likelihood, z, *data)
+        return prior, self.shaped("rows' log likelihood", terms, (len(data[0]),))
+
+    def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        def on_all_rows(point: Array) -> Array:
+            prior, terms = self.parts(xp, arrays, point, None)
+            return prior if terms is None else prior + terms.sum()
+
+        def on_batch(particles: Array, rows: Array, weights: Array) -> Array:
+            def at(point: Array) -> Array:
+                prior, terms = self.parts(xp, arrays, point, rows)
+                return prior * (weights.sum() / self.n) + (terms * weights).sum()
+
+            return self.map(at, particles)
+
+        if batch is None:
+            log_p = self.map(on_all_rows, z.reshape(-1, self.d))
+        else:
+            batches = (part.reshape(-1, part.shape[-1]) for part in batch)
+            log_p = self.map(on_batch, z.reshape(-1, *z.shape[-2:]), *batches)
+        log_p = log_p.reshape(z.shape[:-1])
+        # Zero, unless log p is not finite. Then the gradient is NaN too, which log(z) for z < 0 would hide.
+        return 0 * xp.stop(log_p) * z[..., 0] - log_p
+
+    @cached_property
+    def has_hessian(self) -> bool:  # type: ignore[override]
+        backend = find_backend(self.backends[0])
+        with backend.context():
+            hessian = backend.compile(lambda arrays, z: backend.hessian(self, arrays, z, None))
+            try:
+                hessian(backend.put(self.arrays), backend.put(np.full((2, 1, self.d), 0.1)))
+            except (InputError, RuntimeError, TypeError, ValueError):
+                return False
+        return True
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return "density" if name == "<lambda>" else name
+
+
+def _columns(rows: Rows) -> Arrays:
+    if not isinstance(rows, Rows) or not callable(rows.log_likelihood):
+        raise InputError("rows must be Rows(data, log_likelihood), with a function as log_likelihood.")
+    data = rows.data if isinstance(rows.data, tuple) else (rows.data,)
+    try:
+        arrays = [np.asarray(x.detach().cpu() if hasattr(x, "detach") else x) for x in data]
+    except ValueError:
+        arrays = []
+    if not arrays or any(x.dtype.kind not in "biuf" or not x.ndim for x in arrays):
+        raise InputError("The data of Rows must be a dense array of numbers, or a tuple of such arrays.")
+    lengths = [len(x) for x in arrays]
+    if len(set(lengths)) > 1 or not lengths[0]:
+        raise InputError(f"The arrays of Rows must have the same number of rows, at least 1, not {lengths}.")
+    return {str(i): x for i, x in enumerate(arrays)}

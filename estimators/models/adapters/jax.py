@@ -1,0 +1,64 @@
+"""A JAX log density."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gradnoise.datasets.errors import InputError
+
+from ...arrays import Array
+from ...backends import find_backend
+from .density import Differentiated
+from .faults import explain, guarded
+
+UNTRACEABLE = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError)
+MARK = 251  # a number of points that is unlikely to be the length of any other axis
+
+
+class JaxDensity(Differentiated):
+    backends = ("jax",)
+
+    def map(self, function: Callable[..., Array], *args: Array) -> Array:
+        return jax.vmap(function)(*args)
+
+    def call(self, function: Callable[..., Any], z: Array, *data: Array) -> Array:
+        value = traced(f"The model {self.name}", function, z, *data)
+        if not isinstance(value, jax.Array | np.ndarray | np.number | float | int):
+            raise InputError(f"The model {self.name} must return a JAX array, not {type(value).__name__}.")
+        return jnp.asarray(value, z.dtype)
+
+    def checked(self, constants: Any) -> Any:
+        return guarded(f"Differentiating {self.name}", super().checked, constants)
+
+    @cached_property
+    def width(self) -> int:
+        """From the largest array that the traced energy makes for each point."""
+        backend = find_backend("jax")
+        with backend.context():
+            trace = jax.make_jaxpr(lambda arrays, z: self.energy(backend.xp, arrays, z, None))
+            return self.d + _largest(trace(self.arrays, np.zeros((MARK, self.d))).jaxpr) // MARK
+
+
+def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:
+    """As `guarded`, with the remedy for code that `jax.jit` cannot trace."""
+
+    def run() -> Any:
+        try:
+            return function(*args)
+        except UNTRACEABLE as error:
+            remedy = "It must run under jax.jit: use jax.numpy for NumPy, and jnp.where for `if`."
+            raise explain(subject, error, remedy) from error
+
+    return guarded(subject, run)
+
+
+def _largest(jaxpr: Any) -> int:
+    sizes = [0]
+    for equation in jaxpr.eqns:
+        sizes += [v.aval.size for v in equation.outvars if MARK in getattr(v.aval, "shape", ())]
+        sizes += [_largest(inner) for inner in equation.params.values() if hasattr(inner, "eqns")]
+    return max(sizes)

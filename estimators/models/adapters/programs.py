@@ -1,0 +1,149 @@
+"""What NumPyro and Pyro models share: latent sites laid end to end, and a plate's observations as rows."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradnoise.datasets.errors import InputError, unknown_name
+
+from ...arrays import Array, Ops
+from ..model import Arrays
+from .density import LARGEST_DIMENSION, Differentiated, name_of
+
+
+class NoLatentSites(InputError):
+    """The function samples nothing in this library."""
+
+
+@dataclass
+class Survey:
+    """What one run of a model showed."""
+
+    latent: dict[str, tuple[int, ...]] = field(default_factory=dict)  # each site's unconstrained shape
+    axes: dict[str, dict[str, int]] = field(default_factory=dict)  # each site's plates, with their axes
+    plates: dict[str, tuple[int, int]] = field(default_factory=dict)  # rows in all, and in one run
+
+
+class Program(Differentiated):
+    """`sites` says where in z each latent site lies, before its transform to the site's support."""
+
+    library: str
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None,
+        plate: str | None,
+        name: str | None,
+    ) -> None:
+        if not (callable(model) and isinstance(args, tuple | list) and isinstance(kwargs, Mapping | None)):
+            raise InputError(
+                f"Give the model function, its arguments as a tuple and its keywords as a dictionary: "
+                f"from_{self.library.lower()}(model, (X, y), {{'scale': 1.0}})."
+            )
+        self.run, self.name = partial(model, *args, **kwargs or {}), name or name_of(model)
+        survey = self.survey()
+        self.shapes = survey.latent
+        ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
+        if not ends[-1]:
+            raise NoLatentSites(
+                f"{self.name} has no latent {self.library} site, so there is nothing to infer."
+            )
+        if ends[-1] > LARGEST_DIMENSION:
+            raise InputError(f"{self.name} has {ends[-1]:,} dimensions. The limit is {LARGEST_DIMENSION:,}.")
+        super().__init__(model, ends[-1], None, name)
+        self.sites = {site: slice(*ends[i : i + 2]) for i, site in enumerate(self.shapes)}
+        self.plate = self._choose_plate(survey, plate)
+        self.row_axes: dict[str, int] = {}
+        if self.plate is not None:
+            self.n, self.least_batch = survey.plates[self.plate]
+            self.row_axes = self._observations(survey, self.plate)
+
+    def survey(self) -> Survey:
+        """Run the model once, at z = 0."""
+        raise NotImplementedError
+
+    def log_joint(self, values: Arrays, indices: Array | None) -> tuple[Array, Arrays]:
+        """One run, with `indices` as the plate's: the log density outside the rows, and each row site's."""
+        raise NotImplementedError
+
+    def parts(self, xp: Ops, arrays: Arrays, z: Array, rows: Array | None) -> tuple[Array, Array | None]:
+        values = {site: z[place].reshape(self.shapes[site]) for site, place in self.sites.items()}
+        size = self.least_batch
+
+        def one_run(indices: Array | None) -> tuple[Array, Array]:
+            prior, sites = self.log_joint(values, indices)
+            terms = [_along(sites[site], axis) for site, axis in self.row_axes.items()]
+            return prior, sum(terms) * (size / self.n)  # undoing the plate's own weight
+
+        if self.plate is None:
+            return self.log_joint(values, None)[0], None
+        if size == self.n:
+            prior, terms = one_run(None)
+            return prior, terms if rows is None else terms[rows]
+        # The model takes its own number of rows at a time, so the last run is filled up with repeats.
+        count = self.n if rows is None else len(rows)
+        places = xp.constant(np.resize(np.arange(count), (-(-count // size), size)))
+
+        def joined(indices: Array) -> Array:
+            prior, terms = one_run(indices)
+            return xp.concatenate([prior.reshape(1), terms])
+
+        runs = self.map(joined, places if rows is None else rows[places])
+        return runs[0, 0], runs[:, 1:].reshape(-1)[:count]
+
+    def discrete(self, site: str) -> InputError:
+        return InputError(
+            f"The latent site {site!r} of {self.name} is discrete, and q has only continuous coordinates. "
+            "If it is data, pass its values. Otherwise sum it out, as MixtureSameFamily does."
+        )
+
+    def untransformable(self, site: str, support: object) -> InputError:
+        return InputError(
+            f"{self.library} has no bijection from the reals to {support}, the support of the latent site "
+            f"{site!r} of {self.name}. Reparameterize that site."
+        )
+
+    def impossible(self, site: str) -> InputError:
+        return InputError(
+            f"The log density of the site {site!r} of {self.name} is not finite at z = 0. "
+            "Look for NaN, or for data outside its distribution's support."
+        )
+
+    def _choose_plate(self, survey: Survey, plate: str | None) -> str | None:
+        subsampled = [name for name, (n, size) in survey.plates.items() if size < n]
+        if plate is not None and plate not in survey.plates:
+            if not survey.plates:
+                raise InputError(f"{self.name} has no plates, so {plate!r} cannot give its rows.")
+            raise unknown_name("plate", plate, survey.plates)
+        plate = plate or next(iter(subsampled), None)
+        if others := [name for name in subsampled if name != plate]:
+            raise InputError(
+                f"Only one plate can be subsampled, and {self.name} would subsample both {plate!r} "
+                f"and {others[0]!r}. Remove the subsample_size of one."
+            )
+        return plate
+
+    def _observations(self, survey: Survey, plate: str) -> dict[str, int]:
+        inside = {site: axes[plate] for site, axes in survey.axes.items() if plate in axes}
+        local = [site for site in inside if site in survey.latent]
+        if local and self.least_batch < self.n:
+            raise InputError(
+                f"The latent site {local[0]!r} of {self.name} lies in the subsampled plate {plate!r}, "
+                "so each batch would have other coordinates. Remove the plate's subsample_size."
+            )
+        if len(local) == len(inside):
+            raise InputError(
+                f"The plate {plate!r} of {self.name} has no observed site in a `with` block, so it has no rows."
+            )
+        return {site: axis for site, axis in inside.items() if site not in local}
+
+
+def _along(x: Array, axis: int) -> Array:
+    """The sum over every axis but this one, which counts from the end as a plate's does."""
+    return x.reshape(-1, x.shape[axis], math.prod(x.shape[axis:][1:])).sum((0, 2))

@@ -1,0 +1,147 @@
+"""A PyTorch log density, vectorised with vmap where it can be and called in a loop where it cannot."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from gradnoise.datasets.batches import Batch
+from gradnoise.datasets.errors import InputError, InputWarning
+
+from ...arrays import Array, Ops
+from ...backends import find_backend
+from ..model import Arrays
+from .density import Differentiated
+from .faults import guarded
+from .probing import probe_points
+
+DESCRIBING = ("__get__", "__len__", "dim", "numel", "size")  # these read no values
+ASSIGNING = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ipow__")
+
+
+class Conform(TorchFunctionMode):
+    """Brings every tensor that an operation meets to one dtype and device, and notes if any had to be.
+
+    Left alone, PyTorch refuses a float32 matrix times a float64 vector, and rounds a float64 scalar
+    times a float32 vector to float32.
+    """
+
+    def __init__(self, dtype: Any, device: Any) -> None:
+        super().__init__()
+        self.dtype, self.device, self.needed, self.largest = dtype, device, False, 0
+
+    def _conform(self, x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(self._conform, x))
+        if not isinstance(x, torch.Tensor):
+            return x
+        dtype = self.dtype if x.is_floating_point() else x.dtype
+        if x.dtype == dtype and x.device == self.device:
+            return x
+        self.needed = True
+        return x.to(self.device, dtype)
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if name in DESCRIBING:
+            return function(*args, **kwargs)
+        kwargs = {key: self._conform(value) for key, value in kwargs.items()}
+        if name in ASSIGNING or (
+            name.endswith("_") and not name.endswith("__")
+        ):  # a copy would lose the write
+            return function(*args[:1], *self._conform(args[1:]), **kwargs)
+        result = self._conform(function(*self._conform(args), **kwargs))
+        if isinstance(result, torch.Tensor) and result.requires_grad:
+            self.largest = max(self.largest, result.numel())
+        return result
+
+
+@contextmanager
+def default_dtype(dtype: Any) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+class TorchDensity(Differentiated):
+    backends = ("torch",)
+
+    @cached_property
+    def native(self) -> set[tuple[Any, Any]]:
+        """The dtypes and devices in which the model has been seen to need no conversions."""
+        return set()
+
+    @contextmanager
+    def unvalidated(self) -> Iterator[None]:
+        """Argument checks branch on values, which vmap cannot follow. A bad value shows as NaN instead."""
+        distribution = torch.distributions.Distribution
+        before = distribution._validate_args
+        distribution.set_default_validate_args(False)
+        try:
+            yield
+        finally:
+            distribution.set_default_validate_args(before)
+
+    def map(self, function: Callable[..., Array], *args: Array) -> Array:
+        if self.vectorised and len(args[0]) > 1:
+            return torch.func.vmap(function)(*args)
+        return torch.stack([function(*entries) for entries in zip(*args, strict=True)])
+
+    def call(self, function: Callable[..., Any], z: Array, *data: Array) -> Array:
+        value = guarded(f"The model {self.name}", function, z, *data)
+        if not torch.is_tensor(value):
+            raise InputError(
+                f"The model {self.name} must return a tensor computed from z, not {type(value).__name__}."
+            )
+        return value
+
+    def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        key = z.dtype, z.device
+        mode: AbstractContextManager[Any] = nullcontext() if key in self.native else Conform(*key)
+        with default_dtype(z.dtype), self.unvalidated(), mode:
+            f = super().energy(xp, arrays, z, batch)
+        # A model that branches on z may meet other constants at the next point.
+        if isinstance(mode, Conform) and not mode.needed and self.vectorised:
+            self.native.add(key)
+        return f
+
+    def checked(self, constants: Any) -> Any:
+        backend = find_backend("torch")
+        with backend.context():
+            arrays, z = backend.put(self.arrays), backend.put(probe_points(self.d)[0])
+            self.vectorised = False
+            alone = guarded(f"Differentiating {self.name}", backend.gradient, self, arrays, z, None)
+            self.vectorised = True
+            try:
+                together = backend.gradient(self, arrays, z, None)
+                self.vectorised = bool(torch.allclose(alone, together, equal_nan=True))
+            except (InputError, RuntimeError):
+                self.vectorised = False
+        if not self.vectorised:
+            self.native.clear()
+        super().checked(constants)
+        if not self.vectorised:
+            message = (
+                f"torch.func.vmap cannot run {self.name}, so it is called at one point at a time, "
+                "which is much slower. Branches on z, .item() and writes in place are the usual causes."
+            )
+            warnings.warn(message, InputWarning, stacklevel=3)
+        return self
+
+    @cached_property
+    def width(self) -> int:
+        """From the largest tensor that the energy of one point makes."""
+        backend = find_backend("torch")
+        with backend.context():
+            z = backend.put(np.full((1, self.d), 0.1)).requires_grad_()
+            with Conform(z.dtype, z.device) as mode:
+                self.energy(backend.xp, backend.put(self.arrays), z, None)
+        return self.d + max(mode.largest, self.n)
