@@ -74,7 +74,7 @@ class Objective:
     def sample(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The energy and its gradient at each fixed draw."""
         backend, size = self.backend, 1 << min(max(2**22 // self.model.width, 2), self.draws).bit_length() - 1
-        with backend.context():
+        with backend.context(), np.errstate(all="ignore"):
             blocks = (m + self.u @ C.T).reshape(-1, size, self.model.d)
             results = [list(map(backend.get, self.both(self.arrays, backend.put(z)))) for z in blocks]
         energies, g = (np.concatenate(part) for part in zip(*results, strict=True))

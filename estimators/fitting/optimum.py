@@ -30,7 +30,7 @@ class Fit:
 def optimum(
     model: Model, base: Base, family: Family, rounds: int = 30, kind: type[Objective] = Objective
 ) -> Fit:
-    """Under a Gaussian base every square root of a covariance is the same q: dense gets the triangular one."""
+    """Under a Gaussian base all square roots of a covariance give one q: dense gets the triangular one."""
     objective, diagonal = kind(model, base), family.name == "diagonal"
     if quadratic := model.quadratic:
         C = _scale(quadratic.M, diagonal)
@@ -97,7 +97,7 @@ def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
 def _improve(
     objective: Objective, m: np.ndarray, C: np.ndarray, free: np.ndarray, whitener: np.ndarray, aim: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Some L-BFGS steps in the coordinates where q is standard: m + whitener·δ and C·T, with log T_ii free."""
+    """Some L-BFGS steps in coordinates where q is standard: m + whitener·δ and C·T, with log T_ii free."""
     from scipy.optimize import minimize
 
     d = len(m)

@@ -55,7 +55,7 @@ def from_numpy(
     constants: Constants | None = None,
     name: str | None = None,
 ) -> Model:
-    """Functions of z (d,): a log density, its gradient (d,) and its Hessian (d, d). With `rows`, the prior's."""
+    """A log density of z (d,), its gradient (d,) and its Hessian (d, d). With `rows`, the prior's."""
     from .numpy import NumpyDensity
 
     return NumpyDensity(log_density, gradient, hessian, d, rows, name).checked(constants)

@@ -42,7 +42,7 @@ class NumpyDensity(Density):
         if rows is not None and (hessian is None) != (rows.hessian is None):
             raise InputError("Give a Hessian for both the prior and the rows, or for neither.")
         self.has_hessian = hessian is not None
-        # A finite gradient can hide a density that is not finite. Only a model seen to be so pays for the test.
+        # A finite gradient can hide a NaN density. Only a model seen to give one pays for testing it.
         with np.errstate(all="ignore"):
             self.has_gaps = not np.isfinite(self._each(0, self.arrays, probe_points(d)[0], None)).all()
 

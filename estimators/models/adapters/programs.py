@@ -139,7 +139,7 @@ class Program(Differentiated):
             )
         if len(local) == len(inside):
             raise InputError(
-                f"The plate {plate!r} of {self.name} has no observed site in a `with` block, so it has no rows."
+                f"The plate {plate!r} of {self.name} has no observed site in a `with` block to give rows."
             )
         return {site: axis for site, axis in inside.items() if site not in local}
 
