@@ -96,17 +96,17 @@ def student_t(nu: float) -> Base:
     """Student's t with `nu` degrees of freedom, scaled to variance 1."""
     scale = math.sqrt((nu - 2) / nu)
     log_norm = float(special.betaln(nu / 2, 0.5)) + math.log(nu - 2) / 2
-    reach = 8.3  # of the normal quantile, over the probabilities that float64 can hold
+    reach = math.asinh(8.3)  # 8.3 is the normal quantile of the last probability that float64 can hold
 
-    # JAX and PyTorch have no t quantile. As a function of the normal one, its arcsinh is
-    # smooth enough for a Chebyshev series to reach 1e-11.
+    # JAX and PyTorch have no t quantile. Its arcsinh, as a function of the normal one's,
+    # is smooth enough for a Chebyshev series to reach 1e-11.
     def warped(x: np.ndarray) -> np.ndarray:
-        return -np.sign(x) * np.arcsinh(special.stdtrit(nu, special.ndtr(-reach * np.abs(x))))
+        return -np.sign(x) * np.arcsinh(special.stdtrit(nu, special.ndtr(-np.sinh(reach * np.abs(x)))))
 
-    series = np.polynomial.chebyshev.chebinterpolate(warped, 79).tolist()
+    series = np.polynomial.chebyshev.chebinterpolate(warped, 53).tolist()
 
     def quantile(xp: Ops, p: Array) -> Array:
-        x = xp.ndtri(p) / reach
+        x = xp.arcsinh(xp.ndtri(p)) / reach
         twice, last, before = 2 * x, 0.0, 0.0
         for coefficient in series[:0:-1]:
             last, before = twice * last - before + coefficient, last

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .bounds.exact import true_gradient
+from .moments import Estimate
 from .profiling import Profile, Profiler
 from .rules import ENERGY, REPARAM
 
@@ -35,33 +37,45 @@ def profile_with_bias(
     """A profile, and its bias. That is None for the reference estimators where no exact gradient is known.
 
     For each of m and C the error's length is set against √(variance / draws). Whatever the covariance,
-    that ratio has a lighter tail than |N(0, 1)| (Székely and Bakirov 2003). The error along the exact
-    gradient is tested too, which finds a wrong factor far sooner.
+    that ratio has a lighter tail than |N(0, 1)| (Székely and Bakirov 2003). The error along the
+    gradient's own direction is tested too, which finds a wrong factor far sooner.
     """
     setup = profiler.setup
-    truth = true_gradient(setup)
-    profile = profiler.run(draws, seed, precision, truth or (None, None), progress)
-    noise = [part.value / profile.draws for part in (profile.variance_m, profile.variance_C)]
     stand_in = REPARAM if setup.has_entropy else ENERGY
-    if truth is not None:
-        reference, name = truth, "exact"
+    if truth := true_gradient(setup):
+        profile = profiler.run(draws, seed, precision, truth, progress)
+        targets = [_Target(part, 0.0, part, Estimate(float(np.vdot(part, part)), 0.0)) for part in truth]
     elif setup.estimator is stand_in:
-        return profile, None
+        return profiler.run(draws, seed, precision, progress=progress), None
     else:
-        plain = setup.but(estimator=stand_in, sampling="full", noise="iid", particles=1)
-        other = Profiler(plain, profiler.backend).run(profile.draws, seed + 1)
-        reference, name = other.mean, stand_in.name
-        noise = [
-            n + v.value / other.draws
-            for n, v in zip(noise, (other.variance_m, other.variance_C), strict=True)
-        ]
+        plain = Profiler(setup.but(estimator=stand_in, sampling="full", noise="iid"), profiler.backend)
+        directions = plain.run(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both runs
+        profile = profiler.run(draws, seed, precision, directions, progress)
+        other = plain.run(profile.draws, seed + 1, probes=directions)
+        targets = list(map(_Target, other.mean, _errors(other), directions, other.projections))
 
     # An estimator with no variance is still off by rounding, on the scale of the terms that cancel in it.
-    scale = sum(float(np.linalg.norm(x)) for x in (*reference, setup.entropy_gradient))
+    scale = sum(float(np.linalg.norm(x)) for x in (targets[0].mean, targets[1].mean, setup.entropy_gradient))
     rounding = scale * float(np.finfo(profiler.backend.dtype).eps) ** 0.5 + 1e-150
     scores = []
-    for mean, target, error, along in zip(profile.mean, reference, noise, profile.projections, strict=True):
-        scores.append(float(np.linalg.norm(mean - target)) / math.hypot(math.sqrt(error), rounding))
-        if truth is not None and profile.draws >= 1000 and (length := float(np.linalg.norm(target))):
-            scores.append(abs(along.value - length**2) / math.hypot(along.se, rounding * length))
-    return profile, Bias(max(scores), name)
+    for mean, error, along, target in zip(
+        profile.mean, _errors(profile), profile.projections, targets, strict=True
+    ):
+        scores.append(float(np.linalg.norm(mean - target.mean)) / math.hypot(error, target.error, rounding))
+        if profile.draws >= 1000 and (length := float(np.linalg.norm(target.direction))):
+            spread = math.hypot(along.se, target.along.se, rounding * length)
+            scores.append(abs(along.value - target.along.value) / spread)
+    return profile, Bias(max(scores), "exact" if truth else stand_in.name)
+
+
+class _Target(NamedTuple):
+    """One part of the true gradient, and its projection on a direction, each with its error."""
+
+    mean: np.ndarray
+    error: float
+    direction: np.ndarray
+    along: Estimate
+
+
+def _errors(profile: Profile) -> list[float]:
+    return [math.sqrt(part.value / profile.draws) for part in (profile.variance_m, profile.variance_C)]
