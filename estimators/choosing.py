@@ -23,7 +23,7 @@ def usable_backends(model: Model, device: str = "cpu") -> list[str]:
 def fastest_profiler(setup: Setup, draws: int, dtype: str, device: str, long_job: bool = False) -> Profiler:
     """Found by trial. The choice changes only the time taken: every backend gets the same noise.
 
-    NumPy gets a job that it can finish before the others would have started, unless it is part of a `long_job`.
+    NumPy gets a job that it can finish before the others have started, unless that samples a `long_job`.
     """
     names = usable_backends(setup.model, device)
     trials: list[tuple[float, Profiler]] = []

@@ -29,7 +29,7 @@ class Cell:
 
     @property
     def key(self) -> str:
-        """What is measured, in words. Two runs are compared by it, so it leaves out the seed and the effort."""
+        """What is measured, in words. Runs are compared by it, so it leaves out the seed and effort."""
         changes = {
             name: x for name, x in self.config.changes().items() if name not in EFFORT or name in self.swept
         }

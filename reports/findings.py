@@ -90,7 +90,7 @@ def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
         ]
     ):
         sides = [
-            f"the best {word} is {_span(best.ratio)} times the measured variance (median {number(best.ratio.median(), 2)})"
+            f"best {word} ÷ measured is {_span(best.ratio)} (median {number(best.ratio.median(), 2)})"
             for side, word in (("lower", "floor"), ("upper", "ceiling"))
             if len(best := tightest(rows, side))
         ]
@@ -102,9 +102,7 @@ def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
     paper = checked[(checked.of == "variance") & (checked.model == "logistic")]
     for name in ("matrix-published", "matrix", "scalar"):
         if len(ratios := paper.ratio[(paper.name == name) & ~paper.exceeded]):
-            details.append(
-                f"On logistic models, the {name} bound is {_span(ratios)} times the measured variance."
-            )
+            details.append(f"logistic: {name} ÷ measured is {_span(ratios)}.")
     fitted = checked[(checked["at"] == "fit") & (checked.sampling == "full") & (checked.family == "dense")]
     fitted = fitted[(fitted.of == "variance") & (fitted.model == "logistic")]
     brackets = fitted.pivot_table("value", "data", "name", sort=False)
@@ -113,7 +111,11 @@ def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
         each = listed([f"{number(width)} on {short('data', data)}" for data, width in widths.items()])
         details.append(f"At the optimum, local-ceiling ÷ local-floor on the variance is {each}.")
     if details:
-        yield Finding("How tight the bounds are.", "A ratio of 1 means that a bound is attained.", details)
+        yield Finding(
+            "How tight the bounds are.",
+            "A ratio of 1, give or take sampling error, is a bound attained.",
+            details,
+        )
 
 
 def _violations(checked: pd.DataFrame) -> Iterator[Finding]:
@@ -152,7 +154,7 @@ def _estimators(view: View) -> Iterator[Finding]:
                 near = rows[rows[column] - best[column] <= slack]
                 verdicts.append(f"least {words}: {listed(list(near.who))}{' (a tie)' * (len(near) > 1)}")
         details.append(f"{title}{title and ' – '}{'; '.join(verdicts)}.")
-    caveat = "Variance at one point can mislead: `gradnoise advise` confirms a choice with real fits."
+    caveat = "Variance at one point can mislead: “gradnoise advise” confirms a choice with real fits."
     yield Finding(f"{view.name}: the best unbiased estimators.", caveat, details)
 
 
@@ -178,9 +180,7 @@ def _bias(table: pd.DataFrame) -> Iterator[Finding]:
         )
     elif len(tests):
         text = f"in {counted(len(tests), 'test')}: no mean is more than {math.ceil(tests.value.max() * 10) / 10:g}"
-        yield Finding(
-            "No bias was found", f"{text} standard errors from the true gradient (the limit is {LIMIT:g})."
-        )
+        yield Finding("No bias was found", f"{text} standard errors from the truth (the limit is {LIMIT:g}).")
 
 
 def _gaps(table: pd.DataFrame) -> Iterator[Finding]:

@@ -112,7 +112,7 @@ def load_results(source: str | PathLike[str]) -> Results:
     site = path.resolve().parent / "html/index.html"
     return Results(
         "Gradient variance, its bounds and its cost",
-        "Measured by airspeed velocity at the starting point m = 0, C = 0.1·I, unless a caption says otherwise.",
+        "Measured by airspeed velocity, at m = 0 and C = 0.1·I in float64.",
         make_table(read_asv(path)),
         site if site.exists() else None,
     )

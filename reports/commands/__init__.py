@@ -11,7 +11,7 @@ from gradnoise.datasets.errors import InputError, InputWarning
 from . import compare, listing, measure, report, run
 
 app = typer.Typer(
-    help="How noisy a variational gradient is, how noisy it has to be, and which framework computes it fastest.",
+    help="How noisy a variational gradient is, how noisy it must be, and which framework is fastest.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

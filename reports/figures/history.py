@@ -15,7 +15,7 @@ from .style import BACKEND_COLOURS, Plate, plain, plate
 LATEST_COMMITS = 30
 CAPTION = (
     "Each faint line is one cell, as a multiple of its first value; the bold line is their geometric mean. "
-    "A step upwards is a change for the worse. Use `gradnoise compare` to tell a change from noise."
+    "A step upwards is a change for the worse. Use “gradnoise compare” to tell a change from noise."
 )
 
 

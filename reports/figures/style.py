@@ -72,18 +72,16 @@ def encode(figure: Figure, format: str = "svg") -> bytes:
     return buffer.getvalue()
 
 
+def scientific(value: float) -> str:
+    if not value or 1e-2 <= abs(value) < 1e4:
+        return number(value, 4)
+    digits, exponent = f"{value:.3e}".split("e")
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+    return power if float(digits) == 1 else f"{float(digits):g}×{power}"
+
+
 def log_ticks(axis: Axis, seconds: bool = False) -> None:
     """Readable ticks on a logarithmic axis, however many decades it spans. Call it after drawing."""
-
-    def label(value: float, _: Any) -> str:
-        if seconds:
-            return duration(value)
-        if 1e-3 <= value < 1e5:
-            return number(value)
-        digits, exponent = f"{value:.2e}".split("e")
-        power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
-        return power if float(digits) == 1 else f"{float(digits):g}×{power}"
-
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high / low)
     steps = (1.0,) if decades > 2.3 else (1.0, 3.0) if decades > 1.6 else (1.0, 2.0, 5.0)
@@ -94,7 +92,9 @@ def log_ticks(axis: Axis, seconds: bool = False) -> None:
         else LogLocator(subs=steps, numticks=5 if few and decades > 4 else 8)
     )
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(label))
+    axis.set_major_formatter(
+        FuncFormatter(lambda value, _: duration(value) if seconds else scientific(value))
+    )
 
 
 Panel = Callable[[Axes], None]
@@ -110,7 +110,7 @@ def plate(title: str, caption: str, panels: Sequence[Panel], legend: Legend, bel
 
 def _grid(panels: Sequence[Panel], legend: Legend, columns: int, width: float, below: float) -> Figure:
     """Laid out in inches by hand, which is several times faster than a layout engine."""
-    left, right, above, height = 0.92, 0.16, 0.46, 2.35
+    left, right, above, height = 1.0, 0.2, 0.46, 2.35
     longest = max(map(len, legend), default=1)
     across = max(1, min(len(legend), int(columns * width / (0.55 + 0.072 * min(longest, 40)))))
     lines = math.ceil(len(legend) / across) * (2 if longest > 40 else 1)

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ..checks import bound_ratios
 from ..views import View, split
 from .axes import ERRORS, XAxis, draw_estimates, draw_series
-from .style import BACKEND_COLOURS, Panel, Plate, plate, series_styles
+from .style import BACKEND_COLOURS, Panel, Plate, plate, scientific, series_styles
 
 BOUND_COLOURS = {
     "scalar": "#949494",
@@ -25,12 +26,21 @@ BOUND_COLOURS = {
     "convexity-floor": "#c9a400",
     "worst-case": "#6b8e23",
 }
+# Within a category, bounds that often coincide stand a little apart.
+ASIDE = {
+    "matrix": -0.2,
+    "local-ceiling": -0.2,
+    "tuned-ceiling": 0.2,
+    "matrix-published": 0.2,
+    "worst-case": 0.2,
+    "local-floor": -0.2,
+}
 MEASURED = {"color": "black", "marker": "o", "markersize": 4.5}
 QUANTITIES = {"variance": "variance", "esn": "expected squared norm"}
 HOW_TO_READ = (
-    "Black points are measured. ▼ marks an upper bound and ▲ a lower one; the shading lies between the tightest "
-    "proved ones, and the points must lie in it. A hollow, dashed bound is not proved for this model. "
-    f"Where a bound is attained, it lies under the point. {ERRORS}"
+    "Black dots are measured. ▼ marks an upper bound and ▲ a lower one; a hollow one is not proved for this "
+    "model. The dots must lie in the shading between the tightest proved bounds, which shrinks to nothing "
+    f"where those are attained. {ERRORS}"
 )
 
 
@@ -38,17 +48,15 @@ def bounds_plate(view: View) -> Plate:
     """The squared norm gets panels too where a bound on it is exceeded."""
     axis, checked = XAxis(view.axis, view.rows), bound_ratios(view.rows)
     broken = checked[checked.exceeded & (checked.of == "esn")]
-    panels = [
-        partial(_bracket, axis, title or view.name, rows, of)
-        for title, rows in split(view.rows, view.others("backend"))
-        for of in (("esn", "variance") if len(broken) else ("variance",))
-        if (rows.metric == of).any()
-    ]
+    parts = list(split(view.rows[view.rows.task == "variance"], view.others("backend")))
+    quantities = ("esn", "variance") if len(broken) else ("variance",)
+    panels: list[Panel] = [partial(_bracket, axis, *part, of) for of in quantities for part in parts]
     caption = HOW_TO_READ if len(checked) else f"No bound covers these cells. {ERRORS}"
+    if len(checked) and not axis.ordered and len(axis.places) > 1:
+        panels += [partial(_close_up, axis, *part) for part in parts]
+        caption += " The close-ups show the same points on a linear scale, with only the bounds near them."
     if view.axis == "backend":
-        caption = "Every backend is given the same noise, so the points agree. " + caption.replace(
-            "Black p", "P"
-        )
+        caption = "Every backend is given the same noise, so they agree. " + caption.replace("Black p", "P")
     return plate(view.name, caption + view.setting(), panels, _legend(view.rows, axis), axis.room)
 
 
@@ -87,7 +95,7 @@ def series_plate(view: View, metric: str, option: str) -> Plate:
     caption = f"Measured variance; lower is better. {ERRORS}"
     if metric == "elbo":
         caption = (
-            "How far the ELBO is below the best value in its panel, in nats; lower is better. The ELBO is the "
+            "How far the ELBO is below the best value in its panel; lower is better. The ELBO is the "
             "same in any coordinates, so the lines can be compared, which their variances could not."
         )
     return plate(view.name, caption + view.setting(), panels, styles, axis.room)
@@ -120,7 +128,7 @@ def _style(name: str, side: str, status: str, joined: bool) -> dict[str, Any]:
     return {
         "color": colour,
         "marker": "v" if side == "upper" else "^",
-        "markersize": 4.5 if joined else 8,
+        "markersize": 4.5 if joined else 6.5,
         "markerfacecolor": colour if proved else "none",
         "markeredgecolor": colour,
         "markeredgewidth": 0.9,
@@ -138,11 +146,25 @@ def _legend(rows: pd.DataFrame, axis: XAxis) -> dict[str, dict[str, Any]]:
     return legend
 
 
+def _close_up(axis: XAxis, title: str, rows: pd.DataFrame, ax: Axes) -> None:
+    _bracket(axis, f"{title}: close-up" if title else "Close-up", rows, "variance", ax)
+    measured, bounds = rows[rows.metric == "variance"], _shown_bounds(rows[rows.of == "variance"]).value
+    low, high = (measured.value - 2 * measured.se).min(), (measured.value + 2 * measured.se).max()
+    near = bounds[bounds.between(low / 1.25, high * 1.25)]
+    low, high = min([low, *near]), max([high, *near])
+    margin = 0.12 * (high - low) or 0.1 * high or 1.0
+    ax.set_yscale("linear")
+    ax.set_ylim(low - margin, high + margin)
+    ax.yaxis.set_major_locator(MaxNLocator(5))
+    ax.yaxis.set_major_formatter(lambda value, _: scientific(value))
+
+
 def _bracket(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: Axes) -> None:
     bounds, measured = _shown_bounds(rows[rows.of == of]), rows[rows.metric == of]
     for (name, side, status), part in bounds.groupby(["name", "side", "status"], sort=False):
         style = _style(str(name), str(side), str(status), axis.ordered)
-        sns.lineplot(x=axis.of(part), y=part.value.to_numpy(), ax=ax, estimator=None, **style)
+        aside = 0 if axis.ordered else ASIDE.get(str(name), 0)
+        sns.lineplot(x=axis.of(part) + aside, y=part.value.to_numpy(), ax=ax, estimator=None, **style)
     if axis.option == "backend":
         for name, part in split(measured, ["backend"]):
             draw_estimates(ax, axis, part, **MEASURED | {"color": BACKEND_COLOURS.get(name, "black")})
@@ -159,4 +181,4 @@ def _bracket(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: Axes) -> 
     if axis.ordered:
         ax.fill_between(x, low, high.to_numpy(), **shade)
     elif len(x):
-        ax.bar(x, high.to_numpy() - low, 0.5, bottom=low, **shade)
+        ax.bar(x, high.to_numpy() - low, 0.66, bottom=low, **shade)

@@ -46,8 +46,7 @@ def _profiling(times: pd.DataFrame, shares: pd.DataFrame) -> Iterator[Finding]:
             ratios.append(best.value / us.value)
             error = ratios[-1] * np.hypot(best.se / best.value, us.se / us.value)
             share = "".join(
-                f", at {x:.0%} of the machine's matrix-product rate"
-                for x in shares.value[shares.cell == cell]
+                f", at {x:.0%} of the matrix-product rate" for x in shares.value[shares.cell == cell]
             )
             batch = "full batch" if us.sampling == "full" else f"batches of {us.batch_size}"
             speed = f"{number(ratios[-1])} ± {number(error, 2)} times {best['name']}"

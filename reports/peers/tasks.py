@@ -1,4 +1,4 @@
-"""The comparisons. All sides take turns in one process, and a wrong answer from any of them fails the cell."""
+"""The comparisons. All sides take turns in one process, and a wrong answer from any fails the cell."""
 
 import math
 from collections.abc import Iterator
