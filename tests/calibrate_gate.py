@@ -1,9 +1,11 @@
 """Measure the gate: plant changes in a scratch repository, and count how often each is caught.
 
     python tests/calibrate_gate.py [--trials 10] [--first 0] [--kinds variance bias ...]
+    python tests/calibrate_gate.py --default-study [--trials 10]
 
 A fault is planted in one cell only, a different one in each trial, and counts as caught only by a
 regression of the right kind in that cell. Every commit but the comment also changes the random stream.
+With --default-study, it counts the false alarms between reseeded runs of that study's quick variance cells.
 """
 
 import argparse
@@ -16,6 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 from gradnoise.reports import compare
+from gradnoise.reports.cells import execute
 from gradnoise.reports.gate.commits import export
 from gradnoise.reports.gate.judging import judge
 from gradnoise.reports.running.jobs import PACKAGES, make_jobs
@@ -23,10 +26,12 @@ from gradnoise.reports.running.process import CellProcess
 from gradnoise.reports.studies import read_study
 
 ROOT = Path(__file__).parents[1]
-DIMENSIONS = {"diabetes": 11, "breast-cancer": 31, "synthetic": 16}
-TARGETS = [(data, sampling) for sampling in ("full", "uniform") for data in DIMENSIONS]
+DIMENSIONS = [8, 12, 32]
+TARGETS = [(dim, sampling) for sampling in ("full", "uniform") for dim in DIMENSIONS]
 STUDY = {
-    "data": list(DIMENSIONS),
+    "data": "synthetic",
+    "rows": 500,
+    "dim": DIMENSIONS,
     "backend": "numpy",
     "sweep": [
         {"name": "Variance", "measure": "variance", "sampling": ["full", "uniform"], "batch_size": 8},
@@ -109,18 +114,18 @@ def commit_on_base(repository, additions):
     return git(repository, "rev-parse", "HEAD")
 
 
-def plant(kind, data, sampling):
+def plant(kind, dim, sampling):
     file, text, _ = PLANTS[kind]
-    additions = [(file, text.format(target=(DIMENSIONS[data], sampling != "full")))]
+    additions = [(file, text.format(target=(dim, sampling != "full")))]
     return additions if kind == "comment" else [("profiling.py", RESEED), *additions]
 
 
-def alarmed(result, kind, data, sampling):
+def alarmed(result, kind, dim, sampling):
     if (deserved := PLANTS[kind][2]) is None:
         return not result.passed
     return any(
         finding.kind == deserved
-        and f"data={data} " in finding.cell
+        and f"dim={dim} " in finding.cell
         and (kind == "slowdown" or ("sampling=" in finding.cell) == (sampling != "full"))
         for finding in result.regressions
     )
@@ -135,16 +140,32 @@ def rows_of(commit, study):
             return [row for job in jobs for row in job.rows(process.ask(job.request(), 600))]
 
 
+def reseed_default_study(trials):
+    def rows(seed):
+        cells = read_study("default", quick=True, seed=seed).cells()
+        return [row for cell in cells if cell.task == "variance" for row in execute(cell)]
+
+    results = [judge(rows(2 * trial), rows(2 * trial + 1), ("old", "new")) for trial in trials]
+    for result in results:
+        print(*result.regressions, result.notes[0], result.summary, sep="\n")
+    print(f"\nAlarms in {len(results)} trials: {sum(not result.passed for result in results)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--first", type=int, default=0, help="the first trial's number, which is its seed")
     parser.add_argument("--kinds", nargs="+", choices=PLANTS, default=list(PLANTS))
+    parser.add_argument("--default-study", action="store_true")
     options, alarms = parser.parse_args(), Counter()
+    trials = range(options.first, options.first + options.trials)
+    if options.default_study:
+        reseed_default_study(trials)
+        return
     modes = ("--measure", "stored", "stored, --fail-on-time")
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         repository = scratch_repository(Path(name))
-        for trial in range(options.first, options.first + options.trials):
+        for trial in trials:
             study, target = STUDY | {"seed": trial}, TARGETS[trial % len(TARGETS)]
             old = rows_of("base", study)
             for kind in options.kinds:

@@ -109,6 +109,35 @@ def time_changes(old: Measured, new: Measured) -> list[Change]:
     return [change for change in changes if change.old.value > 0 and change.new.value > 0]
 
 
+@dataclass(frozen=True)
+class Race:
+    """One time on both sides, over several interleaved rounds."""
+
+    ratios: tuple[float, ...] = ()  # of each round's medians, new ÷ old
+    old_best: float = math.inf
+    new_best: float = math.inf
+
+    def after(self, old: Measured, new: Measured, name: str) -> "Race":
+        """With one more round, unless a side failed in it."""
+        before, now = old.estimate(name).value, new.estimate(name).value
+        if not (before > 0 and now > 0):
+            return self
+        return Race(
+            (*self.ratios, now / before),
+            min(self.old_best, *(old.numbers[name].get("samples") or [before])),
+            min(self.new_best, *(new.numbers[name].get("samples") or [now])),
+        )
+
+    @property
+    def typical(self) -> float:
+        return float(np.median(self.ratios))
+
+    @property
+    def fastest(self) -> float:
+        """The ratio of the fastest samples. A busy machine only ever adds time, so it moves this least."""
+        return self.new_best / self.old_best
+
+
 def degrees_of_freedom(old: Measured, new: Measured) -> float:
     """Of a variance's standard error, which comes from the spread between groups of at least 8 draws."""
     draws = min([count for count in (old.draws, new.draws) if count > 0], default=math.inf)
@@ -137,7 +166,7 @@ def mean_change(old: Measured, new: Measured) -> Change | None:
         square = max(esn - variance * (1 - 1 / side.draws), 0)
         rounding = side.epsilon * (1e3 * esn + 1)
         lengths.append(Estimate(math.sqrt(square), math.sqrt(variance / side.draws + rounding)))
-    return Change("the mean gradient's length", *lengths)
+    return Change("mean", lengths[0], lengths[1])
 
 
 def mean_shift(change: Change | None) -> float:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from scipy import stats
 
@@ -16,6 +16,7 @@ from ..wording import counted, duration, number, with_error
 from .changes import (
     Change,
     Measured,
+    Race,
     bias_excess,
     degrees_of_freedom,
     mean_change,
@@ -31,7 +32,7 @@ BIAS_MARGIN = 2.0  # standard errors, so that a score just under the limit may b
 TIME_RATIO, TIME_ERRORS = 1.3, 3.0
 MEMORY_RATIO, MEMORY_BYTES = 1.5, 16e6
 VERDICTS = ("regression", "worse", "better")
-Confirmed = Mapping[tuple[str, str], Sequence[float]]  # by cell and time: new ÷ old in each further round
+Confirmed = Mapping[tuple[str, str], Race]  # by cell and time
 
 
 def by_cell(rows: list[Row]) -> dict[str, Measured]:
@@ -48,7 +49,7 @@ def judge(
     fail_on_time: bool = False,
     confirmed: Confirmed | None = None,
 ) -> Comparison:
-    """With `confirmed`, the timings in it are regressions and no other is."""
+    """With `confirmed`, the timings in it are regressions, and no other is reported."""
     old, new = by_cell(old_rows), by_cell(new_rows)
     baseline = {key: cell for key, cell in old.items() if cell.outcome == "ok" and not cell.not_finite}
     common = [key for key in baseline if key in new]
@@ -63,26 +64,26 @@ def judge(
 
     variances = {key: variance_changes(*pair) for key, pair in pairs.items()}
     tests = sum(map(len, variances.values()))
-    reach, apart, unsampled = [], 0, 0
+    reach, apart, unsampled, unjudged = [], 0, 0, 0
     for key, (before, after) in pairs.items():
         if variances[key]:
             limit = float(stats.t.isf(FALSE_ALARMS / tests, degrees_of_freedom(before, after)))
             reach.append(max(math.exp(min(limit * variances[key][0].error, 100)), VARIANCE_RATIO))
             findings += _variance(key, variances[key], limit)
         findings += [*_bias(key, before, after), *_memory(key, before, after)]
-        if before.machine != after.machine:
-            apart += bool(before.times)
-            continue
-        for change in time_changes(before, after):
+        times = time_changes(before, after) if before.machine == after.machine else []
+        apart += bool(before.times) and before.machine != after.machine
+        unjudged += bool(before.times) and all(math.isnan(change.error) for change in times)
+        for change in times:
             unsampled += math.isnan(change.error)
-            if confirmed and (ratios := confirmed.get((key, change.name))):
-                findings.append(_confirmed(key, change.name, ratios))
-            else:
-                findings += _time(key, change, fail_on_time and confirmed is None)
-    if apart == len(common) and not findings:
+            if confirmed is None:
+                findings += _time(key, change, fail_on_time)
+            elif race := confirmed.get((key, change.name)):
+                findings.append(_confirmed(key, change.name, race))
+    if unjudged == len(common) and not findings:
         raise InputError(
-            f"{names[0]} and {names[1]} share only timings, from different machines, so there is nothing "
-            "to judge. Measure both on one machine."
+            f"{names[0]} and {names[1]} share only timings, from different machines or sampled once, so "
+            "there is nothing to judge. Measure both on one machine, with repeats."
         )
 
     findings.sort(key=lambda finding: VERDICTS.index(finding.verdict))
@@ -94,7 +95,7 @@ def judge(
         "More draws lower that.": reach,
         f"No verdict on time in {counted(apart, 'cell')}: the machines differ.": apart,
         f"No verdict on {counted(unsampled, 'timing')} without repeated samples.": unsampled,
-        "Stored timings fail the gate only with --fail-on-time.": slower and confirmed is None,
+        "Stored timings fail the gate only with --fail-on-time.": slower,
         f"{counted(added, 'cell')} had no old result to be compared with.": added,
         f"{counted(skipped, 'cell')} could not be run, and had no old result either.": skipped,
     }
@@ -157,13 +158,12 @@ def _time(key: str, change: Change, fails: bool) -> Iterator[Finding]:
         yield Finding(key, "time", verdict, detail, change.ratio)
 
 
-def _confirmed(key: str, name: str, ratios: Sequence[float]) -> Finding:
-    ratio = statistics.median(ratios)
+def _confirmed(key: str, name: str, race: Race) -> Finding:
     detail = (
-        f"{name} is {number(ratio)}× the old, from {number(min(ratios))}× to {number(max(ratios))}× "
-        f"in {len(ratios)} further interleaved rounds."
+        f"{name} is {number(race.typical)}× the old in the median of {len(race.ratios)} interleaved rounds, "
+        f"and at its fastest {duration(race.old_best)} → {duration(race.new_best)}."
     )
-    return Finding(key, "time", "regression", detail, ratio)
+    return Finding(key, "time", "regression", detail, race.typical)
 
 
 def _memory(key: str, old: Measured, new: Measured) -> Iterator[Finding]:

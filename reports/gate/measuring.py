@@ -1,12 +1,12 @@
 """Measuring two commits side by side. What looks changed is measured again before it counts."""
 
-import statistics
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.timing import TIE
 
 from ..checks import exceeded_bounds
 from ..commands.shared import note, progress
@@ -16,15 +16,14 @@ from ..running.process import CellProcess
 from ..studies import Study
 from ..table import make_table
 from ..wording import counted
-from .changes import Measured, bias_excess, mean_change, mean_shift, time_changes, variance_changes
+from .changes import Measured, Race, bias_excess, mean_change, mean_shift, time_changes, variance_changes
 from .commits import export, label
 from .comparison import Comparison
 from .judging import TIME_RATIO, VARIANCE_RATIO, judge
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
-ROUNDS = 6  # for a suspect time
-CLEARS, ACQUITTALS = 1.15, 2  # this many rounds under that ratio clear it
+FEWEST_ROUNDS, ROUNDS = 4, 10  # for a suspect time; every time has two
 Pair = tuple[Measured, Measured]
 
 
@@ -107,29 +106,39 @@ def _redraw(rivals: Rivals, pairs: dict[Job, Pair]) -> int:
     return len(suspects)
 
 
-def _retime(rivals: Rivals, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str, str], list[float]]]:
-    """The number of suspect times, and the ratios in each round of those that held up.
+def _retime(rivals: Rivals, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str, str], Race]]:
+    """The number of suspect times, and those that held up.
 
-    Each round has new processes: one process can be slower than another for as long as it lives.
+    Each round of suspects has new processes: one can be slower than another for as long as it lives.
     """
-    ratios: dict[tuple[Job, str], list[float]] = {
-        (job, change.name): []
+    races = {
+        (job, change.name): Race().after(*pair, change.name)
         for job, pair in pairs.items()
         for change in time_changes(*pair)
-        if change.ratio > TIME_RATIO
     }
-    suspects = len(ratios)
-    with progress("Rounds of suspect times", ROUNDS) as update:
-        for turn in range(ROUNDS):
-            rivals.restart()
-            for job in dict.fromkeys(job for job, _ in ratios):
+    suspects = 0
+    with progress("Rounds of timing", ROUNDS) as update:
+        for turn in range(1, ROUNDS):
+            if turn > 1:
+                rivals.restart()
+            for job in dict.fromkeys(job for job, _ in races):
                 pair = rivals.measure(job, turn)
-                for change in time_changes(*pair):
-                    if (job, change.name) in ratios:
-                        ratios[job, change.name].append(change.ratio)
                 if _usable(pair):
                     pairs[job] = pair
-            ratios = {key: seen for key, seen in ratios.items() if sum(r < CLEARS for r in seen) < ACQUITTALS}
-            update(turn + 1)
-    held = {key: seen for key, seen in ratios.items() if seen and statistics.median(seen) > TIME_RATIO}
-    return suspects, {(job.cell.key, name): seen for (job, name), seen in held.items()}
+                for name in pair[0].times:
+                    if (job, name) in races:
+                        races[job, name] = races[job, name].after(*pair, name)
+                update(turn, job.cell.sweep)
+            if turn == 1:
+                races = {
+                    key: race for key, race in races.items() if max(race.fastest, *race.ratios) > TIME_RATIO
+                }
+                suspects = len(races)
+            elif turn + 1 >= FEWEST_ROUNDS:
+                races = {
+                    key: race
+                    for key, race in races.items()
+                    if race.fastest > TIE or race.typical > TIME_RATIO
+                }
+    held = {key: race for key, race in races.items() if min(race.fastest, race.typical) > TIME_RATIO}
+    return suspects, {(job.cell.key, name): race for (job, name), race in held.items()}

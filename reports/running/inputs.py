@@ -40,8 +40,9 @@ class Input:
         return self.files[self.name]
 
     def check_unchanged(self) -> None:
+        """Other files that a model names are let off: one may be a log that it writes."""
         for path, stamp in zip(self.files.values(), self.stamps, strict=True):
-            if _stamp(path) != stamp:
+            if (path == self.path or path.suffix == ".py") and _stamp(path) != stamp:
                 raise InputError(f"{path} changed during the run. Run the same command again.")
 
 

@@ -71,7 +71,7 @@ def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
 
 
 def code_digest() -> str:
-    files = {}
+    files: dict[str, Path] = {}
     for package in PACKAGES:
         root = Path(import_module(f"gradnoise.{package}").__path__[0])
         files |= {f"{package}/{path.relative_to(root).as_posix()}": path for path in root.rglob("*.py")}

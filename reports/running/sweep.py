@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -113,12 +114,16 @@ def _complete(
                 said.add(message)
                 warnings.warn(message, InputWarning, stacklevel=4)
 
-    warn(message for messages in notes.values() for message in messages)
-    done = _stored(folder, fingerprints) if folder else {}
-    if folder:
+    @cache
+    def index(folder: Path) -> None:
+        """Only once there is a result, so that a run that measures nothing leaves the last one readable."""
         unfinished = {name: job.cell.skipped(UNFINISHED)[0] for job, name in fingerprints.items()}
         store.write_index(folder, plan.title, plan.description, unfinished)
-    if done:
+
+    warn(message for messages in notes.values() for message in messages)
+    done = _stored(folder, fingerprints) if folder else {}
+    if folder and done:
+        index(folder)
         note(f"Resuming: {folder} holds {len(done):,} of {counted(len(fingerprints), 'cell')}.")
         warn(message for rows in done.values() for message in _warnings(rows))
     with progress("Cells", len(fingerprints)) as update:
@@ -129,6 +134,8 @@ def _complete(
             rows = done[job] = _with_warnings(job.rows(reply), notes.get(job, []))
             if folder:
                 store.write_cell(folder, fingerprints[job], rows)
+                if rows[0]["outcome"] == "ok":
+                    index(folder)
             warn(_warnings(rows))
             update(len(done), job.cell.sweep)
     return [row for job in fingerprints for row in done[job]]

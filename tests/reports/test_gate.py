@@ -1,6 +1,7 @@
 """The gate's rules on stored results, and its own measuring of two commits."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from calibrate_gate import STUDY, commit_on_base, git, plant, scratch_repository
 
 from gradnoise.datasets import InputError
 from gradnoise.reports import compare, store
+from gradnoise.reports.asv_results import benchmark_version
 from gradnoise.reports.cells import Cell, execute
 from gradnoise.reports.commands import main
 from gradnoise.reports.config import Config
@@ -17,6 +19,7 @@ from gradnoise.reports.gate.judging import judge
 from gradnoise.reports.gate.sources import like_with_like
 from gradnoise.reports.results import Results
 from gradnoise.reports.running.jobs import Job
+from gradnoise.reports.studies import Sweep
 from gradnoise.reports.table import make_table
 
 JITTER = np.linspace(0.95, 1.05, 11)
@@ -149,7 +152,12 @@ def test_stored_times_fail_only_on_request_and_on_one_machine():
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(variance(), variance(dim=3)), (cell().skipped("No."), variance()), (timing(), timing(machine="b"))],
+    [
+        (variance(), variance(dim=3)),
+        (cell().skipped("No."), variance()),
+        (timing(), timing(machine="b")),
+        (timing(), timing(samples=None)),
+    ],
 )
 def test_nothing_to_judge_is_not_a_pass(old, new):
     with pytest.raises(InputError, match="nothing to judge"):
@@ -191,22 +199,30 @@ def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("rounds", "holds"),
-    [([2] * 6, True), ([2, 1, 2, 2, 2, 2], True), ([2, 1, 1], False), ([1.2] * 6, False)],
+    ("old", "new", "holds"),
+    [
+        ([1] * 10, [2] * 10, True),
+        ([2, 1, 2, 1, 1, 2, 1, 1, 1, 1], [2] * 10, True),  # a busy spell hides it at first
+        ([1] * 4, [2, 1, 1, 1], False),
+        ([1] * 10, [2] * 9 + [1], False),  # it can be as fast as ever
+        ([1] + [2] * 9, [2] * 10, False),  # the old one was lucky once
+        ([1] * 2, [1.2] * 2, False),
+    ],
 )
-def test_a_suspect_time_counts_only_if_it_stays_slow(rounds, holds):
+def test_a_suspect_time_counts_only_if_it_stays_slow(old, new, holds):
     class Scripted:
         def restart(self):
             pass
 
         def measure(self, job, turn):
-            return Measured(timing()), Measured(timing(1e-3 * rounds[turn]))
+            return Measured(timing(old[turn])), Measured(timing(new[turn]))
 
     job = Job(cell("time"), {})
-    pairs = {job: (Measured(timing()), Measured(timing(2e-3)))}
-    suspects, confirmed = measuring._retime(Scripted(), pairs)
-    found = verdicts(*(side.rows for side in pairs[job]), confirmed=confirmed)
-    assert (suspects, found) == (1, [("time", "regression")] * holds)
+    pairs = {job: Scripted().measure(job, 0)}
+    _, confirmed = measuring._retime(Scripted(), pairs)
+    assert (
+        verdicts(*(side.rows for side in pairs[job]), confirmed=confirmed) == [("time", "regression")] * holds
+    )
 
 
 @pytest.fixture(scope="module")
@@ -214,11 +230,45 @@ def repository(tmp_path_factory):
     return scratch_repository(tmp_path_factory.mktemp("repository"))
 
 
+def asv_file(folder, commit, variances, errors):
+    version = benchmark_version("variance", Sweep("Sweep", ("variance",), {"data": [], "dim": []}), 0)
+    params = [["'quadratic'"], ["2", "3"]]
+    content = {
+        "commit_hash": commit,
+        "date": 0,
+        "python": "3.11",
+        "params": {"machine": "example"},
+        "requirements": {},
+        "result_columns": ["result", "params", "version"],
+        "results": {
+            "variance.Sweep.track_variance": [variances, params, version],
+            "variance.Sweep.track_variance_se": [errors, params, version],
+        },
+    }
+    path = folder / "example" / f"{commit[:8]}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+    return path
+
+
+def test_asv_results_are_found_by_file_by_hash_and_by_name(repository, tmp_path, monkeypatch):
+    monkeypatch.chdir(repository)
+    old = asv_file(tmp_path, git(repository, "rev-parse", "base"), [100, 100], [1, 1])
+    new = asv_file(tmp_path, "abcd" * 10, [130, math.nan], [1, math.nan])
+    for result in (compare(old, new), compare("base", "abcdabcd", asv_results=tmp_path)):
+        assert [finding.kind for finding in result.regressions] == ["vanished", "variance"]
+    with pytest.raises(InputError, match="no results for base"):
+        compare("base", new)
+    asv_file(tmp_path, "abcd" + "0" * 36, [100, 100], [1, 1])
+    with pytest.raises(InputError, match="Several commits"):
+        compare("base", "abcd", asv_results=tmp_path)
+
+
 def test_each_commit_is_measured_with_its_own_code(repository, monkeypatch):
     monkeypatch.chdir(repository / "reports")
-    faults = plant("variance", "synthetic", "full") + plant("nan", "synthetic", "uniform")[1:]
+    faults = plant("variance", 8, "full") + plant("nan", 8, "uniform")[1:]
     commit = commit_on_base(repository, faults)
-    study = STUDY | {"data": "synthetic", "sweep": STUDY["sweep"][:1], "rows": 50, "draws": 2048}
+    study = STUDY | {"dim": 8, "sweep": STUDY["sweep"][:1], "rows": 50, "draws": 2048}
     result = compare("base", commit, measure=True, study=study)
     found = {finding.kind: finding for finding in result.regressions}
     assert list(found) == ["failed", "bound", "variance"]

@@ -246,8 +246,12 @@ def test_bad_input_is_one_error_before_any_work(arguments, message, capfd):
     assert not Path("out").exists()
 
 
-def test_a_run_that_measured_nothing_names_the_missing_extra(monkeypatch):
+def test_a_run_that_measured_nothing_names_the_missing_extra_and_keeps_the_last_run(monkeypatch):
+    run(QUADRATICS, "out")
+    before = store.read_run("out")
     Path("sitecustomize.py").write_text("import sys\nsys.modules['torch'] = None\n")
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
     with pytest.raises(InputError, match=r"No cell could be measured.*gradnoise\[torch\]"):
-        run(QUADRATICS, backend="torch")
+        run(QUADRATICS, "out", backend="torch")
+    assert store.read_run("out") == before
+    assert Path("out/report.html").exists()
