@@ -110,14 +110,14 @@ def interleave(works: Mapping[Key, Work], rounds: int = 9, seconds: float = 0.02
     for _ in range(rounds):
         for key, work in works.items():
             if len(works) > 1:
-                _settle()
+                settle()
                 if counts[key] >= 4:
                     work(counts[key] // 4)  # refill the caches and wake its own threads
             samples[key].append(clock(work, counts[key]))
     return samples
 
 
-def _settle(limit: float = 0.2) -> None:
+def settle(limit: float = 0.2) -> None:
     """Wait until this process has stopped using the CPU."""
     deadline = time.perf_counter() + limit
     while time.perf_counter() < deadline:

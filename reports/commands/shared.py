@@ -21,7 +21,7 @@ Json = Annotated[
 Command = Callable[..., None]
 
 
-def with_options(names: Collection[str]) -> Callable[[Command], Command]:
+def with_options(names: Collection[str], helps: dict[str, str] | None = None) -> Callable[[Command], Command]:
     """Turn a command's `**options` into these options of `Config`. One that is not given arrives as None."""
 
     def decorate(command: Command) -> Command:
@@ -32,6 +32,7 @@ def with_options(names: Collection[str]) -> Callable[[Command], Command]:
             kind: Any = list[str] if option.metadata["kind"] is list else option.metadata["kind"]
             shown = {True: "on", False: "off"}[option.default] if kind is bool else option.default
             text = option.metadata["help"] + ("" if shown in (None, ()) else f" Default: {shown}.")
+            text = (helps or {}).get(name, text)
             annotation: Any = Annotated[kind | None, typer.Option(help=text, show_default=False)]
             parameters.append(
                 inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
