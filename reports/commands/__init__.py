@@ -8,7 +8,7 @@ import typer
 
 from gradnoise.datasets.errors import InputError, InputWarning
 
-from . import compare, listing, measure, report, run
+from . import advise, compare, listing, measure, report, run
 
 app = typer.Typer(
     help="How noisy a variational gradient is, how noisy it must be, and which framework is fastest.",
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command("measure")(measure.command)
 app.command("run")(run.command)
 app.command("report")(report.command)
+app.command("advise")(advise.command)
 app.command("compare")(compare.command)
 app.command("list")(listing.command)
 

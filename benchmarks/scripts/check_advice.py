@@ -1,0 +1,79 @@
+"""Does a recommendation hold up in a fresh race, on seeds that `advise` never saw?
+
+    gradnoise advise breast-cancer --json > advice.json
+    python benchmarks/scripts/check_advice.py breast-cancer advice.json
+
+The recommended configuration keeps its recommended step size. Its rivals are every other configuration
+that was raced, and its neighbours, each with a new search for a step size. Exit status 1: it took more than
+1.5 times the best one's time.
+"""
+
+import argparse
+import json
+import math
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+ALLOWED = 1.5
+
+
+def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> float:
+    """Print the race, and return the recommended configuration's time over the best."""
+    from gradnoise.reports.advice.budget import Budget
+    from gradnoise.reports.advice.candidates import Candidate
+    from gradnoise.reports.advice.lab import Lab
+    from gradnoise.reports.advice.options import AXES
+    from gradnoise.reports.advice.race import Entry, Race
+    from gradnoise.reports.config import Config
+    from gradnoise.reports.table import provenance
+    from gradnoise.reports.wording import duration
+
+    options = {name: value for name, value in advice["recommended"]["options"].items() if name not in AXES}
+    lab = Lab(Config.of(data, **options, seed=seed), (), Budget(1e6), advice["target"]["within"])
+    chosen, *raced = (Candidate(*(entry[f.name] for f in fields(Candidate))) for entry in advice["race"])
+    race = Race(lab)
+    race.ample = 0.0
+    own = race.entries[chosen] = Entry(chosen, step_size=advice["recommended"]["step_size"])
+    limit = 5 * advice["race"][0]["seconds"]["value"]
+    race.opening = limit
+    own.search.append(lab.run(chosen, own.step_size, race.first_seed, limit, math.inf))
+    for rival in dict.fromkeys([*raced, *lab.space.neighbours(chosen)]):
+        race.enter(rival, math.inf, patience=ALLOWED)
+
+    # One that missed the target at every step size, in 1.5 times the leader's time, is not the best.
+    finalists = [entry for entry in race.ranked if entry is own or entry.seconds]
+    for turn in range(seeds):
+        for entry in finalists:
+            entry.finals.append(
+                lab.run(entry.candidate, entry.step_size, race.first_seed + 2 + turn, limit, math.inf)
+            )
+
+    print(f"{data}, to within {lab.within:g} nats, {seeds} seeds, on {provenance()['hardware']}")
+    for entry in race.ranked:
+        time = duration(*entry.seconds) if entry.seconds else "did not arrive"
+        tally = f"{entry.count('reached')}/{len(entry.runs)}"
+        label = f"{entry.candidate.label}, {entry.candidate.backend}, step size {entry.step_size:g}"
+        print(f"{'*' if entry is own else ' '} {label:76} {time:>18} {tally:>6}")
+    times = [entry.seconds.value for entry in finalists if entry.seconds]
+    return own.seconds.value / min(times) if own.seconds else math.inf
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", help="the DATA that advise was given")
+    parser.add_argument("advice", type=Path, help="what `gradnoise advise DATA --json` printed")
+    parser.add_argument("--seed", type=int, default=777, help="any but the one that advise was given")
+    parser.add_argument("--seeds", type=int, default=7, help="fits for each finalist")
+    arguments = parser.parse_args()
+    advice = json.loads(arguments.advice.read_text())
+    if not advice["recommended"] or not advice["race"][0]["seconds"]:
+        parser.error("No fit reached the target in that advice, so there is nothing to check.")
+    ratio = fresh_race(arguments.data, advice, arguments.seed, arguments.seeds)
+    print(f"The recommended configuration (*) took {ratio:.2f} times the best time; {ALLOWED} is allowed.")
+    sys.exit(ratio > ALLOWED)
+
+
+if __name__ == "__main__":
+    main()

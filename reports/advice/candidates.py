@@ -1,0 +1,132 @@
+"""The configurations that may be recommended, given what the user has pinned."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.noise import NOISES
+from gradnoise.estimators.refusals import combination_refusal, model_refusal
+from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.setups import Setup
+
+from ..config import Config
+from ..plugins import find_estimator
+from ..wording import counted
+
+PARTICLES = (1, 4, 16, 64, 256)
+BATCH_SIZES = (16, 64, 256, 1024, 4096, 16384)
+LARGEST_STEP = 2**26  # numbers held in one step, beyond which a configuration is tried only if pinned
+
+
+@dataclass(frozen=True)
+class Candidate:
+    estimator: str
+    particles: int
+    sampling: str
+    batch_size: int  # 1 on the full batch
+    noise: str
+    backend: str = ""
+
+    def but(self, **changes: Any) -> "Candidate":
+        return replace(self, **changes)
+
+    @property
+    def batch(self) -> str:
+        if self.sampling == "full":
+            return "full batch"
+        return f"{'' if self.sampling == 'uniform' else self.sampling + ' '}batches of {self.batch_size}"
+
+    @property
+    def label(self) -> str:
+        particles = counted(self.particles, "particle" if self.noise == "iid" else f"{self.noise} particle")
+        return f"{self.estimator}, {particles}, {self.batch}"
+
+
+class Space:
+    """Every option that is given pins its axis, except that a user's own estimator joins the others."""
+
+    def __init__(self, config: Config, pinned: Collection[str], template: Setup) -> None:
+        self.template, self.pinned, self.noise = template, pinned, config.noise
+        given, n = find_estimator(config.estimator), template.model.n
+        self.estimators = {name: rule for name, rule in ESTIMATORS.items() if "entropy" in rule.needs}
+        self.own: str | None = None
+        if ESTIMATORS.get(given.name) is not given:
+            self.own = given.name + " (yours)" * (given.name in ESTIMATORS)
+            self.estimators = {"reparam": ESTIMATORS["reparam"], self.own: given} | self.estimators
+        elif "estimator" in pinned:
+            self.estimators = {given.name: given}
+        if "entropy" not in given.needs:
+            raise InputError(
+                f"{given.name} leaves out the entropy's gradient, so no fit can be made with it. "
+                "Use reparam, or an estimator of the whole ELBO's gradient."
+            )
+        least = 2 if self.noise == "antithetic" else 1
+        self.particles = [config.particles] if "particles" in pinned else [max(k, least) for k in PARTICLES]
+        self.scheme = config.sampling if "sampling" in pinned else "uniform" if n > 32 else "full"
+        sizes = [size for size in BATCH_SIZES if 2 * size <= n] or [max(n // 2, 1)]
+        sizes = [config.batch_size] if "batch_size" in pinned else sizes
+        self.batches = [] if self.scheme == "full" else [(self.scheme, size) for size in sizes]
+        if self.scheme == "full" or "sampling" not in pinned:
+            self.batches.append(("full", 1))
+
+        self.left_out: dict[str, str] = {}  # estimators, with the reason
+        first = next(iter(self.estimators))
+        for name in list(self.estimators):
+            if not self.grid(name):
+                reason = self.refusal(Candidate(name, self.particles[-1], *self.batches[0], self.noise))
+                self.left_out[name] = reason or f"One step of {name} would take too much memory."
+                if name in (first, self.own):
+                    raise InputError(self.left_out[name])
+                del self.estimators[name]
+
+    def refusal(self, c: Candidate) -> str | None:
+        t, rule = self.template, self.estimators[c.estimator]
+        return combination_refusal(
+            rule, t.base, t.family, c.noise, c.particles, t.coordinates
+        ) or model_refusal(t.model, rule, c.sampling, c.batch_size)
+
+    def allows(self, c: Candidate) -> bool:
+        if self.refusal(c):
+            return False
+        model, second_order = self.template.model, "hessian" in self.estimators[c.estimator].needs
+        rows = model.width if c.sampling == "full" else c.batch_size
+        smallest = c.particles == self.particles[0] and (c.sampling, c.batch_size) == self.batches[0]
+        if smallest and (not second_order or c.estimator == self.own or len(self.estimators) == 1):
+            return True
+        return c.particles * rows * (model.d if second_order else 1) <= LARGEST_STEP
+
+    def grid(self, estimator: str, backend: str = "") -> list[Candidate]:
+        cells = (
+            Candidate(estimator, k, *b, self.noise, backend) for b in self.batches for k in self.particles
+        )
+        return [cell for cell in cells if self.allows(cell)]
+
+    def plainest(self, backend: str) -> Candidate:
+        """What one would use without advice: the fewest particles and the most rows."""
+        cells = self.grid(next(iter(self.estimators)), backend)
+        return min(reversed(cells), key=lambda cell: cell.particles)
+
+    def neighbours(self, c: Candidate) -> list[Candidate]:
+        """One notch away along one axis."""
+        near = [c.but(particles=k) for k in _beside(self.particles, c.particles)]
+        near += [
+            c.but(sampling=s, batch_size=b) for s, b in _beside(self.batches, (c.sampling, c.batch_size))
+        ]
+        if "noise" not in self.pinned and c.particles > 1:
+            near += [c.but(noise=noise) for noise in NOISES if noise != c.noise]
+        return [cell for cell in near if self.allows(cell)]
+
+    def setup(self, c: Candidate, **changes: Any) -> Setup:
+        axes = {
+            "particles": c.particles,
+            "sampling": c.sampling,
+            "batch_size": c.batch_size,
+            "noise": c.noise,
+        }
+        return self.template.but(estimator=self.estimators[c.estimator], **axes | changes)
+
+
+def _beside(values: list[Any], value: Any) -> Iterator[Any]:
+    place = values.index(value)
+    return (values[i] for i in (place + 1, place - 1) if 0 <= i < len(values))

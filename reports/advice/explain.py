@@ -1,0 +1,210 @@
+"""The advice in words and rows, for the terminal and the page alike."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.timing import TIE
+
+from ..wording import counted, duration, listed, number, with_error
+from .race import Entry
+from .records import Advice
+
+RUNNERS_UP = 3
+
+
+class Statement(NamedTuple):
+    headline: str
+    text: str = ""
+    details: Sequence[str] = ()
+    alarm: bool = False
+
+
+class Rows(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
+def statements(advice: Advice) -> list[Statement]:
+    found = []
+    if advice.partial:
+        text = f"The budget was {number(advice.budget)} s; raise --budget for more."
+        found.append(Statement("This answer is partial.", text, advice.partial, alarm=True))
+    found.append(_recommendation(advice))
+    if advice.options is not None and len(advice.race) > 1:
+        found.append(_runners_up(advice))
+    if len(advice.backends) > 1:
+        found.append(_backends(advice))
+    return [*found, *_noise(advice)]
+
+
+def as_text(advice: Advice) -> str:
+    parts = [advice.description]
+    for s in statements(advice):
+        parts.append("\n".join([f"{s.headline} {s.text}".strip(), *(f"  - {line}" for line in s.details)]))
+    return "\n\n".join([*parts, *filter(None, [advice.snippet])])
+
+
+def name(advice: Advice, entry: Entry) -> str:
+    """With its backend, where the race had more than one."""
+    mixed = len({e.candidate.backend for e in advice.race}) > 1
+    return entry.candidate.label + f", on {entry.candidate.backend}" * mixed
+
+
+def _recommendation(advice: Advice) -> Statement:
+    if advice.options is None:
+        cause = (
+            "Every fit diverged. Try --standardize, or more particles." if advice.race else "No fit was run."
+        )
+        return Statement("There is no recommendation.", cause, alarm=True)
+    entry, target = advice.race[0], f"{number(advice.within)} nats of the best ELBO"
+    headline = (
+        f"Use {entry.candidate.label}, on {entry.candidate.backend}, with step size {entry.step_size:g}."
+    )
+    if entry.seconds is None or entry.steps is None:
+        nearest = min(entry.runs, key=lambda run: run.gap)
+        text = f"It came nearest: {number(nearest.gap)} nats off after {duration(nearest.seconds)}."
+        return Statement(headline, text)
+    text = (
+        f"It came within {target}, {_estimate(advice.best.elbo)}, in {duration(*entry.seconds)} and "
+        f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
+        f"arrived and {entry.count('diverged')} diverged."
+    )
+    return Statement(headline, text)
+
+
+def _runners_up(advice: Advice) -> Statement:
+    leader, others = advice.race[0], advice.race[1:]
+    shown = [e for i, e in enumerate(others) if i < RUNNERS_UP or any(e is tie for tie in advice.ties)]
+    details = [f"{name(advice, e)}: {_against(advice, e)}" for e in shown]
+    if advice.ties:
+        headline = f"It ties with {counted(len(advice.ties), 'other')}."
+        text = (
+            f"Times within {TIE - 1:.0%} or two standard errors cannot be ranked: take whichever suits you."
+        )
+        return Statement(headline, text, details)
+    beaten = f"It beat {counted(len(others), 'other')}." if leader.seconds else "The others came less near."
+    return Statement(beaten, "The runners-up:", details)
+
+
+def _against(advice: Advice, entry: Entry) -> str:
+    leader, diverged = advice.race[0].seconds, entry.count("diverged")
+    warning = f", and diverged in {diverged} of {counted(len(entry.runs), 'fit')}" * bool(diverged)
+    if entry.seconds is None or leader is None:
+        return _shortfall(entry) + warning
+    tie = ", a tie" * any(entry is tie for tie in advice.ties)
+    return f"{duration(*entry.seconds)}, {entry.seconds.value / leader.value:.2f} times as long{tie}{warning}"
+
+
+def _shortfall(entry: Entry) -> str:
+    run = min(entry.runs, key=lambda run: run.gap)
+    if run.gap == math.inf:
+        return "not finite"
+    return f"{number(run.gap, 2)} nats off at {duration(float(f'{run.seconds:.2g}'))}"
+
+
+def _backends(advice: Advice) -> Statement:
+    fastest, *others = advice.backends
+    ratios = [
+        f"{t.backend} {number(t.seconds_per_step.value / fastest.seconds_per_step.value, 2)}" for t in others
+    ]
+    headline = f"A step takes {duration(*fastest.seconds_per_step)} on {fastest.backend};"
+    headline += f" {listed(ratios)} times as long."
+    details = []
+    for timing in advice.backends:
+        if timing.pays_after:
+            line = (
+                f"{timing.backend} takes {duration(timing.compile_seconds)} to compile, which pays after "
+                f"{_estimate(timing.pays_after)} steps."
+            )
+            if advice.steps and advice.steps < timing.pays_after.value:
+                soonest = min(
+                    advice.backends,
+                    key=lambda t: t.compile_seconds + (advice.steps or 0) * t.seconds_per_step.value,
+                )
+                line += f" A single fit of {advice.steps:,} steps ends sooner on {soonest.backend}."
+            details.append(line)
+    return Statement(headline, "The race's times leave out compiling.", details)
+
+
+def _noise(advice: Advice) -> list[Statement]:
+    estimator = advice.race[0].candidate.estimator if advice.race else next(iter(advice.splits))[0]
+    split = advice.splits.get((estimator, "optimum"))
+    if split is None or split.data is None or split.interaction is None:
+        return []
+    rows, noise = split.data.value + split.interaction.value, split.noise.value
+    if noise <= 1e-9 * rows or rows <= 0:
+        return []
+    if rows / noise > advice.n:
+        text = "any batch smaller than the data adds more variance than one particle's own noise."
+    else:
+        text = f"a batch of {number(max(rows / noise, 1), 2)} adds as much variance as one particle's noise."
+    advice_text = "Below that, more rows help most; above it, more particles." * (rows / noise <= advice.n)
+    return [Statement(f"At the optimum, with {estimator}, {text}", advice_text)]
+
+
+def _estimate(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "–"
+    return number(estimate.value, 6) if estimate.se == 0 else with_error(*estimate)
+
+
+def race_rows(advice: Advice) -> Rows:
+    rows = [
+        [
+            name(advice, e),
+            f"{e.step_size:g}",
+            duration(*e.seconds) if e.seconds else _shortfall(e),
+            _estimate(e.steps),
+            f"{e.count('reached')}/{len(e.runs)}" + "*" * (not e.finals),
+            f"{e.count('diverged')}, {sum(run.outcome == 'diverged' for run in e.search)}/{len(e.search)}",
+            _estimate(e.predicted),
+            _estimate(e.measured),
+        ]
+        for e in advice.race
+    ]
+    header = ["configuration", "step size", "time", "steps", "arrived", "diverged", "predicted", "measured"]
+    note = (
+        "Diverged: at this step size, then in the whole search. Predicted, measured: variance at the optimum."
+    )
+    note += " * From the search, without fresh seeds." * any(not e.finals for e in advice.race)
+    return Rows(f"The race to within {number(advice.within)} nats of the best ELBO", header, rows, note)
+
+
+def backend_rows(advice: Advice) -> Rows:
+    rows = [
+        [t.backend, duration(*t.seconds_per_step), f"{t.compile_seconds:.2f} s", _estimate(t.pays_after)]
+        for t in advice.backends
+    ]
+    title = f"A training step of {advice.timed.label if advice.timed else ''}"
+    return Rows(title, ["backend", "a step", "compiling", "pays after steps"], rows)
+
+
+def split_rows(advice: Advice) -> Rows:
+    order = list(dict.fromkeys(estimator for estimator, _ in advice.splits))
+    rows = [
+        [estimator + "†" * (not s.exact), point, *map(_estimate, (s.noise, s.data, s.interaction))]
+        for (estimator, point), s in sorted(advice.splits.items(), key=lambda item: order.index(item[0][0]))
+    ]
+    note = "K particles on B rows have the variance noise/K + (data + interaction/K)/B."
+    note += " † Only roughly: its particles are not independent terms." * any("†" in row[0] for row in rows)
+    return Rows("The variance's parts", ["estimator", "at", "noise", "data", "interaction"], rows, note)
+
+
+def prediction_rows(advice: Advice) -> Rows:
+    """For the leading estimator."""
+    estimator = advice.race[0].candidate.estimator if advice.race else next(iter(advice.splits))[0]
+    cells = {(c.batch, c.particles): v for c, v in advice.predictions if c.estimator == estimator}
+    batches, particles = (list(dict.fromkeys(key[i] for key in cells)) for i in range(2))
+    rows = [[batch, *(_estimate(cells.get((batch, k))) for k in particles)] for batch in batches]
+    header = ["", *(counted(k, "particle") for k in particles)]
+    return Rows(f"Predicted variance of {estimator} at the optimum", header, rows)
+
+
+def tables(advice: Advice) -> list[Rows]:
+    left_out = Rows("Left out", ["name", "reason"], list(advice.left_out.items()))
+    found = race_rows(advice), backend_rows(advice), split_rows(advice), prediction_rows(advice), left_out
+    return [table for table in found if table.rows]

@@ -1,0 +1,109 @@
+"""One problem, ready for any candidate to be timed, profiled or fitted on it."""
+
+import math
+from collections.abc import Collection
+from importlib import import_module
+from statistics import median
+
+from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.backends import find_backend, framework
+from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.choosing import usable_backends
+from gradnoise.estimators.fitting.training import Run, Trainer, run_to_target
+from gradnoise.estimators.fitting.yardstick import make_yardstick
+from gradnoise.estimators.gradients import check_backend
+from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.setups import Setup
+from gradnoise.estimators.split import variance_within
+from gradnoise.estimators.timing import interleave, settle, summarize
+
+from ..config import Config
+from ..problems import check_names, prepare
+from ..wording import number
+from .budget import Budget
+from .candidates import Candidate, Space
+
+PARAMETERS_A_NAT = 2000
+
+
+def step_time(trainer: Trainer) -> Estimate:
+    return summarize(interleave({0: trainer.work}, rounds=5 if trainer.one_step < 0.05 else 2)[0])
+
+
+def default_distance(setup: Setup) -> float:
+    """The ELBO that noise costs grows with the number of parameters, so the target does too."""
+    parameters = setup.model.d + setup.family.pattern(setup.model.d).sum()
+    return max(float(f"{parameters / PARAMETERS_A_NAT:.0e}"), 0.1)
+
+
+class Lab:
+    def __init__(self, config: Config, pinned: Collection[str], budget: Budget, within: float | None) -> None:
+        check_names(config)
+        self.config, self.budget = config, budget
+        plain = config.but(estimator="reparam", particles=1, sampling="full", batch_size=1, noise="iid")
+        self.problem, start, _ = prepare(plain)
+        self.space = Space(config, pinned, start)
+        auto = config.backend == "auto"
+        self.backends = usable_backends(start.model, config.device) if auto else [config.backend]
+        if not auto:
+            check_backend(start, self.backend(config.backend))
+        self.within = within or default_distance(start)
+        budget.check()
+        self.yardstick = make_yardstick(
+            start.model, start.base, start.family, budget.deadline(0.2), self.within / 100
+        )
+        best = self.yardstick.best
+        self.points = {"optimum": {"m": best.m, "C": best.C}, "start": {"m": start.m, "C": start.C}}
+        self.first_gap = self.yardstick.gap(start.m, start.C)
+        if self.first_gap == math.inf:
+            raise InputError(
+                "The ELBO is not finite at the start or at the best q found. The log density must be "
+                "finite and differentiable at every z."
+            )
+        if self.first_gap <= self.within and not best.converged:
+            raise InputError("There was no time to find a better q than the start. Raise --budget.")
+        if self.first_gap <= self.within:
+            raise InputError(
+                f"The start is already within {number(self.within)} nats of the best ELBO, so there is "
+                "nothing to race for. Give a smaller --within, or another start with --at."
+            )
+        self.trainers: dict[Candidate, Trainer] = {}
+        self._variances = 0
+
+    def backend(self, name: str) -> Backend:
+        return find_backend(name, self.config.dtype, self.config.device)
+
+    def compile_seconds(self, backend: str) -> float:
+        """What making another trainer there may take."""
+        made = [t.compile_seconds + 2 * t.one_step for c, t in self.trainers.items() if c.backend == backend]
+        return 1.5 * median(made or [0.0])
+
+    def trainer(self, candidate: Candidate) -> Trainer:
+        if candidate not in self.trainers:
+            self.budget.check(self.compile_seconds(candidate.backend))
+            if candidate.noise == "sobol":  # or the import would be counted as compiling
+                import_module("scipy.stats")
+            self.trainers[candidate] = Trainer(self.space.setup(candidate), self.backend(candidate.backend))
+        return self.trainers[candidate]
+
+    def step_time(self, candidate: Candidate) -> Estimate:
+        trainer = self.trainer(candidate)
+        self.budget.check(0.15 + 4 * trainer.one_step)
+        return step_time(trainer)
+
+    def variance(self, setup: Setup) -> Estimate:
+        """Each call has its own seed. Any backend gives the same variance, and NumPy compiles nothing."""
+        seconds = min(self.budget.usable / 400, 0.5)
+        self.budget.check(seconds)
+        self._variances += 1
+        seed = self.config.seed * 10_000 + self._variances
+        by_hand = "numpy" in setup.model.backends and self.config.device == "cpu"
+        name = "numpy" if by_hand else framework(self.backends[0])
+        return variance_within(setup, self.backend(name), seconds, seed)
+
+    def run(self, candidate: Candidate, step_size: float, seed: int, limit: float, deadline: float) -> Run:
+        trainer = self.trainer(candidate)
+        self.budget.check(2 * trainer.one_step)
+        settle()
+        gap = self.yardstick.gap
+        return run_to_target(trainer, step_size, seed, gap, self.first_gap, self.within, limit, deadline)

@@ -1,0 +1,192 @@
+"""Real fits decide: a search over step sizes for each candidate, then finals on seeds that it never saw."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradnoise.estimators.fitting.training import Run
+from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.timing import tied
+
+from .candidates import Candidate
+from .lab import Lab
+
+STEP_SIZES = tuple(float(f"{digit}e{power}") for power in range(-6, 2) for digit in (1, 2, 5))
+FIRST_STEP_SIZE = 0.05
+MOST_STEP_SIZES = 8
+PATIENCE = 2.5  # a fit is given at least this many times the leader's time
+FEWEST_SEEDS, MOST_SEEDS = 3, 12
+CONTENDER = 1.6  # within this ratio of the leader, a candidate gets more than the fewest seeds
+
+
+@dataclass
+class Entry:
+    """A candidate and its fits."""
+
+    candidate: Candidate
+    search: list[Run] = field(default_factory=list)
+    finals: list[Run] = field(default_factory=list)
+    step_size: float = FIRST_STEP_SIZE
+    predicted: Estimate | None = None  # the variance at the optimum
+    measured: Estimate | None = None
+
+    @property
+    def runs(self) -> list[Run]:
+        """What it is judged by: the finals or, failing those, the search at its chosen step size."""
+        return self.finals or [run for run in self.search if run.step_size == self.step_size]
+
+    @property
+    def seconds(self) -> Estimate | None:
+        return expected_time(self.runs)
+
+    @property
+    def steps(self) -> Estimate | None:
+        return _ratio([run.steps for run in self.runs], self.runs)
+
+    def count(self, outcome: str) -> int:
+        return sum(run.outcome == outcome for run in self.runs)
+
+    @property
+    def standing(self) -> tuple[bool, bool, float]:
+        return standing(self.runs)
+
+
+def expected_time(runs: Sequence[Run]) -> Estimate | None:
+    """All the time spent ÷ the fits that arrived: the mean time, if every one did."""
+    return _ratio([run.seconds for run in runs], runs)
+
+
+def _ratio(amounts: list[float], runs: Sequence[Run]) -> Estimate | None:
+    arrived = np.array([run.outcome == "reached" for run in runs])
+    if not arrived.any():
+        return None
+    value = sum(amounts) / arrived.sum()
+    spread = np.std(np.array(amounts) - value * arrived, ddof=1) if len(runs) > 1 else math.nan
+    return Estimate(float(value), float(spread * math.sqrt(len(runs)) / arrived.sum()))
+
+
+def standing(runs: Sequence[Run]) -> tuple[bool, bool, float]:
+    """Lower is better: arriving, then never diverging, then time or else the gap that was left."""
+    seconds, diverged = expected_time(runs), any(run.outcome == "diverged" for run in runs)
+    if seconds is None:
+        return True, diverged, min((run.gap for run in runs), default=math.inf)
+    return False, diverged, seconds.value
+
+
+class Race:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.entries: dict[Candidate, Entry] = {}
+        self.first_seed = lab.config.seed * 1000
+        self.opening = lab.budget.left / 25  # for a fit, while none has arrived
+        self.ample = min(lab.budget.left / 250, 1.0)  # what any fit may take, however quick the leader
+
+    @property
+    def ranked(self) -> list[Entry]:
+        """An entry with finals comes before one that arrived only in the search, which flatters it."""
+        entries = [entry for entry in self.entries.values() if entry.runs]
+        entries = [entry for entry in entries if entry.count("cut") < len(entry.runs)] or entries
+        return sorted(entries, key=lambda e: (*e.standing[:2], not e.finals, e.standing[2]))
+
+    @property
+    def leading_time(self) -> float | None:
+        seconds = self.ranked[0].seconds if self.ranked else None
+        return seconds and seconds.value
+
+    def limit(self, patience: float = PATIENCE) -> float:
+        return self.opening if self.leading_time is None else max(patience * self.leading_time, self.ample)
+
+    def affords(self, fits: float, deadline: float) -> bool:
+        return time.perf_counter() + fits * (self.leading_time or self.opening) < deadline
+
+    def enter(self, candidate: Candidate, deadline: float, patience: float = PATIENCE) -> None:
+        """Walk along the step sizes from the leader's, until the best has a worse one on either side."""
+        ranked = self.ranked
+        place = STEP_SIZES.index(ranked[0].step_size if ranked else FIRST_STEP_SIZE)
+        limit, tried = self.limit(patience), {}
+        entry = self.entries[candidate] = Entry(candidate, step_size=STEP_SIZES[place])
+        for _ in range(MOST_STEP_SIZES):
+            runs = self._try(entry, STEP_SIZES[place], limit, deadline)
+            if not runs:
+                return
+            tried[place] = standing(runs)
+            best = min(tried, key=lambda p: (tried[p], p))
+            entry.step_size = STEP_SIZES[best]
+            missed, diverged, value = tried[best]
+            if not missed:
+                limit = min(limit, 1.25 * value)
+            wanted = [best - 2, best - 1] if missed and diverged else [best - 1, best + 1]
+            wanted = [p for p in wanted if p not in tried and 0 <= p < len(STEP_SIZES)]
+            if not wanted:
+                return
+            place = wanted[0]
+
+    def _try(self, entry: Entry, step_size: float, limit: float, deadline: float) -> list[Run]:
+        """A second seed guards against a lucky first, where fits are cheap."""
+        runs = []
+        for seed in (self.first_seed, self.first_seed + 1):
+            if time.perf_counter() > deadline:
+                break
+            run = self.lab.run(entry.candidate, step_size, seed, limit, deadline)
+            if run.outcome == "cut" and entry.search:
+                break
+            entry.search.append(run)
+            runs.append(run)
+            if run.outcome != "reached" or run.seconds > self.ample:
+                break
+        return runs
+
+    def explore(self, estimators: Sequence[str], deadline: float) -> None:
+        """Try the leader's neighbours, then other estimators in its place, until none takes the lead."""
+        while self.ranked and self.affords(4, deadline):
+            leader, space = self.ranked[0].candidate, self.lab.space
+            near = [*space.neighbours(leader), *(leader.but(estimator=name) for name in estimators)]
+            waiting = [c for c in near if c not in self.entries and space.allows(c)]
+            if not waiting:
+                return
+            self.enter(waiting[0], deadline)
+
+    def finals(self, deadline: float) -> None:
+        """Entries take turns, so that a slow spell hits them all. The hopeless get what time is left."""
+        if self.leading_time is None:
+            self._persevere(deadline)
+        if self.leading_time is None:
+            return
+        limit = self.limit(2 * PATIENCE)
+        arrived = [entry for entry in self.ranked if entry.seconds]
+        # As many as can all have the fewest seeds.
+        costs = np.cumsum([1.3 * FEWEST_SEEDS * entry.standing[2] for entry in arrived])
+        finalists = arrived[: max(int((costs < deadline - time.perf_counter()).sum()), 1)]
+        for seed in range(MOST_SEEDS):
+            if seed >= FEWEST_SEEDS:
+                finalists = [entry for entry in self.ranked if entry.finals and self._contends(entry)]
+            self._round(finalists, limit, deadline)
+        rest = [entry for entry in self.ranked if not entry.finals]
+        if time.perf_counter() + 1.3 * FEWEST_SEEDS * len(rest) * limit < deadline:
+            for _ in range(FEWEST_SEEDS):
+                self._round(rest, limit, deadline)
+
+    def _contends(self, entry: Entry) -> bool:
+        own, best = entry.seconds, self.ranked[0].seconds
+        return bool(own and best and (own.value <= CONTENDER * best.value or tied(own, best)))
+
+    def _round(self, entries: list[Entry], limit: float, deadline: float) -> None:
+        for entry in entries:
+            # A fit that the deadline might cut is not begun, or only the lucky ones would be counted.
+            if time.perf_counter() + min(1.5 * (entry.seconds or (limit,))[0], limit) > deadline:
+                continue
+            seed = self.first_seed + 2 + len(entry.finals)
+            run = self.lab.run(entry.candidate, entry.step_size, seed, limit, deadline)
+            if run.outcome != "cut":
+                entry.finals.append(run)
+
+    def _persevere(self, deadline: float) -> None:
+        """No fit has arrived, so the nearest gets half of the time that is left."""
+        if self.ranked and (limit := (deadline - time.perf_counter()) / 2) > self.opening:
+            entry = self.ranked[0]
+            entry.search.append(
+                self.lab.run(entry.candidate, entry.step_size, self.first_seed, limit, deadline)
+            )

@@ -1,0 +1,69 @@
+"""The recommendation as arguments for `fit`, and as code that calls it."""
+
+import math
+from os import PathLike
+from typing import Any
+
+from .candidates import Candidate
+from .options import AXES
+from .race import Entry
+
+MARGIN = 1.25  # on the slowest fit's steps
+
+
+def enough_steps(entry: Entry) -> int:
+    """Rounded up to two digits. Where no fit arrived, the most that were tried."""
+    arrived = [run.steps for run in entry.runs if run.outcome == "reached"]
+    steps = MARGIN * max(arrived) if arrived else max(run.steps for run in entry.runs)
+    unit = 10 ** max(math.floor(math.log10(max(steps, 1))) - 1, 0)
+    return math.ceil(steps / unit) * unit
+
+
+def fit_options(given: dict[str, Any], candidate: Candidate, own: str | None) -> dict[str, Any]:
+    """The user's options for the problem, and the candidate's in place of theirs for the axes."""
+    chosen = {name: getattr(candidate, name) for name in AXES}
+    if candidate.estimator == own:
+        chosen["estimator"] = given["estimator"]
+    if candidate.sampling == "full":
+        del chosen["batch_size"]
+    return {name: value for name, value in given.items() if name not in (*AXES, "seed")} | chosen
+
+
+def literal(value: Any) -> Any:
+    """A value of plain types, whose repr is safe Python, or Ellipsis for an object that has none."""
+    if isinstance(value, str | PathLike):
+        return "".join(str(value))
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, list | tuple):
+        items = [literal(item) for item in value]
+        return ... if ... in items else items
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return value.item() if getattr(value, "shape", None) == () else ...
+
+
+def printable(options: dict[str, Any]) -> dict[str, Any]:
+    """For JSON, with "given" for an object."""
+    return {
+        name: "given" if _source(name, value) == name else literal(value) for name, value in options.items()
+    }
+
+
+def _source(name: str, value: Any) -> str:
+    plain = literal(value)
+    return name if plain is ... or (name == "at" and isinstance(plain, list)) else repr(plain)
+
+
+def snippet(data: Any, has_y: bool, steps: int, step_size: float, options: dict[str, Any]) -> str:
+    """An object in memory has no source, so it appears as a variable with its argument's name."""
+    first = _source("data", data) if isinstance(data, str | PathLike) else "data"
+    sources = {name: _source(name, value) for name, value in options.items()}
+    variables = ["data"] * (first == "data") + ["y"] * has_y + [n for n, s in sources.items() if n == s]
+    arguments = [first, *["y"] * has_y, *(f"{name}={source}" for name, source in sources.items())]
+    arguments += [f"step_size={step_size!r}", f"steps={steps}"]
+    lines = ["from gradnoise.reports import fit", ""]
+    if variables:
+        lines.append(f"# {', '.join(variables)}: as given to advise")
+    lines += ["q = fit(", *(f"    {argument}," for argument in arguments), ")"]
+    return "\n".join([*lines, "print(q.elbo)  # the location is q.m, and the scale q.C", ""])
