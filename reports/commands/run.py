@@ -30,7 +30,7 @@ TimeLimit = Annotated[float, typer.Option(metavar="S", help="Seconds that one ce
 def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the cells and report.html.")],
     study: Annotated[
-        str, typer.Argument(metavar="[STUDY]", help="A built-in study, a TOML file, a data file or a model.")
+        str, typer.Argument(metavar="STUDY", help="A built-in study, a TOML file, a data file or a model.")
     ] = "default",
     quick: Quick = False,
     workers: Annotated[
