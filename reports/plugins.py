@@ -111,7 +111,8 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 
 def _libraries(function: Any) -> set[str]:
     """The frameworks that a function names or, failing that, that its module imports."""
-    inner = inspect.unwrap(getattr(function, "func", None) or getattr(function, "forward", function))
+    inner = inspect.unwrap(function)
+    inner = inspect.unwrap(getattr(inner, "func", None) or getattr(inner, "forward", inner))
     namespace, names = (
         getattr(inner, "__globals__", {}),
         getattr(getattr(inner, "__code__", 0), "co_names", ()),

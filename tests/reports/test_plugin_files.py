@@ -68,6 +68,18 @@ def test_a_bare_program_without_arguments_is_a_model(write, library):
         find_model(f"{file}:needs_data")
 
 
+def test_a_conditioned_pyro_model_is_a_model():
+    pyro, torch = pytest.importorskip("pyro"), pytest.importorskip("torch")
+
+    def chain():
+        from pyro import distributions as dist
+
+        pyro.sample("b", dist.Normal(pyro.sample("a", dist.Normal(0.0, 1.0)), 1.0))
+
+    model = find_model(pyro.condition(chain, {"b": torch.tensor(1.0)}))
+    assert (model.name, list(model.sites)) == ("chain", ["a"])
+
+
 @pytest.mark.parametrize(
     "text, name, message",
     [

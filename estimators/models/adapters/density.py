@@ -1,5 +1,6 @@
 """What every user's model shares: its rows, its checks, and the step from one point to many."""
 
+import inspect
 import numbers
 from collections.abc import Callable
 from functools import cached_property
@@ -25,6 +26,9 @@ class Density(Model):
 
     thread_safe = False  # it is arbitrary Python, and effect handlers share one stack
     compilable = False
+    function: Callable[..., Any]
+    rows: Rows | None
+    named: bool  # whether the user chose its name
     _smoothness: Smoothness | None = None
 
     def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
@@ -127,6 +131,7 @@ class Differentiated(Density):
 
 
 def name_of(function: Callable[..., Any]) -> str:
+    function = inspect.unwrap(function)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     return "density" if name == "<lambda>" else name
 

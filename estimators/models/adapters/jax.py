@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from ...arrays import Array
 from ...backends import find_backend
 from .density import Differentiated
 from .faults import explain, guarded
+from .records import Constants
 
 UNTRACEABLE = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError)
 MARK = 251  # a number of points that is unlikely to be the length of any other axis
@@ -31,7 +32,7 @@ class JaxDensity(Differentiated):
             raise InputError(f"The model {self.name} must return a JAX array, not {type(value).__name__}.")
         return jnp.asarray(value, z.dtype)
 
-    def checked(self, constants: Any) -> Any:
+    def checked(self, constants: Constants | None) -> Self:
         return guarded(f"Differentiating {self.name}", super().checked, constants)
 
     @cached_property

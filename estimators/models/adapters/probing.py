@@ -52,8 +52,11 @@ def check_gradient(probe: Probe) -> None:
     with np.errstate(all="ignore"):
         claimed = (g * v).sum(1)
         found = np.array([(probe(z + h * v)[0] - probe(z - h * v)[0]) / (2 * h) for h in STEPS])
-        rounding = 1e-15 * np.abs(f) / np.array(STEPS)[:, None]
-        wrong = (np.abs(found - claimed) > 1e-3 * np.abs(claimed) + 1e-8 + rounding * 10).all(0)
+        rounding = 1e-14 * np.abs(f) / np.array(STEPS)[:, None] + 1e-8
+        slack = 3e-3 * (
+            np.abs(claimed) + np.sqrt((g * g).mean(1))
+        )  # enough for a model that works in float32
+        wrong = (np.abs(found - claimed) > slack + rounding).all(0)
     if wrong.sum() >= 2:  # one point may sit on a kink
         i = int(wrong.argmax())
         hint = (

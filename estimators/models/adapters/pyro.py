@@ -55,8 +55,8 @@ class _Surveyor(Messenger):
         name, fn = site["name"], site["fn"]
         if site_is_subsample(site):
             if site["value"] is None:
-                site["value"] = torch.arange(min(fn.subsample_size or fn.size, fn.size))
-                self.survey.plates[name] = fn.size, len(site["value"])
+                size = min(fn.subsample_size or fn.size, fn.size)
+                site["value"], self.survey.plates[name] = torch.arange(size), (fn.size, size)
             else:  # the model's own choice of rows, weighted as it says
                 self.survey.plates[name] = (len(site["value"]),) * 2
             return

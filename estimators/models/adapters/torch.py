@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from ..model import Arrays
 from .density import Differentiated
 from .faults import guarded
 from .probing import probe_points
+from .records import Constants
 
 DESCRIBING = ("__get__", "__len__", "dim", "numel", "size")  # these read no values
 ASSIGNING = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ipow__")
@@ -113,7 +114,7 @@ class TorchDensity(Differentiated):
             self.native.add(key)
         return f
 
-    def checked(self, constants: Any) -> Any:
+    def checked(self, constants: Constants | None) -> Self:
         backend = find_backend("torch")
         with backend.context():
             arrays, z = backend.put(self.arrays), backend.put(probe_points(self.d)[0])
