@@ -66,11 +66,21 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator["Cluster"]:
             raise InputError(
                 f"Cannot reach a Dask scheduler at {scheduler}: {error}. Give it as tcp://HOST:PORT."
             ) from None
-        stack.callback(client.close)
+        stack.callback(_close_quietly, client)
         cluster = Cluster(client)
         stack.callback(cluster.close)
         cluster.muster()
         yield cluster
+
+
+def _close_quietly(client: Any) -> None:
+    """A client that is trying to reach a lost scheduler logs a traceback as it closes."""
+    logger = logging.getLogger("distributed.client")
+    before, logger.disabled = logger.disabled, True
+    try:
+        client.close()
+    finally:
+        logger.disabled = before
 
 
 def next_job(worker: Worker, workers: list[Worker], waiting: list[Job], homes: dict[str, str]) -> Job | None:
@@ -129,6 +139,7 @@ class Cluster:
     def run(self, jobs: list[Job], time_limit: float) -> Iterator[tuple[Job, Message]]:
         """Each job with its reply, as they finish. A lost worker's job goes to another."""
         waiting, homes, losses = list(jobs), dict[str, str](), Counter[Job]()
+        errors: dict[Job, str] = {}
         while waiting or self.lost or any(worker.job for worker in self.workers.values()):
             self.muster()
             while self.lost:
@@ -136,7 +147,8 @@ class Cluster:
                 if losses[lost] < ATTEMPTS:
                     waiting.insert(0, lost)
                 else:
-                    yield lost, {"failed": f"{ATTEMPTS} workers were lost while they ran this cell."}
+                    reason = f"The worker that ran it was lost {ATTEMPTS} times.{errors.get(lost, '')}"
+                    yield lost, {"failed": reason}
             for worker in list(self.workers.values()):
                 if not worker.job and (job := next_job(worker, [*self.workers.values()], waiting, homes)):
                     waiting.remove(job)
@@ -147,7 +159,8 @@ class Cluster:
                 if worker.job and worker.future.done():
                     try:
                         finished = worker.job, worker.future.result(timeout=CONNECT_SECONDS)
-                    except Exception:
+                    except Exception as error:
+                        errors[worker.job] = f" The last error was {error!r}."
                         self._drop(worker)
                         continue
                     worker.job = worker.future = None
