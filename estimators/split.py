@@ -19,7 +19,7 @@ from .moments import Estimate
 from .profiling import Profiler
 from .setups import Setup
 
-MANY = 8  # the last measurement has this many times the particles of the others
+MANY = 32  # the last measurement has this many times the particles of the others
 PRECISION = 0.02
 
 
@@ -83,7 +83,7 @@ def measure_split(setup: Setup, variance: Callable[[Setup, int], Estimate]) -> S
     if setup.sampling == "full":
         return Split(full, unit=unit, exact=exact)
     # Batches average out the rare large rows, but must be small for the data part to stand out.
-    size = min(max(setup.model.n // 32, 1), 8)
+    size = min(max(setup.model.n // 32, 1), 32)
     sampling = "uniform" if setup.sampling == "without-replacement" else setup.sampling
     few = setup.but(particles=unit, sampling=sampling, batch_size=size)
     return Split(full, variance(few, 1), variance(few.but(particles=MANY * unit), 2), unit, 1 / size, exact)

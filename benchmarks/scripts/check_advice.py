@@ -40,9 +40,9 @@ def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> floa
     race.opening = limit
     own.search.append(lab.run(chosen, own.step_size, race.first_seed, limit, math.inf))
     for rival in dict.fromkeys([*raced, *lab.space.neighbours(chosen)]):
-        race.enter(rival, math.inf, patience=ALLOWED)
+        race.enter(rival, math.inf)
 
-    # One that missed the target at every step size, in 1.5 times the leader's time, is not the best.
+    # One that missed the target at every step size, given 1.6 times the leader's time, is not the best.
     finalists = [entry for entry in race.ranked if entry is own or entry.seconds]
     for turn in range(seeds):
         for entry in finalists:

@@ -89,6 +89,7 @@ class Inquiry:
     def run(self) -> None:
         lab, survey, budget = self.lab, self.survey, self.lab.budget
         self._begin(1)
+        survey.check_own()
         survey.split_variances(budget.deadline(0.2))
         self._begin(2)
         survey.choose(budget.deadline(0.35))
@@ -96,7 +97,7 @@ class Inquiry:
         self._begin(3)
         race = self.race = Race(lab)
         first, *rivals = survey.shortlist
-        deadline = budget.deadline(0.62)
+        deadline = budget.deadline(0.68)
         race.enter(first, deadline)
         # The leader's neighbours are likelier to win than the last of the shortlist, so they keep some time.
         halfway = (time.perf_counter() + deadline) / 2
@@ -153,6 +154,12 @@ class Inquiry:
             reasons.append(f"There was no time to race {listed(unraced)} from the shortlist.")
         return reasons
 
+    def _untried(self, ranked: list[Entry]) -> list[str]:
+        """The leader's neighbours that were not raced."""
+        raced = {entry.candidate.label for entry in ranked}
+        near = self.lab.space.neighbours(ranked[0].candidate) if ranked else []
+        return [c.label for c in near if c.label not in raced]
+
     def advice(self, data: Any, has_y: bool, given: dict[str, Any]) -> Advice:
         lab, survey, ranked = self.lab, self.survey, self.race.ranked
         for entry in ranked:
@@ -173,6 +180,7 @@ class Inquiry:
             step_size=step_size,
             snippet=code,
             partial=tuple(self._partial(ranked)),
+            own=lab.space.own,
             within=lab.within,
             best=lab.yardstick.best,
             first_gap=lab.first_gap,
@@ -182,7 +190,8 @@ class Inquiry:
             backends=self.timings,
             splits=survey.splits,
             predictions=tuple(Prediction(c, variance) for c in cells if (variance := survey.predict(c))),
-            left_out=survey.left_out,
+            left_out=survey.left_out
+            | dict.fromkeys(self._untried(ranked), "It is next to the leader, and was not raced."),
             budget=lab.budget.seconds,
             seconds=lab.budget.spent,
         )

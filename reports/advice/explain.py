@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.split import row_share
 from gradnoise.estimators.timing import TIE
 
 from ..wording import counted, duration, listed, number, with_error
@@ -33,6 +34,8 @@ def statements(advice: Advice) -> list[Statement]:
     if advice.partial:
         text = f"The budget was {number(advice.budget)} s; raise --budget for more."
         found.append(Statement("This answer is partial.", text, advice.partial, alarm=True))
+    if advice.own in advice.left_out:
+        found.append(Statement(f"{advice.own} was not raced.", advice.left_out[advice.own], alarm=True))
     found.append(_recommendation(advice))
     if advice.options is not None and len(advice.race) > 1:
         found.append(_runners_up(advice))
@@ -78,7 +81,8 @@ def _recommendation(advice: Advice) -> Statement:
 
 def _runners_up(advice: Advice) -> Statement:
     leader, others = advice.race[0], advice.race[1:]
-    shown = [e for i, e in enumerate(others) if i < RUNNERS_UP or any(e is tie for tie in advice.ties)]
+    own = next((entry for entry in advice.race if entry.candidate.estimator == advice.own), None)
+    shown = [e for i, e in enumerate(others) if i < RUNNERS_UP or e is own or e in advice.ties]
     details = [f"{name(advice, e)}: {_against(advice, e)}" for e in shown]
     if advice.ties:
         headline = f"It ties with {counted(len(advice.ties), 'other')}."
@@ -95,7 +99,7 @@ def _against(advice: Advice, entry: Entry) -> str:
     warning = f", and diverged in {diverged} of {counted(len(entry.runs), 'fit')}" * bool(diverged)
     if entry.seconds is None or leader is None:
         return _shortfall(entry) + warning
-    tie = ", a tie" * any(entry is tie for tie in advice.ties)
+    tie = ", a tie" * (entry in advice.ties)
     return f"{duration(*entry.seconds)}, {entry.seconds.value / leader.value:.2f} times as long{tie}{warning}"
 
 
@@ -131,19 +135,25 @@ def _backends(advice: Advice) -> Statement:
 
 
 def _noise(advice: Advice) -> list[Statement]:
-    estimator = advice.race[0].candidate.estimator if advice.race else next(iter(advice.splits))[0]
-    split = advice.splits.get((estimator, "optimum"))
-    if split is None or split.data is None or split.interaction is None:
+    """What a change to the recommendation would do to its variance."""
+    if advice.options is None or advice.race[0].predicted is None:
         return []
-    rows, noise = split.data.value + split.interaction.value, split.noise.value
-    if noise <= 1e-9 * rows or rows <= 0:
-        return []
-    if rows / noise > advice.n:
-        text = "any batch smaller than the data adds more variance than one particle's own noise."
-    else:
-        text = f"a batch of {number(max(rows / noise, 1), 2)} adds as much variance as one particle's noise."
-    advice_text = "Below that, more rows help most; above it, more particles." * (rows / noise <= advice.n)
-    return [Statement(f"At the optimum, with {estimator}, {text}", advice_text)]
+    c = advice.race[0].candidate
+    split, share = advice.splits[c.estimator, "optimum"], row_share(advice.n, c.sampling, c.batch_size)
+    changes = {"Four times the particles": (4 * c.particles, share)}
+    if share:
+        changes["the full batch"] = (c.particles, 0.0)
+    elif split.data is not None:
+        size = max(advice.n // 4, 1)
+        changes[f"batches of {size:,}"] = (c.particles, 1 / size)
+    text = listed(
+        [f"{change} would make it {_estimate(split.predict(*at))}" for change, at in changes.items()]
+    )
+    return [
+        Statement(
+            f"Its predicted variance at the optimum is {_estimate(advice.race[0].predicted)}.", f"{text}."
+        )
+    ]
 
 
 def _estimate(estimate: Estimate | None) -> str:
@@ -160,7 +170,7 @@ def race_rows(advice: Advice) -> Rows:
             duration(*e.seconds) if e.seconds else _shortfall(e),
             _estimate(e.steps),
             f"{e.count('reached')}/{len(e.runs)}" + "*" * (not e.finals),
-            f"{e.count('diverged')}, {sum(run.outcome == 'diverged' for run in e.search)}/{len(e.search)}",
+            f"{e.count('diverged')} ({sum(run.outcome == 'diverged' for run in e.search)}/{len(e.search)})",
             _estimate(e.predicted),
             _estimate(e.measured),
         ]
@@ -168,7 +178,7 @@ def race_rows(advice: Advice) -> Rows:
     ]
     header = ["configuration", "step size", "time", "steps", "arrived", "diverged", "predicted", "measured"]
     note = (
-        "Diverged: at this step size, then in the whole search. Predicted, measured: variance at the optimum."
+        "Diverged: at this step size (and in the whole search). Predicted, measured: variance at the optimum."
     )
     note += " * From the search, without fresh seeds." * any(not e.finals for e in advice.race)
     return Rows(f"The race to within {number(advice.within)} nats of the best ELBO", header, rows, note)
@@ -198,7 +208,7 @@ def prediction_rows(advice: Advice) -> Rows:
     """For the leading estimator."""
     estimator = advice.race[0].candidate.estimator if advice.race else next(iter(advice.splits))[0]
     cells = {(c.batch, c.particles): v for c, v in advice.predictions if c.estimator == estimator}
-    batches, particles = (list(dict.fromkeys(key[i] for key in cells)) for i in range(2))
+    batches, particles = dict.fromkeys(batch for batch, _ in cells), sorted({k for _, k in cells})
     rows = [[batch, *(_estimate(cells.get((batch, k))) for k in particles)] for batch in batches]
     header = ["", *(counted(k, "particle") for k in particles)]
     return Rows(f"Predicted variance of {estimator} at the optimum", header, rows)

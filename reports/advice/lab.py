@@ -8,11 +8,13 @@ from statistics import median
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.bias import Bias, profile_with_bias
 from gradnoise.estimators.choosing import usable_backends
 from gradnoise.estimators.fitting.training import Run, Trainer, run_to_target
 from gradnoise.estimators.fitting.yardstick import make_yardstick
 from gradnoise.estimators.gradients import check_backend
 from gradnoise.estimators.moments import Estimate
+from gradnoise.estimators.profiling import Profiler
 from gradnoise.estimators.setups import Setup
 from gradnoise.estimators.split import variance_within
 from gradnoise.estimators.timing import interleave, settle, summarize
@@ -92,14 +94,22 @@ class Lab:
         return step_time(trainer)
 
     def variance(self, setup: Setup) -> Estimate:
-        """Each call has its own seed. Any backend gives the same variance, and NumPy compiles nothing."""
+        """Each call has its own seed."""
         seconds = min(self.budget.usable / 400, 0.5)
         self.budget.check(seconds)
         self._variances += 1
         seed = self.config.seed * 10_000 + self._variances
-        by_hand = "numpy" in setup.model.backends and self.config.device == "cpu"
-        name = "numpy" if by_hand else framework(self.backends[0])
-        return variance_within(setup, self.backend(name), seconds, seed)
+        return variance_within(setup, self._for_profiling(), seconds, seed)
+
+    def bias(self, setup: Setup) -> Bias | None:
+        profiler = Profiler(setup, self._for_profiling())
+        affordable = self.budget.left / 60 / profiler.seconds_per_draw(1024)
+        return profile_with_bias(profiler, int(min(max(affordable, 64), 20_000)), self.config.seed)[1]
+
+    def _for_profiling(self) -> Backend:
+        """Any backend gives the same moments, and NumPy compiles nothing."""
+        by_hand = "numpy" in self.space.template.model.backends and self.config.device == "cpu"
+        return self.backend("numpy" if by_hand else framework(self.backends[0]))
 
     def run(self, candidate: Candidate, step_size: float, seed: int, limit: float, deadline: float) -> Run:
         trainer = self.trainer(candidate)

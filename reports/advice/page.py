@@ -63,7 +63,9 @@ def _race(advice: Advice) -> Plate:
                     )
         axes.axhline(advice.within, **GUIDE)
         axes.plot([entries[next(iter(entries))].runs[0].seconds or 1e-6], [advice.first_gap], alpha=0)
-        _finish(axes, "Progress of the fits", "time in steps", "nats below the best ELBO", x_seconds=True)
+        _finish(
+            axes, "Progress of the fits", "time spent stepping", "nats below the best ELBO", x_seconds=True
+        )
 
     def search(axes: Axes) -> None:
         for label, entry in reversed(entries.items()):

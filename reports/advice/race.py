@@ -17,12 +17,12 @@ from .lab import Lab
 STEP_SIZES = tuple(float(f"{digit}e{power}") for power in range(-6, 2) for digit in (1, 2, 5))
 FIRST_STEP_SIZE = 0.05
 MOST_STEP_SIZES = 8
-PATIENCE = 2.5  # a fit is given at least this many times the leader's time
+PATIENCE, FINAL_PATIENCE = 1.6, 5.0  # times the leader's time, which any fit is given
 FEWEST_SEEDS, MOST_SEEDS = 3, 12
 CONTENDER = 1.6  # within this ratio of the leader, a candidate gets more than the fewest seeds
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """A candidate and its fits."""
 
@@ -102,11 +102,11 @@ class Race:
     def affords(self, fits: float, deadline: float) -> bool:
         return time.perf_counter() + fits * (self.leading_time or self.opening) < deadline
 
-    def enter(self, candidate: Candidate, deadline: float, patience: float = PATIENCE) -> None:
+    def enter(self, candidate: Candidate, deadline: float) -> None:
         """Walk along the step sizes from the leader's, until the best has a worse one on either side."""
         ranked = self.ranked
         place = STEP_SIZES.index(ranked[0].step_size if ranked else FIRST_STEP_SIZE)
-        limit, tried = self.limit(patience), {}
+        limit, tried = self.limit(), {}
         entry = self.entries[candidate] = Entry(candidate, step_size=STEP_SIZES[place])
         for _ in range(MOST_STEP_SIZES):
             runs = self._try(entry, STEP_SIZES[place], limit, deadline)
@@ -155,7 +155,7 @@ class Race:
             self._persevere(deadline)
         if self.leading_time is None:
             return
-        limit = self.limit(2 * PATIENCE)
+        limit = self.limit(FINAL_PATIENCE)
         arrived = [entry for entry in self.ranked if entry.seconds]
         # As many as can all have the fewest seeds.
         costs = np.cumsum([1.3 * FEWEST_SEEDS * entry.standing[2] for entry in arrived])

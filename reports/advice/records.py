@@ -51,6 +51,7 @@ class Advice:
     step_size: float | None
     snippet: str | None
     partial: tuple[str, ...]  # what the budget left undone; empty if nothing
+    own: str | None  # the name of the user's own estimator
     within: float  # nats
     best: Fit
     first_gap: float
@@ -60,7 +61,7 @@ class Advice:
     backends: tuple[Timing, ...]
     splits: dict[tuple[str, str], Split]  # by estimator and point
     predictions: tuple[Prediction, ...]
-    left_out: dict[str, str]  # estimators and backends, with the reason
+    left_out: dict[str, str]  # estimators, backends and configurations, with the reason
     budget: float
     seconds: float
 
@@ -121,7 +122,7 @@ class Advice:
             "fits": len(entry.runs),
             "reached": entry.count("reached"),
             "diverged": entry.count("diverged"),
-            "tied": any(entry is tie for tie in self.ties),
+            "tied": entry in self.ties,
             "variance": {"predicted": entry.predicted, "measured": entry.measured},
             "search": [_run(run) for run in entry.search],
             "finals": [_run(run) for run in entry.finals],

@@ -70,6 +70,19 @@ class Survey:
         self.left_out = dict(self.space.left_out)  # estimators and backends, with the reason
         self.unfinished: list[str] = []
 
+    def check_own(self) -> None:
+        """A biased estimator could win by passing through the target on its way elsewhere."""
+        if (own := self.space.own) is None:
+            return
+        for point, where in self.lab.points.items():
+            bias = self.lab.bias(self.space.setup(self.space.grid(own)[0], **where))
+            if bias and bias.detected:
+                self.left_out[own] = (
+                    f"It is biased: at the {point} its mean is {number(bias.z)} standard errors "
+                    f"from the {bias.reference} gradient."
+                )
+                return
+
     def split_variances(self, deadline: float) -> None:
         space = self.space
         for point, where in self.lab.points.items():
@@ -81,13 +94,11 @@ class Survey:
                         self._skip(name)
                     continue
                 cell = space.grid(name)[0]
-                sampling = space.scheme
-                if not space.allows(cell.but(sampling="full", batch_size=1)) and name != space.own:
+                optional = name not in (space.own, next(iter(space.estimators)))
+                if optional and not space.allows(cell.but(sampling="full", batch_size=1)):
                     self.left_out[name] = f"One full-batch gradient of {name} would take too much memory."
-                    if len(space.estimators) > 1:
-                        continue
-                    del self.left_out[name]
-                setup = space.setup(cell, sampling=sampling, **where)
+                    continue
+                setup = space.setup(cell, sampling=space.scheme, **where)
                 try:
                     self.splits[name, point] = measure_split(setup, lambda s, _: self.lab.variance(s))
                 except NonFiniteGradient as error:
