@@ -31,8 +31,11 @@ def block_size(setup: Setup, backend: Backend) -> int:
         numbers = numbers if shared else numbers + d * (d + particles * rows * backend.autodiff)
     if not uses_factors(setup):
         numbers += 3 * setup.packed.size
-    budget = max(backend.block, 2 * setup.packed.size)  # a block's own d × d work must be shared out
-    return 1 << max(budget // numbers, 1).bit_length() - 1
+    size = backend.block // numbers
+    if uses_factors(setup) and "hessian" not in setup.estimator.needs:
+        # A block makes several passes over d × d numbers, and thin matrix products run slowly.
+        size = max(size, min(max(2 * d, 256) // particles, 16 * backend.block // numbers))
+    return 1 << max(size, 1).bit_length() - 1
 
 
 def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array, ...]]:
@@ -89,5 +92,5 @@ def _factored(xp: Ops, family: Family, terms: Terms, u: Array, entropy: Array) -
         overlaps = (v * family.apply(xp, entropy, u)).sum((1, 2))
         squares = squares + xp.dot(weights, weights * xp.dot(entropy, entropy) - 2 * overlaps)
         total = total - weights.sum() * entropy
-    squares = squares - xp.dot(total, total) / count
-    return total / count if terms.matrix is None else total / count + terms.matrix[0], squares
+    total /= count
+    return total if terms.matrix is None else total + terms.matrix[0], squares - count * xp.dot(total, total)

@@ -4,6 +4,9 @@ C and its gradient are held packed: a d × d matrix, or for the diagonal family 
 nothing there costs more than O(d). Vectors are rows, in arrays of shape (..., d).
 """
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
 from .arrays import Array, Ops, flatten, times
@@ -70,7 +73,26 @@ class Triangular(Dense):
         return np.tri(d)
 
     def pack(self, xp: Ops, matrices: Array) -> Array:
+        if isinstance(matrices, np.ndarray):  # np.tril builds its mask at every call
+            return matrices * _lower(matrices.shape[-1], matrices.dtype)
         return xp.tril(matrices)
+
+    def apply(self, xp: Ops, C: Array, u: Array) -> Array:
+        if not (panels := _panels(u)):
+            return super().apply(xp, C, u)
+        rows, out = flatten(u), np.empty(u.shape, u.dtype)
+        for start, end in panels:
+            np.matmul(rows[:, :end], C[start:end, :end].T, out=flatten(out)[:, start:end])
+        return out
+
+    def outer(self, xp: Ops, v: Array, u: Array) -> Array:
+        if u.ndim != 2 or not (panels := _panels(u)):
+            return super().outer(xp, v, u)
+        out = np.zeros((u.shape[1], u.shape[1]), u.dtype)
+        for start, end in panels:
+            np.matmul(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
+            out[start:end, start:end] *= _lower(end - start, out.dtype)
+        return out
 
     def solve(self, xp: Ops, C: Array, v: Array, transpose: bool = False) -> Array:
         return xp.solve_triangular(C.T if transpose else C, flatten(v).T, not transpose).T.reshape(v.shape)
@@ -89,6 +111,20 @@ class Triangular(Dense):
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         return particles * (particles + 1) < d
+
+
+@lru_cache(maxsize=8)
+def _lower(d: int, dtype: np.dtype) -> np.ndarray:
+    return np.tri(d, dtype=dtype)
+
+
+def _panels(u: Array) -> list[tuple[int, int]]:
+    """Bands of C's rows, for NumPy to skip the zeros above the diagonal. None where that would not pay."""
+    d = u.shape[-1]
+    if d < 96 or not isinstance(u, np.ndarray) or u.size < 32 * d:
+        return []
+    width = 8 * math.ceil(d / min(d // 48, 6) / 8)
+    return [(start, min(start + width, d)) for start in range(0, d, width)]
 
 
 class Diagonal(Dense):

@@ -114,13 +114,17 @@ def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]
         def energy(z: Array) -> Array:
             return model.energy(xp, arrays, z, batch)
 
+        def mean_energy(z: Array) -> Array:
+            total = model.total_energy(xp, arrays, z, batch)
+            return total if setup.particles == 1 else total / setup.particles
+
         def derivatives(z: Array) -> tuple[Array, Array]:
             g = backend.gradient(model, arrays, z, batch).mean(0)
             return g, backend.hessian(model, arrays, z[None], _stacked(batch))[0]
 
         def loss(m: Array, C: Array) -> Array:
             assert surrogate is not None
-            return surrogate(Trace(xp, setup.base, family, m, C, u, energy, derivatives))
+            return surrogate(Trace(xp, setup.base, family, m, C, u, energy, mean_energy, derivatives))
 
         g, G = backend.grad(loss, m, C)
         return g, convert(xp, setup.coordinates, C, family.restrict(xp, G))

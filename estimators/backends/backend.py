@@ -21,6 +21,10 @@ class Backend:
     def __init__(self, dtype: str, device: str) -> None:
         self.dtype = np.dtype("float32" if dtype == "tf32" else dtype)
         self.tf32, self.device = dtype == "tf32", device
+        # glibc hands large temporaries back to the kernel, and pays in page faults to get them again,
+        # until it has seen a larger one freed. This halves a profile's time, and stops a timing from
+        # depending on what the process did before.
+        np.empty(31 * 2**20, np.uint8)
 
     def context(self) -> AbstractContextManager[Any]:
         """The framework's settings for this backend. All work happens inside; nothing global changes."""
@@ -80,7 +84,7 @@ class Backend:
 
     def gradient(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """∇f at each point of z (..., K, d)."""
-        return self.grad(lambda z: model.energy(self.xp, arrays, z, batch).sum(), z)[0]
+        return self.grad(lambda z: model.total_energy(self.xp, arrays, z, batch), z)[0]
 
     def hessian(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """∇²f averaged over the particles of z (S, K, d)."""

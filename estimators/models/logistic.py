@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops
+from ..arrays import Array, Ops, times
 from ..backends.numpy import OPS
-from .model import Smoothness
+from .model import Arrays, Smoothness
 from .regression import Prior, Regression
 
 
@@ -21,6 +22,11 @@ class Logistic(Regression):
 
     def loss(self, xp: Ops, eta: Array) -> Array:
         return xp.softplus(eta)
+
+    def total_energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        if batch is not None or not self.prior.is_isotropic:
+            return super().total_energy(xp, arrays, z, batch)
+        return self.prior.precision / 2 * (z * z).sum() + xp.softplus(times(z, arrays["X"].T)).sum()
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

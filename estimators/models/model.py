@@ -47,6 +47,10 @@ class Model:
         """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""
         raise NotImplementedError
 
+    def total_energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        """The sum of `energy` over all the points, up to a constant. It is only ever differentiated."""
+        return self.energy(xp, arrays, z, batch).sum()
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         """∇f at each point, by hand, for the NumPy backend."""
         raise NotImplementedError

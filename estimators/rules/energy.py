@@ -10,7 +10,7 @@ def terms(draws: Draws) -> Terms:
 
 
 def surrogate(q: Trace) -> Array:
-    return q.energy(q.sample()).mean()
+    return q.mean_energy(q.sample())
 
 
 ENERGY = Estimator("energy", terms, (), surrogate)

@@ -10,7 +10,7 @@ def terms(draws: Draws) -> Terms:
 
 
 def surrogate(q: Trace) -> Array:
-    return q.energy(q.sample()).mean() - q.log_det()
+    return q.mean_energy(q.sample()) - q.log_det()
 
 
 REPARAM = Estimator("reparam", terms, ("entropy",), surrogate)

@@ -98,6 +98,7 @@ class Trace:
     C: Array
     u: Array  # (K, d)
     energy: Callable[[Array], Array]  # (K, d) -> (K,)
+    mean_energy: Callable[[Array], Array]  # its mean, up to a constant, in fewer operations
     derivatives: Callable[[Array], tuple[Array, Array]]  # (K, d) -> mean gradient and Hessian, as constants
 
     def sample(self) -> Array:

@@ -11,7 +11,7 @@ def terms(draws: Draws) -> Terms:
 
 def surrogate(q: Trace) -> Array:
     z = q.sample()
-    return (q.energy(z) + q.log_q(z, q.xp.stop(q.m), q.xp.stop(q.C))).mean()
+    return q.mean_energy(z) + q.log_q(z, q.xp.stop(q.m), q.xp.stop(q.C)).mean()
 
 
 STL = Estimator("stl", terms, ("entropy", "score"), surrogate)

@@ -17,7 +17,7 @@ def surrogate(q: Trace) -> Array:
     v = z - anchor
     expansion = (v * (g + 0.5 * (v @ H))).sum(-1)
     expected = ((q.m - anchor) * g).sum() + q.spread(H)
-    return (q.energy(z) - expansion).mean() + expected - q.log_det()
+    return q.mean_energy(z) - expansion.mean() + expected - q.log_det()
 
 
 TAYLOR = Estimator("taylor", terms, ("entropy", "hessian"), surrogate)

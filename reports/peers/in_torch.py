@@ -1,6 +1,7 @@
 """Pyro, with vectorised particles and validation off, and plain PyTorch autograd."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -10,26 +11,17 @@ from gradnoise.estimators.arrays import Array
 from .peer import Peer, Task
 
 
-def _peer(name: str, task: Task, loss: Callable[..., Array]) -> Peer:
-    """From loss(m, C, X, y, weight), which draws from PyTorch's global generator."""
+def _batch(task: Task, data: dict[str, Array], *count: int) -> tuple[Array, Array, float]:
+    if task.batch_size is None:
+        return data["X"], data["y"], 1.0
+    rows = torch.randint(task.n, (*count, task.batch_size), device=data["X"].device)
+    return data["X"][rows], data["y"][rows], task.n / task.batch_size
 
-    def batched(m: Array, C: Array, data: dict[str, Array]) -> Array:
-        if task.batch_size is None:
-            return loss(m, C, data["X"], data["y"], 1.0)
-        rows = torch.randint(task.n, (task.batch_size,), device=m.device)
-        return loss(m, C, data["X"][rows], data["y"][rows], task.n / task.batch_size)
 
-    def gradient(random: Any, m: Array, C: Array, data: dict[str, Array]) -> tuple[Array, Array]:
-        leaves = m.detach().requires_grad_(), C.detach().requires_grad_()
-        g, G = torch.autograd.grad(batched(*leaves, data), leaves)
-        return g, G.tril()
-
-    def block(size: int, random: Any, m: Array, C: Array, data: dict[str, Array]) -> tuple[Array, Array]:
-        one = torch.func.grad(batched, (0, 1))
-        g, G = torch.func.vmap(lambda _: one(m, C, data), randomness="different")(m.new_empty(size))
-        return g, G.tril()
-
-    return Peer(name, gradient, block)
+def _differentiate(loss: Callable[..., Array], m: Array, C: Array, *batch: Any) -> tuple[Array, Array]:
+    leaves = m.detach().requires_grad_(), C.detach().requires_grad_()
+    g, G = torch.autograd.grad(loss(*leaves, *batch), leaves)
+    return g, G.tril()
 
 
 def plain(task: Task) -> Peer:
@@ -39,31 +31,44 @@ def plain(task: Task) -> Peer:
         energy = (z * z).sum() * (0.5 / task.prior_scale**2) + (fit if weight == 1 else weight * fit)
         return energy / task.particles - C.diagonal().log().sum()
 
-    return _peer("plain PyTorch", task, loss)
+    def block(size: int, random: Any, m: Array, C: Array, data: dict[str, Array]) -> tuple[Array, Array]:
+        one = torch.func.grad(loss, (0, 1))
+        each = torch.func.vmap(lambda _: one(m, C, *_batch(task, data)), randomness="different")
+        g, G = each(m.new_empty(size))
+        return g, G.tril()
+
+    return Peer("plain PyTorch", lambda _, m, C, data: _differentiate(loss, m, C, *_batch(task, data)), block)
 
 
 def pyro_peer(task: Task) -> Peer:
+    """Pyro's sampling fails under vmap, so a block is a plate with a copy of the parameters for each draw."""
     import pyro
     import pyro.distributions as dist
     from pyro.infer import Trace_ELBO
 
-    elbo = Trace_ELBO(num_particles=task.particles, vectorize_particles=True, max_plate_nesting=0)
+    def plate(m: Array) -> Any:
+        return pyro.plate("draws", len(m), dim=-1) if m.ndim == 2 else nullcontext()
 
     def model(m: Array, C: Array, X: Array, y: Array, weight: float) -> None:
-        z = pyro.sample("z", dist.Normal(m.new_zeros(task.d), task.prior_scale).to_event(1))
-        with pyro.poutine.scale(scale=weight):
-            pyro.sample("y", dist.Bernoulli(logits=z @ X.T).to_event(1), obs=y)
+        with plate(m):
+            z = pyro.sample("z", dist.Normal(m.new_zeros(task.d), task.prior_scale).to_event(1))
+            logits = z @ X.T if X.ndim == 2 else (X @ z[..., None])[..., 0]
+            with pyro.poutine.scale(scale=weight):
+                pyro.sample("y", dist.Bernoulli(logits=logits).to_event(1), obs=y)
 
     def guide(m: Array, C: Array, *data: Any) -> None:
-        pyro.sample("z", dist.MultivariateNormal(m, scale_tril=C))
+        with plate(m):
+            pyro.sample("z", dist.MultivariateNormal(m, scale_tril=C))
 
-    def loss(*args: Any) -> Array:
-        # differentiable_loss also converts the loss to a float, which vmap forbids and no gradient needs.
+    def loss(m: Array, *args: Any) -> Array:
+        elbo = Trace_ELBO(task.particles, max_plate_nesting=m.ndim - 1, vectorize_particles=True)
         with pyro.validation_enabled(False):
-            ((model_trace, guide_trace),) = elbo._get_traces(model, guide, args, {})
-            return elbo._differentiable_loss_particle(model_trace, guide_trace)[1] / task.particles
+            return elbo.differentiable_loss(model, guide, m, *args)
 
-    return _peer("Pyro", task, loss)
+    def block(size: int, random: Any, m: Array, C: Array, data: dict[str, Array]) -> tuple[Array, Array]:
+        return _differentiate(loss, m.expand(size, -1), C.expand(size, -1, -1), *_batch(task, data, size))
+
+    return Peer("Pyro", lambda _, m, C, data: _differentiate(loss, m, C, *_batch(task, data)), block)
 
 
 PEERS = (pyro_peer, plain)

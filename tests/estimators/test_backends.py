@@ -181,7 +181,7 @@ def test_jax_results_exist_when_the_clock_stops():
 def test_ten_times_the_work_shows_in_the_timing(monkeypatch):
     now = [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: now[0])
-    monkeypatch.setattr("gradnoise.estimators.timing._settle", lambda: None)
+    monkeypatch.setattr("gradnoise.estimators.timing.settle", lambda: None)
 
     def work(each):
         return lambda count: now.__setitem__(0, now[0] + each * count)
@@ -206,7 +206,7 @@ def test_global_settings_are_left_alone():
 def test_cuda_without_a_gpu_is_a_clear_error(name):
     if HAS_GPU.get(name):
         pytest.skip("there is a GPU")
-    with pytest.raises(InputError, match="CPU only|no CUDA GPU"):
+    with pytest.raises(InputError, match=r"CPU only|no CUDA GPU"):
         find_backend(name, "float64", "cuda")
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special
+from scipy.special import expit as sigma
 from support import NUMPY, enumerate_moments, make_model, make_setup, random_setup
 
 from gradnoise.estimators import Quadratic
@@ -147,7 +148,6 @@ def test_quadrature_error_is_below_what_the_bounds_allow_for(s):
 
             return sum(integrate.fixed_quad(integrand, a, b, n=120)[0] for a, b in pairwise(edges))
 
-        sigma = special.expit
         h = [mean(lambda t, eta, k=k: sigma(eta) * special.eval_hermitenorm(k, t)) for k in range(4)]
         k = [mean(lambda t, eta, k=k: sigma(eta) ** 2 * special.eval_hermitenorm(k, t)) for k in (0, 2)]
         line = h[0] + h[2] / 4, h[1] + h[3] / 6

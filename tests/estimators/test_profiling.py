@@ -188,7 +188,7 @@ def test_every_estimator_is_unbiased(setup):
 def test_the_bias_test_catches_a_planted_bias(planted, base, reference):
     rule = Estimator("planted", lambda draws: planted(draws, draws.gradient(draws.z)))
     setup = random_setup("logistic", 30, 3, estimator=rule, base=base, particles=4)
-    _, bias = profile_with_bias(Profiler(setup, NUMPY), 32_768)
+    _, bias = profile_with_bias(Profiler(setup, NUMPY), 131_072)
     assert (bias.detected, bias.reference) == (True, reference)
 
 
