@@ -89,7 +89,10 @@ def find_problem(config: Config) -> Problem:
     if not isinstance(config.data, str):
         return _build(config)
     file = config.files().get("data")
-    key = options, file and (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
+    stamp = file and (
+        find_model(config.data) or (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
+    )
+    key = options, stamp
     problem = _problems[key] = _problems.pop(key, None) or _build(config)
     while len(_problems) > 1 and sum(map(_numbers, _problems.values())) > CACHED_NUMBERS:
         del _problems[next(iter(_problems))]
