@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
@@ -99,6 +99,7 @@ class Inquiry:
         first, *rivals = survey.shortlist
         deadline = budget.deadline(0.68)
         race.enter(first, deadline)
+        race.persevere(deadline)
         # The leader's neighbours are likelier to win than the last of the shortlist, so they keep some time.
         halfway = (time.perf_counter() + deadline) / 2
         for candidate in rivals:
@@ -112,15 +113,9 @@ class Inquiry:
         self._begin(4)
         if not race.ranked:
             raise OutOfTime
-        self._time_leader()
-        leader, fastest = race.ranked[0], self.timings[0]
-        own = next(timing for timing in self.timings if timing.backend == leader.candidate.backend)
-        if not tied(own.seconds_per_step, fastest.seconds_per_step):
-            twin = Entry(leader.candidate.but(backend=fastest.backend), step_size=leader.step_size)
-            race.entries[twin.candidate] = twin
-            twin.search.append(
-                lab.run(twin.candidate, twin.step_size, race.first_seed, race.limit(), budget.end)
-            )
+        with suppress(OutOfTime):  # the finals may still fit where the timings do not
+            self._time_leader()
+            self._enter_twin()
         race.finals(budget.deadline(0.85))
 
         self._begin(5)
@@ -128,6 +123,16 @@ class Inquiry:
             entry.measured = survey.measured(entry.candidate)
             if race.ranked[0].candidate.but(backend="") != self.timed:
                 self._time_leader()
+
+    def _enter_twin(self) -> None:
+        """If the leader's step is quicker on another backend, it runs in the finals there too."""
+        race, fastest = self.race, self.timings[0]
+        leader = race.ranked[0]
+        own = next(timing for timing in self.timings if timing.backend == leader.candidate.backend)
+        if not tied(own.seconds_per_step, fastest.seconds_per_step):
+            candidate, size = leader.candidate.but(backend=fastest.backend), leader.step_size
+            run = self.lab.run(candidate, size, race.first_seed, race.limit(), self.lab.budget.end)
+            race.entries[candidate] = Entry(candidate, [run], step_size=size)
 
     def _time_leader(self) -> None:
         candidate = self.race.ranked[0].candidate.but(backend="")
@@ -145,6 +150,8 @@ class Inquiry:
             )
         elif len(ranked[0].finals) < FEWEST_SEEDS:
             reasons.append(f"The leader had {len(ranked[0].finals)} of at least {FEWEST_SEEDS} fresh seeds.")
+        if ranked and not self.timings:
+            reasons.append("There was no time to compare the backends on the leader.")
         if not lab.yardstick.best.converged:
             reasons.append("The search for the best ELBO did not converge, so the target may be too easy.")
         if self.survey.unfinished:

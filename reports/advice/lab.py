@@ -50,6 +50,7 @@ class Lab:
         if not auto:
             check_backend(start, self.backend(config.backend))
         self.within = within or default_distance(start)
+        import_module("scipy.optimize")  # before the search's share of the time is set
         budget.check()
         self.yardstick = make_yardstick(
             start.model, start.base, start.family, budget.deadline(0.2), self.within / 100

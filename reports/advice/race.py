@@ -151,8 +151,7 @@ class Race:
 
     def finals(self, deadline: float) -> None:
         """Entries take turns, so that a slow spell hits them all. The hopeless get what time is left."""
-        if self.leading_time is None:
-            self._persevere(deadline)
+        self.persevere(deadline)
         if self.leading_time is None:
             return
         limit = self.limit(FINAL_PATIENCE)
@@ -183,10 +182,11 @@ class Race:
             if run.outcome != "cut":
                 entry.finals.append(run)
 
-    def _persevere(self, deadline: float) -> None:
-        """No fit has arrived, so the nearest gets half of the time that is left."""
-        if self.ranked and (limit := (deadline - time.perf_counter()) / 2) > self.opening:
-            entry = self.ranked[0]
-            entry.search.append(
-                self.lab.run(entry.candidate, entry.step_size, self.first_seed, limit, deadline)
-            )
+    def persevere(self, deadline: float) -> None:
+        """If no fit has arrived, the nearest is run again for half of the time that is left."""
+        if not self.ranked or self.leading_time is not None:
+            return
+        entry, limit = self.ranked[0], (deadline - time.perf_counter()) / 2
+        if limit > max(run.seconds for run in entry.runs):
+            run = self.lab.run(entry.candidate, entry.step_size, self.first_seed, limit, deadline)
+            entry.search = [other for other in entry.search if other.step_size != entry.step_size] + [run]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..advice.records import Advice
 
 # Seconds of the budget kept for starting and ending the process, and for drawing the page.
-FOR_PROCESS, FOR_PAGE = 1.0, 3.5
+FOR_PROCESS, FOR_PAGE = 1.5, 3.5
 
 
 @with_options(NAMES, HELP)

@@ -145,3 +145,11 @@ def test_an_own_estimator_joins_the_others_and_impossible_ones_are_left_out():
     assert "biased" in joined.left_out["stl"]
     with pytest.raises(InputError, match="--particles 2 or more"):
         space(estimator="vargrad", particles=1)
+
+
+def test_when_no_fit_arrives_the_nearest_is_given_longer():
+    race = race_of(lambda c, size, seed: 1000 * valley(size, 0.1))
+    race.enter(PLAIN, math.inf)
+    assert race.leading_time is None
+    race.persevere(math.inf)
+    assert race.leading_time == 1000
