@@ -100,7 +100,7 @@ def student_t(nu: float) -> Base:
 
     # JAX and PyTorch have no t quantile. Its arcsinh, as a function of the normal one's,
     # is smooth enough for a Chebyshev series to reach 1e-11.
-    def warped(x: np.ndarray) -> np.ndarray:
+    def warped(x: Array) -> Array:
         return -np.sign(x) * np.arcsinh(special.stdtrit(nu, special.ndtr(-np.sinh(reach * np.abs(x)))))
 
     series = np.polynomial.chebyshev.chebinterpolate(warped, 53).tolist()

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,46 +24,52 @@ from .wording import counted, duration, listed, number, with_error
 def findings(table: pd.DataFrame) -> list[Finding]:
     """Alarms first."""
     sweeps, checked = list(views(table)), bound_ratios(table)
-    found = [
+    rivals = [finding for view in sweeps for finding in _estimators(view)]
+    rest = [
         *peer_findings(table),
         *_backends(sweeps),
         *_start(table),
         *_tightness(checked),
         *_violations(checked),
-        *(finding for view in sweeps for finding in (*_estimators(view), *_schemes(view))),
-        *_bias(table),
-        *_gaps(table),
     ]
+    found = [*rivals, *rest] if len(rivals) == len(sweeps) else [*rest, *rivals]
+    found += [*(finding for view in sweeps for finding in _schemes(view)), *_bias(table), *_gaps(table)]
     return sorted(found, key=lambda finding: not finding.alarm)
 
 
 def _backends(sweeps: list[View]) -> Iterator[Finding]:
-    tally: Counter[str] = Counter()
+    total: Counter[str] = Counter()
     details = []
-    for view in sweeps:
-        times = view.metric("gradient_seconds").query("name == ''")
-        if "backend" not in view.swept:
-            continue
-        for title, rows in split(times, view.others("backend")):
+    for view in (view for view in sweeps if "backend" in view.swept):
+        tally: Counter[str] = Counter()
+        lines = []
+        for title, rows in split(view.metric("gradient_seconds").query("name == ''"), view.others("backend")):
             points = [("", rows)] if view.axis == "backend" else split(rows, [view.axis])
             verdicts = [(part[view.axis].iloc[0], *fastest(part)) for _, part in points if len(part) > 1]
             tally.update(winners[0] if len(winners) == 1 else "tie" for _, winners, _ in verdicts)
-            spans = []
-            for winners, group in groupby(verdicts, key=lambda verdict: sorted(verdict[1])):
-                values, _, leads = zip(*group, strict=True)
-                where = (
-                    "" if view.axis == "backend" else " for " + listed([short(view.axis, v) for v in values])
-                )
-                where = where.replace(" for ", " at d = ") if view.axis == "dim" else where
-                lead = f"{winners[0]} (by {_span(leads)}×)"
-                spans.append((lead if len(winners) == 1 else f"{listed(winners)} tie") + where)
-            if spans:
-                details.append(f"{view.name}{title and ', ' + title}: {'; '.join(spans)}.")
-    if tally:
-        ties, total = tally.pop("tie", 0), tally.total()
-        wins = listed([f"{name} in {count}" for name, count in tally.most_common()]) or "none outright"
-        text = f"Of {counted(total + ties, 'timed configuration')}: {wins}, with {counted(ties, 'tie')}."
+            if verdicts:
+                lines.append(f"{view.name}{title and ', ' + title}: {_along(view.axis, verdicts)}.")
+        details += lines if len(lines) <= 4 else [f"{view.name}: {_wins(tally)}. The tables give each."]
+        total += tally
+    if total:
+        text = f"Of {counted(total.total(), 'timed configuration')}: {_wins(total)}."
         yield Finding("Fastest per gradient.", text, details)
+
+
+def _wins(tally: Counter[str]) -> str:
+    wins = listed([f"{name} in {count}" for name, count in tally.most_common() if name != "tie"])
+    return f"{wins or 'none outright'}, with {counted(tally['tie'], 'tie')}"
+
+
+def _along(axis: str, verdicts: list[tuple[Any, list[str], float]]) -> str:
+    """Who wins where, with neighbours that have the same winners taken together."""
+    spans = []
+    for winners, group in groupby(verdicts, key=lambda verdict: sorted(verdict[1])):
+        values, _, leads = zip(*group, strict=True)
+        where = {"dim": " at d = "}.get(axis, " for ") + listed([short(axis, value) for value in values])
+        who = f"{winners[0]} (by {_span(leads)}×)" if len(winners) == 1 else f"{listed(winners)} tie"
+        spans.append(who if axis == "backend" else who + where)
+    return "; ".join(spans)
 
 
 def _start(table: pd.DataFrame) -> Iterator[Finding]:
@@ -75,7 +82,7 @@ def _start(table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("Time to the first gradient.", f"With import and compilation, it takes {text}.")
 
 
-def _span(values: "pd.Series[float] | tuple[float, ...]", digits: int = 2) -> str:
+def _span(values: Collection[float], digits: int = 2) -> str:
     low, high = number(min(values), digits), number(max(values), digits)
     return low if low == high else f"{low} to {high}"
 
@@ -121,8 +128,8 @@ def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
 def _violations(checked: pd.DataFrame) -> Iterator[Finding]:
     def describe(rows: pd.DataFrame) -> list[str]:
         return [
-            f"{row['name']} on the {row.of.replace('esn', 'squared norm')} is {number(row.value, 4)}, against a "
-            f"measured {with_error(row.measured, row.measured_se)}, in “{row.cell}”."
+            f"{row['name']} on the {row.of.replace('esn', 'squared norm')} is {number(row.value, 4)}, "
+            f"against a measured {with_error(row.measured, row.measured_se)}, in “{row.cell}”."
             for _, row in rows.head(10).iterrows()
         ]
 
@@ -134,7 +141,11 @@ def _violations(checked: pd.DataFrame) -> Iterator[Finding]:
     elif len(proved):
         yield Finding("No proved bound is exceeded", f"{rule}, in {counted(len(proved), 'comparison')}.")
     if len(broken := checked[checked.exceeded & (checked.status == "unproved")]):
-        yield Finding("An unproved bound fails.", " ".join(broken.note.unique()), describe(broken))
+        yield Finding(
+            "An unproved bound fails.",
+            " ".join(broken.note.unique()),
+            describe(broken.drop_duplicates(["cell", "name"])),
+        )
 
 
 def _estimators(view: View) -> Iterator[Finding]:
@@ -179,7 +190,8 @@ def _bias(table: pd.DataFrame) -> Iterator[Finding]:
             "An estimator is biased.", f"The mean of {names} is not the true gradient.", details[:10], True
         )
     elif len(tests):
-        text = f"in {counted(len(tests), 'test')}: no mean is more than {math.ceil(tests.value.max() * 10) / 10:g}"
+        largest = math.ceil(tests.value.max() * 10) / 10
+        text = f"in {counted(len(tests), 'test')}: no mean is more than {largest:g}"
         yield Finding("No bias was found", f"{text} standard errors from the truth (the limit is {LIMIT:g}).")
 
 
@@ -196,7 +208,7 @@ def _gaps(table: pd.DataFrame) -> Iterator[Finding]:
             details += [reason for reason in rows.note.unique() if "Install" in reason]
             yield Finding(
                 f"{counted(len(rows), 'cell')} {verb}.",
-                "The reasons are listed below.",
+                "The reasons are at the end of the page.",
                 details,
                 outcome == "failed",
             )

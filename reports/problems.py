@@ -93,7 +93,7 @@ def find_problem(config: Config) -> Problem:
         find_model(config.data) or (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
     )
     key = options, stamp
-    problem = _problems[key] = _problems.pop(key, None) or _build(config)
+    problem = _problems[key] = _problems.pop(key) if key in _problems else _build(config)
     while len(_problems) > 1 and sum(map(_numbers, _problems.values())) > CACHED_NUMBERS:
         del _problems[next(iter(_problems))]
     return problem
@@ -199,6 +199,17 @@ def prepare(config: Config) -> tuple[Problem, Setup, Fit | None]:
         raise InputError(reason)
     problem = find_problem(config)
     m, C, fit = find_point(config, problem)
-    parts = find_estimator(config.estimator), find_base(config.base), FAMILIES[config.family]
-    rest = config.sampling, config.batch_size, config.particles, config.noise, config.coordinates
-    return problem, Setup(problem.model, m, C, *parts, *rest), fit
+    setup = Setup(
+        problem.model,
+        m,
+        C,
+        find_estimator(config.estimator),
+        find_base(config.base),
+        FAMILIES[config.family],
+        config.sampling,
+        config.batch_size,
+        config.particles,
+        config.noise,
+        config.coordinates,
+    )
+    return problem, setup, fit

@@ -31,9 +31,12 @@ def sweep_tables(view: View) -> Iterator[Table]:
     if "variance" in metrics:
         yield _variances(view)
     if "elbo" in metrics:
-        rows = view.metric("elbo")
-        cells = [[*_where(row, view.swept), with_error(row.value, row.se or None)] for row in _each(rows)]
-        yield Table(f"{view.name}: ELBO", [*view.swept, "ELBO (nats)"], cells)
+        keys = [name for name in view.swept if name not in ("sampling", "batch_size", "estimator", "backend")]
+        cells = [
+            [*_where(row, keys), with_error(row.value, row.se) if row.se else f"{row.value:,.3f}"]
+            for row in _each(view.metric("elbo").drop_duplicates(keys or ["data"]))
+        ]
+        yield Table(f"{view.name}: ELBO", [*keys, "ELBO (nats)"], cells, "A value with no ± is exact.")
     for metric, title in ({name: text for name, (text, _) in COSTS.items()} | _START).items():
         if metric in metrics:
             yield _costs(view, metric, title)

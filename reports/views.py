@@ -13,6 +13,7 @@ from gradnoise.estimators.timing import tied
 
 from .config import OPTIONS
 from .table import SETTINGS
+from .wording import counted
 
 AXIS_TITLES = {
     "dim": "dimension d",
@@ -72,8 +73,11 @@ class View:
             "at",
             "dtype",
         ):
-            if name not in self.swept and first[name] != OPTIONS[name].default:
-                fixed.append(label(name, first[name]))
+            usual = first[name] in (OPTIONS[name].default, "given")
+            if name == "batch_size":
+                usual = bool((self.rows.sampling == "full").all())
+            if name not in self.swept and not usual:
+                fixed.append(label(name, first[name]) + " estimator" * (name == "estimator"))
         return f" Throughout: {', '.join(fixed)}." if fixed else ""
 
 
@@ -100,6 +104,8 @@ def label(option: str, value: Any) -> str:
         return f"{text} {option}"
     if option == "sampling":
         return "full batch" if text == "full" else f"{text} sampling"
+    if option == "particles":
+        return counted(int(value), "particle")
     if option == "rescale":
         return "rescaled" if value else "not rescaled"
     return {"at": f"at {text}", "dim": f"d = {text}"}.get(option, f"{option.replace('_', ' ')} {text}")

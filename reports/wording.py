@@ -8,17 +8,19 @@ UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 def number(value: float, digits: int = 3) -> str:
     if math.isnan(value):
         return "–"
-    if 10**digits <= abs(rounded := float(f"{value:.{digits}g}")) < 1e7:
-        return f"{rounded:,.0f}"
-    return f"{value:.{digits}g}"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.12g}" if 1 <= abs(rounded) < 1e7 else f"{value:.{digits}g}"
 
 
 def with_error(value: float, se: float | None) -> str:
     """With enough digits in the value for the error to show in them."""
-    if se is None or math.isnan(se) or math.isnan(value):
+    if se is None or not math.isfinite(se + value):
         return number(value, 4)
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(se)) + 2 if value and se else 6
-    return f"{number(value, min(max(digits, 2), 8))} ± {number(se, 2)}"
+    power = math.floor(math.log10(abs(value))) if value else 0
+    digits = min(max(power - math.floor(math.log10(se)) + 2, 2), 8) if value and se else 6
+    if not -4 < power < 7 and se:
+        return f"({number(value / 10.0**power, digits)} ± {number(se / 10.0**power, 2)})e{power:+03}"
+    return f"{number(value, digits)} ± {number(se, 2)}"
 
 
 def duration(seconds: float, se: float | None = None) -> str:

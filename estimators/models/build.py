@@ -16,7 +16,7 @@ from .regression import Prior, Regression
 def regression(
     data: Dataset, prior_variance: float = 1.0, noise_variance: float = 4.0, intercept: bool = True
 ) -> Regression:
-    """The model that `data` names, with a N(0, prior_variance·I) prior. The intercept is the last coordinate."""
+    """The model that `data` names, with a N(0, prior_variance·I) prior. Any intercept comes last."""
     for name, value in (("prior", prior_variance), ("noise", noise_variance)):
         if not (math.isfinite(value) and value > 0):
             raise InputError(f"The {name} variance must be positive and finite, not {value}.")

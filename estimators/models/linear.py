@@ -41,13 +41,13 @@ class Linear(Regression):
         return Linear(X, offset, prior, 1 / self.theta)
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        return (self.quadratic if batch is None else super()).energy(xp, arrays, z, batch)
+        return (self.quadratic.energy if batch is None else super().energy)(xp, arrays, z, batch)
 
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return (self.quadratic if batch is None else super()).gradient(arrays, z, batch)
+        return (self.quadratic.gradient if batch is None else super().gradient)(arrays, z, batch)
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return (self.quadratic if batch is None else super()).hessian(arrays, z, batch)
+        return (self.quadratic.hessian if batch is None else super().hessian)(arrays, z, batch)
 
     @cached_property
     def quadratic(self) -> Quadratic:

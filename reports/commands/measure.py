@@ -33,9 +33,8 @@ def _show(result: "Measurement") -> None:
     batch = "full batch" if o["sampling"] == "full" else f"{o['sampling']} batches of {o['batch_size']}"
     particles = counted(o["particles"], "particle" if o["noise"] == "iid" else f"{o['noise']} particle")
     print(result.description)
-    print(
-        f"{o['estimator']} at {o['at']}: d = {result.d}, {o['base']} base, {o['family']} family, {batch}, {particles}"
-    )
+    q = f"d = {result.d}, {o['base']} base, {o['family']} family"
+    print(f"{o['estimator']} at {o['at']}: {q}, {batch}, {particles}")
     if fit := result.fit:
         state = "converged" if fit.converged else "NOT converged"
         print(f"Fit: {state} ({fit.method}), ELBO {with_error(*fit.elbo)}".removesuffix(" ± 0"))

@@ -30,7 +30,7 @@ def with_options(names: Collection[str], helps: dict[str, str] | None = None) ->
         for name in names:
             option = OPTIONS[name]
             kind: Any = list[str] if option.metadata["kind"] is list else option.metadata["kind"]
-            shown = {True: "on", False: "off"}[option.default] if kind is bool else option.default
+            shown = ("on" if option.default else "off") if kind is bool else option.default
             text = option.metadata["help"] + ("" if shown in (None, ()) else f" Default: {shown}.")
             text = (helps or {}).get(name, text)
             annotation: Any = Annotated[kind | None, typer.Option(help=text, show_default=False)]

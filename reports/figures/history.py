@@ -62,7 +62,7 @@ def _plate(title: str, x_label: str, rows: pd.DataFrame, caveat: str) -> Plate:
             colour = BACKEND_COLOURS.get(str(backend), "black")
             lines = own.pivot_table("ratio", "place", "cell")
             ax.plot(lines.index, lines.to_numpy(), color=colour, alpha=0.2, linewidth=0.7)
-            mean = np.exp(np.log(lines).mean(axis=1))  # type: ignore[call-arg]
+            mean = np.exp(np.log(lines).mean(axis=1))
             sns.lineplot(
                 x=lines.index, y=np.asarray(mean), color=colour, marker="o", linewidth=2.2, ax=ax, zorder=5
             )

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ..wording import duration, number
+from ..wording import duration
 
 _PALETTE = sns.color_palette("colorblind").as_hex()
 BACKEND_COLOURS = {
@@ -74,7 +74,7 @@ def encode(figure: Figure, format: str = "svg") -> bytes:
 
 def scientific(value: float) -> str:
     if not value or 1e-2 <= abs(value) < 1e4:
-        return number(value, 4)
+        return f"{value:.4g}"
     digits, exponent = f"{value:.3e}".split("e")
     power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
     return power if float(digits) == 1 else f"{float(digits):g}×{power}"
@@ -101,11 +101,24 @@ Panel = Callable[[Axes], None]
 Legend = Mapping[str, dict[str, Any]]  # a label, and the style of its line
 
 
-def plate(title: str, caption: str, panels: Sequence[Panel], legend: Legend, below: float = 0.62) -> Plate:
+def plate(
+    title: str,
+    caption: str,
+    panels: Sequence[Panel],
+    legend: Legend,
+    below: float = 0.62,
+    same_scale: bool = False,
+) -> Plate:
     """Panels in a grid under one legend. `below` is the room, in inches, under each panel."""
     columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3
     wide = _grid(panels, legend, columns, {1: 6.4, 2: 5.0, 3: 3.7}[columns], below)
-    return Plate(title, caption, wide, _grid(panels, legend, 1, 3.9, below))
+    narrow = _grid(panels, legend, 1, 3.9, below)
+    if same_scale:  # for logarithmic panels
+        limits = [limit for ax in wide.axes for limit in ax.get_ylim()]
+        for ax in (*wide.axes, *narrow.axes):
+            ax.set_ylim(min(limits), max(limits))
+            log_ticks(ax.yaxis)
+    return Plate(title, caption, wide, narrow)
 
 
 def _grid(panels: Sequence[Panel], legend: Legend, columns: int, width: float, below: float) -> Figure:

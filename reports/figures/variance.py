@@ -27,15 +27,11 @@ BOUND_COLOURS = {
     "worst-case": "#6b8e23",
 }
 # Within a category, bounds that often coincide stand a little apart.
-ASIDE = {
-    "matrix": -0.2,
-    "local-ceiling": -0.2,
-    "tuned-ceiling": 0.2,
-    "matrix-published": 0.2,
-    "worst-case": 0.2,
-    "local-floor": -0.2,
-}
-MEASURED = {"color": "black", "marker": "o", "markersize": 4.5}
+ASIDE = dict.fromkeys(("matrix", "local-ceiling", "local-floor"), -0.2) | dict.fromkeys(
+    ("matrix-published", "tuned-ceiling", "worst-case"), 0.2
+)
+MEASURED: dict[str, Any] = {"color": "black", "marker": "o", "markersize": 4.5}
+LEAST_GAP = 0.001
 QUANTITIES = {"variance": "variance", "esn": "expected squared norm"}
 HOW_TO_READ = (
     "Black dots are measured. ▼ marks an upper bound and ▲ a lower one; a hollow one is not proved for this "
@@ -57,7 +53,8 @@ def bounds_plate(view: View) -> Plate:
         caption += " The close-ups show the same points on a linear scale, with only the bounds near them."
     if view.axis == "backend":
         caption = "Every backend is given the same noise, so they agree. " + caption.replace("Black p", "P")
-    return plate(view.name, caption + view.setting(), panels, _legend(view.rows, axis), axis.room)
+    legend, same_scale = _legend(view.rows, axis), axis.ordered and "family" in view.swept
+    return plate(view.name, caption + view.setting(), panels, legend, axis.room, same_scale)
 
 
 def trajectory_plates(view: View) -> Iterator[Plate]:
@@ -71,7 +68,7 @@ def trajectory_plates(view: View) -> Iterator[Plate]:
         if len(elbo := rows[rows.metric == "elbo"].drop_duplicates("at")):
             panels.insert(0, partial(_elbo, axis, elbo))
             if len(parts) == 2:
-                panels.insert(3, partial(_gap, axis, "", {"measured": elbo}, {"measured": MEASURED}))
+                panels.insert(3, partial(_gap, "", {"measured": elbo}, {"measured": MEASURED}))
         first = rows.iloc[0]
         title = f"{view.name}: {name} ({first.model}, N = {first.n:,}, d = {first.d})"
         yield plate(title, HOW_TO_READ + view.setting(), panels, _legend(rows, axis), axis.room)
@@ -90,15 +87,16 @@ def series_plate(view: View, metric: str, option: str) -> Plate:
     for title, part in split(rows, view.others(option)):
         parts = dict(split(part, [option]))
         panels.append(
-            partial(_gap, axis, title, parts, styles) if metric == "elbo" else partial(lines, title, parts)
+            partial(_gap, title, parts, styles) if metric == "elbo" else partial(lines, title, parts)
         )
-    caption = f"Measured variance; lower is better. {ERRORS}"
+    caption = f"Measured variance; lower is better. {ERRORS}{view.setting()}"
     if metric == "elbo":
         caption = (
-            "How far the ELBO is below the best value in its panel; lower is better. The ELBO is the "
-            "same in any coordinates, so the lines can be compared, which their variances could not."
+            "How far the ELBO is below the best value in its panel, which is the optimum's if that was "
+            f"measured. Lower is better, and smaller gaps are drawn at {LEAST_GAP}. The ELBO is the same in "
+            "any coordinates, so the lines can be compared, which their variances could not."
         )
-    return plate(view.name, caption + view.setting(), panels, styles, axis.room)
+    return plate(view.name, caption, panels, styles, axis.room)
 
 
 def _elbo(axis: XAxis, rows: pd.DataFrame, ax: Axes) -> None:
@@ -107,15 +105,21 @@ def _elbo(axis: XAxis, rows: pd.DataFrame, ax: Axes) -> None:
     ax.ticklabel_format(axis="y", scilimits=(-3, 5), useOffset=False)
 
 
-def _gap(axis: XAxis, title: str, parts: dict[str, pd.DataFrame], styles: dict[str, Any], ax: Axes) -> None:
-    best = max(rows.value.max() for rows in parts.values())
-    gaps = {name: rows.assign(value=best - rows.value) for name, rows in parts.items()}
-    draw_series(ax, axis, {name: rows[rows.value > 1e-6] for name, rows in gaps.items()}, styles)
+def _gap(title: str, parts: dict[str, pd.DataFrame], styles: dict[str, Any], ax: Axes) -> None:
+    """The optimum sets the zero, and has no place on a log scale itself."""
+    whole = pd.concat(parts.values())
+    if (whole["at"] != "fit").any():
+        parts = {name: rows[rows["at"] != "fit"] for name, rows in parts.items()}
+    axis, best = XAxis(whole.axis.iloc[0], pd.concat(parts.values())), whole.value.max()
+    gaps = {
+        name: rows.assign(value=(best - rows.value).clip(lower=LEAST_GAP)) for name, rows in parts.items()
+    }
+    draw_series(ax, axis, gaps, styles)
     axis.finish(ax, title or "Distance from the best ELBO", "best ELBO − ELBO (nats)")
 
 
 def _shown_bounds(rows: pd.DataFrame) -> pd.DataFrame:
-    """For a quadratic model the published bound and the local bracket repeat the matrix bound or the truth."""
+    """For a quadratic model, the published bound and the local bracket would only repeat other marks."""
     bounds = rows[(rows.metric == "bound") & (rows.value > 0)]
     repeats = bounds.name.isin(["matrix-published", "local-ceiling", "local-floor"]) & (
         bounds.model != "logistic"

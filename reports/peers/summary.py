@@ -53,5 +53,6 @@ def _profiling(times: pd.DataFrame, shares: pd.DataFrame) -> Iterator[Finding]:
             details.append(f"{short('data', us.data)}, {batch}: {speed} (on {us.backend}{share}).")
     if ratios:
         mean, least = number(float(np.exp(np.mean(np.log(ratios))))), number(min(ratios))
-        text = f"gradnoise draws {mean} times as fast as the fastest peer (geometric mean; the least is {least})."
+        text = f"As a geometric mean, gradnoise draws {mean} times as fast as the fastest peer."
+        text += f" The least ratio is {least}."
         yield Finding("Profiling, against the peers.", text, details)

@@ -26,6 +26,7 @@ from .summary import OURS
 
 LARGEST_BLOCK = 2**25  # numbers in a peer's block of gradient matrices
 SIGMAS = 6.0
+SAMPLE = 0.25  # seconds
 
 
 def _peers(config: Config, setup: Setup) -> Iterator[tuple[Peer, Backend, Stochastic]]:
@@ -115,7 +116,10 @@ def _check_gradients(
 
 def profiling(config: Config, setup: Setup) -> list[Row]:
     rivals = list(_peers(config, setup))
-    profiler, draws = make_profiler(config, setup, long_job=True), config.draw_count
+    draws, trial = config.draw_count, make_profiler(config, setup)
+    while trial.seconds_per_draw(draws) * draws < SAMPLE:  # the peers' samples are as long
+        draws *= 4
+    profiler = make_profiler(config.but(draws=draws), setup, long_job=True)
     profile = profiler.run(draws, config.seed)
     works: dict[str, Work] = {OURS: lambda count: [profiler.run(draws, config.seed) for _ in range(count)]}
     sizes, backends = {OURS: draws}, {OURS: profiler.backend.name}
@@ -129,7 +133,7 @@ def profiling(config: Config, setup: Setup) -> list[Row]:
             profiler.backend if config.device != "cpu" else find_backend("numpy", config.dtype)
         )
     }
-    samples = interleave(works | products if full else works, rounds=5, seconds=0.25)
+    samples = interleave(works | products if full else works, rounds=5, seconds=SAMPLE)
     rows = [
         timed_row("draw_seconds", [t / sizes[name] for t in samples[name]], backends[name], name)
         for name in works
@@ -188,7 +192,7 @@ def _blocks(peer: Peer, side: Stochastic, setup: Setup, size: int) -> Work:
 
 
 def _tuned(peer: Peer, side: Stochastic, setup: Setup) -> tuple[int, Work]:
-    """The fastest block size, among the powers of four and then the best one's neighbours."""
+    """The fastest block size, among the powers of four and then by doubling and halving."""
     tried: dict[int, tuple[float, Work]] = {}
 
     def attempt(*sizes: int) -> int:
@@ -200,7 +204,8 @@ def _tuned(peer: Peer, side: Stochastic, setup: Setup) -> tuple[int, Work]:
         return min(tried, key=lambda size: tried[size][0])
 
     best = attempt(*(4**power for power in range(0 if setup.model.d > 256 else 2, 6)))
-    best = attempt(best // 2, best * 2)
+    while (better := attempt(best // 2, best * 2)) != best and better <= 8192:
+        best = better
     return best, tried[best][1]
 
 
