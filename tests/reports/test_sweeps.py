@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,9 @@ def test_a_stopped_run_leaves_no_process_and_resumes(stop, asked):
         'data = "quadratic"\nmeasure = "variance"\nbackend = "numpy"\ndraws = 64\n'
         'estimator = ["reparam", "rules.py:waiting", "stl"]\n'
     )
-    with subprocess.Popen([*GRADNOISE, "run", "study.toml", "--out", "out"]) as command:
+    # A shell's background job, which the tests may be, inherits an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([*GRADNOISE, "run", "study.toml", "--out", "out"], preexec_fn=heed) as command:
         try:
             wait_for(lambda: list(Path().glob("waiting-*")))
             (worker,) = psutil.Process(command.pid).children()
