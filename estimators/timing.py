@@ -103,9 +103,12 @@ def calibrate(work: Work, seconds: float) -> int:
 def interleave(works: Mapping[Key, Work], rounds: int = 9, seconds: float = 0.02) -> dict[Key, list[float]]:
     """Samples of each work's seconds per repetition. They take turns, so a slow spell hits them all.
 
-    With rivals, each sample follows a pause in which the last one's idle threads stop spinning.
+    Each turn follows a pause in which the idle threads of whatever ran last stop spinning.
     """
-    counts = {key: calibrate(work, seconds) for key, work in works.items()}
+    counts = {}
+    for key, work in works.items():
+        _settle()
+        counts[key] = calibrate(work, seconds)
     samples: dict[Key, list[float]] = {key: [] for key in works}
     for _ in range(rounds):
         for key, work in works.items():
