@@ -107,7 +107,7 @@ def interleave(works: Mapping[Key, Work], rounds: int = 9, seconds: float = 0.02
     """
     counts = {}
     for key, work in works.items():
-        _settle()
+        settle()
         counts[key] = calibrate(work, seconds)
     samples: dict[Key, list[float]] = {key: [] for key in works}
     for _ in range(rounds):
