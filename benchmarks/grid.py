@@ -36,8 +36,9 @@ class Tracked(NamedTuple):
 
 def classes(task: str, template: type, **tracked: Tracked) -> Iterator[tuple[str, type]]:
     """A subclass of `template` for each sweep that has this task, with a benchmark for each of `tracked`."""
-    for position, sweep in enumerate(STUDY.sweeps):
-        if task in sweep.tasks:
+    for position, whole in enumerate(STUDY.sweeps):
+        if task in whole.tasks:
+            sweep = whole.only(task)
             members: dict[str, Any] = {
                 "sweep": sweep,
                 "task": task,

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .bounds.exact import true_gradient
+from .bounds.theory import theory
 from .moments import Estimate
-from .profiling import Profile, Profiler
+from .profiling import FEWEST_TO_JUDGE, Profile, Profiler, falls_short
 from .rules import ENERGY, REPARAM
+from .rules.rule import Estimator
 
 LIMIT = 5.0  # standard errors
 
@@ -33,8 +35,12 @@ def profile_with_bias(
     seed: int = 0,
     precision: float | None = None,
     progress: Callable[[int], None] | None = None,
+    floor: float = 0.0,
 ) -> tuple[Profile, Bias | None]:
-    """A profile, and its bias. That is None for the reference estimators where no exact gradient is known.
+    """A profile, and its bias, or None where there can be no verdict.
+
+    There is none from very few draws, from draws that missed rare large gradients, or for the
+    reference estimators where no exact gradient is known. `floor` is a proved floor on the variance.
 
     For each of m and C the error's length is set against √(variance / draws). Whatever the covariance,
     that ratio has a lighter tail than |N(0, 1)| (Székely and Bakirov 2003). The error along the
@@ -43,10 +49,10 @@ def profile_with_bias(
     setup = profiler.setup
     stand_in = REPARAM if setup.has_entropy else ENERGY
     if truth := true_gradient(setup):
-        profile = profiler.run(draws, seed, precision, truth, progress)
+        profile = profiler.run(draws, seed, precision, truth, progress, floor)
         targets = [_Target(part, 0.0, part, Estimate(float(np.vdot(part, part)), 0.0)) for part in truth]
     elif setup.estimator is stand_in:
-        return profiler.run(draws, seed, precision, progress=progress), None
+        return profiler.run(draws, seed, precision, progress=progress, floor=floor), None
     else:
         plain = Profiler(setup.but(estimator=stand_in, sampling="full", noise="iid"), profiler.backend)
         directions = plain.run(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both runs
@@ -54,9 +60,15 @@ def profile_with_bias(
         other = plain.run(profile.draws, seed + 1, probes=directions)
         targets = list(map(_Target, other.mean, _errors(other), directions, other.projections))
 
+    if profile.draws < FEWEST_TO_JUDGE or falls_short(profile.variance, floor):
+        return profile, None
+
     # An estimator with no variance is still off by rounding, on the scale of the terms that cancel in it.
     scale = sum(float(np.linalg.norm(x)) for x in (targets[0].mean, targets[1].mean, setup.entropy_gradient))
-    rounding = scale * float(np.finfo(profiler.backend.dtype).eps) ** 0.5 + 1e-150
+    eps = float(np.finfo(profiler.backend.dtype).eps)
+    rounding = scale * eps**0.5 + 1e-150
+    if truth and (constants := setup.model.smoothness):
+        rounding += 100 * eps * constants.scalar * (1 + float(np.linalg.norm(setup.m)))
     scores = []
     for mean, error, along, target in zip(
         profile.mean, _errors(profile), profile.projections, targets, strict=True
@@ -65,7 +77,16 @@ def profile_with_bias(
         if profile.draws >= 1000 and (length := float(np.linalg.norm(target.direction))):
             spread = math.hypot(along.se, target.along.se, rounding * length)
             scores.append(abs(along.value - target.along.value) / spread)
-    return profile, Bias(max(scores), "exact" if truth else stand_in.name)
+    bias = Bias(max(scores), "exact" if truth else stand_in.name)
+    if bias.detected and not floor and _too_few_for(stand_in, profiler, profile.draws, seed):
+        return profile, None
+    return profile, bias
+
+
+def _too_few_for(stand_in: Estimator, profiler: Profiler, draws: int, seed: int) -> bool:
+    """For an estimator with no floor: whether the same draws fall short of that of one that has."""
+    twin = profiler.setup.but(estimator=stand_in, noise="iid", coordinates="plain")
+    return falls_short(Profiler(twin, profiler.backend).run(draws, seed).variance, theory(twin).floor)
 
 
 class _Target(NamedTuple):

@@ -6,6 +6,7 @@ from .backends import find_backend, missing
 from .models.model import Model
 from .profiling import Profiler
 from .setups import Setup
+from .timing import settle
 
 WORTH_A_TRIAL = 6.0  # seconds of NumPy's time: about what importing and trying the others costs
 
@@ -36,6 +37,8 @@ def fastest_profiler(setup: Setup, draws: int, dtype: str, device: str, long_job
             raise
         if len(names) == 1:
             return profiler
+        if trials or long_job:
+            settle()
         trials.append((profiler.seconds_per_draw(draws), profiler))
         if name == "numpy" and not long_job and trials[0][0] * draws < WORTH_A_TRIAL:
             break

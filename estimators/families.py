@@ -47,6 +47,10 @@ class Dense:
     def log_det(self, xp: Ops, C: Array) -> Array:
         return xp.linalg.slogdet(C)[1]
 
+    def entropy_loss(self, xp: Ops, C: Array) -> Array:
+        """For differentiating only: `log_det`'s gradient at any sign, without its absolute value."""
+        return self.log_det(xp, C)
+
     def entropy_gradient(self, xp: Ops, C: Array) -> Array:
         """P∘C⁻ᵀ, packed."""
         return xp.linalg.inv(C).T
@@ -99,6 +103,9 @@ class Triangular(Dense):
 
     def log_det(self, xp: Ops, C: Array) -> Array:
         return xp.log(xp.abs(xp.diagonal(C))).sum()
+
+    def entropy_loss(self, xp: Ops, C: Array) -> Array:
+        return xp.log(C.diagonal()).sum()
 
     def entropy_gradient(self, xp: Ops, C: Array) -> Array:
         return xp.diag(1 / xp.diagonal(C))
@@ -153,6 +160,9 @@ class Diagonal(Dense):
 
     def log_det(self, xp: Ops, C: Array) -> Array:
         return xp.log(xp.abs(C)).sum()
+
+    def entropy_loss(self, xp: Ops, C: Array) -> Array:
+        return xp.log(C).sum()
 
     def entropy_gradient(self, xp: Ops, C: Array) -> Array:
         return 1 / C

@@ -30,6 +30,7 @@ from .threads import available_threads, single_threaded_blas
 
 GROUPS = 48  # at least this many, given 8 draws for each
 FEWEST_DRAWS = 4
+FEWEST_TO_JUDGE = 128  # below this, too few groups stand behind a standard error for a verdict to rest on it
 Group = tuple[Spread, Spread, float]
 
 
@@ -70,8 +71,12 @@ class Profiler:
         precision: float | None = None,
         probes: tuple[Any, Any] = (None, None),
         progress: Callable[[int], None] | None = None,
+        floor: float = 0.0,
     ) -> Profile:
-        """Make `draws` estimates; with `precision`, stop once the variance's relative error is that small."""
+        """Make `draws` estimates. With `precision`, stop once the variance's relative error is that small.
+
+        `floor` is a proved lower bound on the variance. An estimate that falls short of it is not precise.
+        """
         if draws < FEWEST_DRAWS:
             raise InputError(f"A variance with a standard error needs at least {FEWEST_DRAWS} draws.")
         parts, done = (Moments(probe=probes[0]), Moments(probe=probes[1])), 0
@@ -89,7 +94,7 @@ class Profiler:
             esn, variance = esn_and_variance(*parts)
             if not all(map(math.isfinite, (*esn, *variance))):
                 raise NonFiniteGradient("The gradient's squared norm overflows. Rescale the data or q.")
-            wanted = _more_draws(variance, done, draws, precision)
+            wanted = _more_draws(variance, done, draws, precision, floor)
         means, along = (parts[0].mean, parts[1].mean), (parts[0].projection, parts[1].projection)
         split = (*esn_and_variance(parts[0]), *esn_and_variance(parts[1]))
         return Profile(done, esn, variance, *split, means, along)
@@ -98,13 +103,13 @@ class Profiler:
         """A short trial with the blocks that a run of `draws` would use, after compiling them."""
         size = max(min(self.block, _group_sizes(draws)[0]), 2)
         self._group((0, 0), 0, size)
-        best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.15
+        best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.25
         while True:
             begin = time.perf_counter()
             deque(self._groups(0, 0, 0, [size] * count), maxlen=0)
             end = time.perf_counter()
             best = min(best, (end - begin) / (size * count))
-            if end > deadline or best * draws < 1:
+            if end > deadline or best * draws < 0.1:
                 return best
             count *= 2
 
@@ -183,13 +188,22 @@ def _show(x: np.ndarray) -> str:
 
 def _group_sizes(draws: int) -> list[int]:
     """Equal powers of two, with the rest in the last: a compiled backend then sees few shapes."""
-    size = 1 << max(draws // GROUPS, min(8, draws // 2)).bit_length() - 1
+    size = 1 << max(draws // GROUPS, min(8, draws // 16), 2).bit_length() - 1
     count, rest = divmod(draws, size)
     return [size] * (count - 1) + [size + rest]
 
 
-def _more_draws(variance: Estimate, done: int, cap: int, precision: float | None) -> int:
-    if precision is None or variance.se <= precision * variance.value or cap - done < FEWEST_DRAWS:
+def falls_short(variance: Estimate, floor: float) -> bool:
+    """Whether the draws have missed rare large gradients, which leaves a variance and its error too small."""
+    return variance.value + 5 * variance.se < 0.9 * floor
+
+
+def _more_draws(variance: Estimate, done: int, cap: int, precision: float | None, floor: float) -> int:
+    if precision is None or cap - done < FEWEST_DRAWS:
         return 0
-    needed = done * 1.1 * (variance.se / (precision * variance.value)) ** 2
-    return min(cap - done, max(int(min(needed, 16 * done)) - done, 1024))
+    if falls_short(variance, floor):
+        return min(cap - done, 15 * done)
+    if variance.se <= precision * variance.value:
+        return 0
+    excess = min(variance.se / variance.value / precision, 4.0)
+    return min(cap - done, max(int(done * (1.1 * excess**2 - 1)), 1024))

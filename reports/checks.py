@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from gradnoise.estimators.profiling import FEWEST_TO_JUDGE
+
 SIGMAS = 5.0  # a page holds thousands of comparisons, and many bounds are attained exactly
 RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measurement of a cell
 
@@ -17,8 +19,9 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
     # Heavy tails make an estimate and its error too small together, so a floor is judged
     # by the error that the estimate would have if it stood at the floor.
     error = rows.measured_se * ratio.fillna(1).clip(lower=1)
-    rounding = rows.value * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
-    return rows.assign(ratio=ratio, exceeded=excess > SIGMAS * error + rounding)
+    rounding = (rows.value + 1e-3) * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
+    enough = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE)
+    return rows.assign(ratio=ratio, exceeded=enough & (excess > SIGMAS * error + rounding))
 
 
 def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,12 @@ from typing import Any
 from gradnoise.datasets.errors import InputError, unknown_name
 
 GENERATED = ("quadratic", "synthetic", "synthetic-uneven", "counterexample")
+FIGURE_FORMATS = ("pdf", "svg", "png")
 POINTS = ("start", "midway", "fit")
+MODEL_OPTIONS = (
+    *("data", "target", "model", "prior_variance", "noise_variance", "intercept", "standardize", "drop"),
+    *("rescale", "rows", "dim", "condition", "data_seed"),
+)
 
 
 def _option(default: Any, kind: type, text: str, least: float | None = None) -> Any:
@@ -141,8 +146,9 @@ def _label(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, tuple | list | dict):
-        return "given"
-    name = getattr(value, "__dict__", {}).get("name") or getattr(value, "__name__", None)
+        return str(value.get("name", "given")) if isinstance(value, dict) else "given"
+    own = getattr(value, "attrs", None) or getattr(value, "__dict__", {})  # a DataFrame has attrs
+    name = own.get("name") or getattr(value, "__name__", None)
     return name if isinstance(name, str) else str(getattr(type(value), "name", type(value).__name__))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gradnoise.estimators.bias import LIMIT
+from gradnoise.estimators.profiling import FEWEST_TO_JUDGE
 
 from .checks import SIGMAS, bound_ratios, tightest
 from .figures.choose import compares_schemes
@@ -112,11 +113,13 @@ def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
             details.append(f"logistic: {name} ÷ measured is {_span(ratios)}.")
     fitted = checked[(checked["at"] == "fit") & (checked.sampling == "full") & (checked.family == "dense")]
     fitted = fitted[(fitted.of == "variance") & (fitted.model == "logistic")]
-    brackets = fitted.pivot_table("value", "data", "name", sort=False)
+    brackets = fitted.pivot_table("value", ["data", "cell"], "name", sort=False)
     if "local-floor" in brackets:
-        widths = (brackets["local-ceiling"] / brackets["local-floor"]).dropna()
-        each = listed([f"{number(width)} on {short('data', data)}" for data, width in widths.items()])
-        details.append(f"At the optimum, local-ceiling ÷ local-floor on the variance is {each}.")
+        widths = (brackets["local-ceiling"] / brackets["local-floor"])[brackets["local-floor"] > 0]
+        each = [
+            f"{_span(own, 3)} on {short('data', data)}" for data, own in widths.groupby("data", sort=False)
+        ]
+        details += [f"At the optimum, local-ceiling ÷ local-floor is {listed(each)}."] * bool(each)
     if details:
         yield Finding(
             "How tight the bounds are.",
@@ -133,10 +136,14 @@ def _violations(checked: pd.DataFrame) -> Iterator[Finding]:
             for _, row in rows.head(10).iterrows()
         ]
 
-    proved = checked[checked.status == "proved"]
+    proved = checked[(checked.status == "proved") & ~(checked.draws.astype(float) < FEWEST_TO_JUDGE)]
     rule = f"by more than {SIGMAS:g} standard errors"
     if len(broken := proved[proved.exceeded]):
-        text = f"{len(broken)} of {len(proved):,} comparisons fail {rule}. Suspect a bug."
+        text = f"{len(broken)} of {len(proved):,} comparisons fail {rule}."
+        if (broken.side == "lower").all():
+            text += (
+                " They are all floors, which draws that miss rare large gradients fall below. Try more draws."
+            )
         yield Finding("A proved bound is exceeded.", text, describe(broken), alarm=True)
     elif len(proved):
         yield Finding("No proved bound is exceeded", f"{rule}, in {counted(len(proved), 'comparison')}.")
@@ -161,7 +168,7 @@ def _estimators(view: View) -> Iterator[Finding]:
         ):
             if rows[column].notna().any():
                 best = rows.loc[rows[column].idxmin()]
-                slack = 2 * np.hypot(rows[error], best[error]) + 1e-14 * rows[column].median()
+                slack = 2 * np.hypot(rows[error], best[error])
                 near = rows[rows[column] - best[column] <= slack]
                 verdicts.append(f"least {words}: {listed(list(near.who))}{' (a tie)' * (len(near) > 1)}")
         details.append(f"{title}{title and ' – '}{'; '.join(verdicts)}.")

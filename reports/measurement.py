@@ -1,9 +1,8 @@
 """One configuration measured: variance, bounds and time."""
 
-import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gradnoise.datasets import InputWarning, load
@@ -14,13 +13,13 @@ from gradnoise.estimators.bounds.theory import Exact, theory
 from gradnoise.estimators.choosing import fastest_profiler
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.moments import Estimate
-from gradnoise.estimators.profiling import Profiler
+from gradnoise.estimators.profiling import FEWEST_TO_JUDGE, Profile, Profiler, falls_short
 from gradnoise.estimators.setups import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing import interleave, single_calls, summarize
 
 from .config import Config
-from .problems import prepare
+from .problems import prepare, warn_of_idle_options
 
 ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
 
@@ -72,14 +71,14 @@ def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
     `data` is a catalogue name, a file, `file.py:name`, a DataFrame, an array or sparse matrix
     with the target `y`, or a model. `options` are the command line's, with underscores.
     """
-    return measure_config(configure(data, y, options))
+    result = measure_config(configure(data, y, options))
+    asked = Config.of(data, **options).labels()  # with `y`, these were applied as the data were joined
+    return replace(result, options=result.options | {name: asked[name] for name in ("drop", "standardize")})
 
 
 def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
     config = Config.of(data, **options)
-    if config.sampling == "full" and config.batch_size > 1:
-        message = "The batch size has no effect on the full batch. Add --sampling uniform to subsample."
-        warnings.warn(message, InputWarning, stacklevel=3)
+    warn_of_idle_options([config])
     if y is None:
         return config
     joined = load(
@@ -91,31 +90,28 @@ def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
 def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profiler:
     if config.backend != "auto":
         return Profiler(setup, find_backend(config.backend, config.dtype, config.device))
-    expected = (
-        min(config.draw_count, int(4 / config.precision**2) + 4) if config.precision else config.draw_count
-    )
+    expected = config.draw_count
+    if config.precision:
+        expected = min(expected, int(4 / max(config.precision, 1e-6) ** 2) + 4)
     return fastest_profiler(setup, expected, config.dtype, config.device, long_job)
 
 
 def measure_config(
     config: Config, timed: bool = True, progress: Callable[[int], None] | None = None
 ) -> Measurement:
-    problem, setup, fit = prepare(config)
     with limit_threads(config.threads):
-        profiler = make_profiler(config, setup)
+        problem, setup, fit = prepare(config)
+        profiler, known = make_profiler(config, setup), theory(setup)
         profile, bias = profile_with_bias(
-            profiler, config.draw_count, config.seed, config.precision, progress
+            profiler, config.draw_count, config.seed, config.precision, progress, known.floor
         )
         seconds = None
         if timed:
             seconds = summarize(
                 interleave({0: single_calls(setup, profiler.backend, config.seed)}, rounds=7)[0]
             )
-        known = theory(setup)
-    if config.precision and profile.variance.se > config.precision * profile.variance.value:
-        reached = profile.variance.se / (profile.variance.value or math.nan)
-        message = f"Stopped at {profile.draws:,} draws with a relative error of {reached:.2g}. Raise --draws."
-        warnings.warn(message, InputWarning, stacklevel=2)
+    if caveat := _caveat(config, profile, known.floor):
+        warnings.warn(caveat, InputWarning, stacklevel=2)
     return Measurement(
         description=problem.description,
         options=config.labels() | {"model": setup.model.name, "backend": profiler.backend.name},
@@ -131,3 +127,16 @@ def measure_config(
         fit=fit,
         seconds_per_gradient=seconds,
     )
+
+
+def _caveat(config: Config, profile: Profile, floor: float) -> str | None:
+    value, se = profile.variance
+    if profile.draws >= FEWEST_TO_JUDGE and falls_short(profile.variance, floor):
+        return (
+            f"The measured variance, {value:.3g}, is below a proved floor of {floor:.3g}: the draws "
+            "have missed rare large gradients, so the estimates and their errors are too small. Raise --draws"
+            + (", or use --sampling optimal-matrix." if config.sampling != "full" else ".")
+        )
+    if config.precision and se > config.precision * value:
+        return f"Stopped at {profile.draws:,} draws with a relative error of {se / value:.2g}. Raise --draws."
+    return None

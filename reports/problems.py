@@ -18,7 +18,7 @@ from gradnoise.estimators.coordinates import COORDINATES
 from gradnoise.estimators.families import FAMILIES, Family
 from gradnoise.estimators.fitting.optimum import Fit, optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
-from gradnoise.estimators.models.build import regression, rescale
+from gradnoise.estimators.models.build import Rescaled, regression, rescale
 from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.models.quadratic import Quadratic
 from gradnoise.estimators.noise import NOISES
@@ -26,13 +26,9 @@ from gradnoise.estimators.refusals import combination_refusal
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.setups import Setup, start
 
-from .config import GENERATED, POINTS, Config, split_reference
+from .config import GENERATED, MODEL_OPTIONS, POINTS, Config, split_reference
 from .plugins import find_estimator, find_model
 
-MODEL_OPTIONS = (
-    *("data", "target", "model", "prior_variance", "noise_variance", "intercept", "standardize", "drop"),
-    *("rescale", "rows", "dim", "condition", "data_seed"),
-)
 LARGEST_QUADRATIC = 8192
 CACHED_NUMBERS = 30_000_000
 
@@ -42,6 +38,7 @@ class Problem:
     model: Model
     description: str  # what was understood
     positive: str | None = None
+    rescaled: Rescaled | None = None
     fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
 
 
@@ -75,6 +72,26 @@ def check_names(config: Config) -> None:
         if Path(data).suffix:
             raise InputError(f"There is no file {split_reference(data)[0]}.")
         raise unknown_name("data set", data, names)
+
+
+def warn_of_idle_options(configs: list[Config]) -> None:
+    """Name the options that were set but that none of these configurations uses."""
+
+    def uses(config: Config, name: str) -> bool:
+        kind = config.data if isinstance(config.data, str) and config.data in GENERATED else ""
+        if name == "batch_size":
+            return config.sampling != "full"
+        if name in ("rows", "dim", "condition", "data_seed"):
+            return kind.startswith("synthetic") or (kind == "quadratic" and name in ("dim", "condition"))
+        own = isinstance(config.data, Model) or split_reference(config.labels()["data"])[1]
+        return kind != "quadratic" and not own
+
+    reasons = {"batch_size": "on the full batch. Add --sampling uniform to subsample"}
+    for name in dict.fromkeys(name for config in configs for name in config.changes()):
+        idle = name == "batch_size" or (name in MODEL_OPTIONS and name not in ("data", "rescale"))
+        if idle and not any(uses(config, name) for config in configs):
+            reason = reasons.get(name, f"on {configs[0].labels()['data']}")
+            warnings.warn(f"The option {name} has no effect {reason}.", InputWarning, stacklevel=4)
 
 
 def refusal(config: Config) -> str | None:
@@ -121,7 +138,8 @@ def _build(config: Config) -> Problem:
         rows = f", {model.n:,} rows" if model.n else ""
         problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
     if config.rescale:
-        return Problem(rescale(problem.model).model, f"{problem.description}; rescaled", problem.positive)
+        rescaled = rescale(problem.model)
+        return Problem(rescaled.model, f"{problem.description}; rescaled", problem.positive, rescaled)
     return problem
 
 

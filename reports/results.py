@@ -13,14 +13,13 @@ import pandas as pd
 
 from gradnoise.datasets.errors import InputError, unknown_name
 
+from .config import FIGURE_FORMATS
 from .table import PROVENANCE, make_table, to_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from .figures.style import Plate
-
-FORMATS = ("pdf", "svg", "png")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,8 @@ class Results:
     def save_figures(self, folder: str | PathLike[str], format: str = "pdf") -> list[Path]:
         from .figures.style import encode
 
-        if format not in FORMATS:
-            raise unknown_name("figure format", format, FORMATS)
+        if format not in FIGURE_FORMATS:
+            raise unknown_name("figure format", format, FIGURE_FORMATS)
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = []
         for number, plate in enumerate(self._plates, start=1):

@@ -13,7 +13,7 @@ from .figures.choose import compares_schemes
 from .figures.costs import COSTS
 from .pages import Table
 from .rankings import is_ranking, ranking
-from .views import View, fastest, short, split
+from .views import FIT_OPTIONS, View, fastest, short, split
 from .wording import duration, number, with_error
 
 _STATUS_MARKS = {"proved": "", "unproved": " †", "worst-case": " ‡"}
@@ -31,7 +31,7 @@ def sweep_tables(view: View) -> Iterator[Table]:
     if "variance" in metrics:
         yield _variances(view)
     if "elbo" in metrics:
-        keys = [name for name in view.swept if name not in ("sampling", "batch_size", "estimator", "backend")]
+        keys = [name for name in view.swept if name in FIT_OPTIONS]
         cells = [
             [*_where(row, keys), with_error(row.value, row.se) if row.se else f"{row.value:,.3f}"]
             for row in _each(view.metric("elbo").drop_duplicates(keys or ["data"]))
@@ -90,6 +90,7 @@ def gains(view: View) -> pd.DataFrame:
     exact = view.metric("exact").query("of == 'variance'").set_index("cell").value
     known = rows.cell.map(exact)
     rows = rows.assign(value=known.fillna(rows.value), se=rows.se.where(known.isna(), 0.0))
+    rows = rows[rows.value > 0]
     uniform = rows[rows.sampling == "uniform"][[*keys, "value", "se"]]
     rows = rows[rows.sampling != "uniform"].merge(uniform, on=keys, suffixes=("", "_uniform"))
     gain = rows.value_uniform / rows.value

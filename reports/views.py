@@ -11,7 +11,7 @@ import pandas as pd
 from gradnoise.estimators.moments import Estimate
 from gradnoise.estimators.timing import tied
 
-from .config import OPTIONS
+from .config import MODEL_OPTIONS, OPTIONS
 from .table import SETTINGS
 from .wording import counted
 
@@ -23,6 +23,7 @@ AXIS_TITLES = {
     "data": "data set",
     "rows": "rows N",
 }
+FIT_OPTIONS = (*MODEL_OPTIONS, "base", "family", "at")  # those on which q and its ELBO depend
 _SELF_EXPLAINING = ("data", "model", "estimator", "backend", "dtype", "device")
 _SUFFIXES = ("base", "family", "noise", "coordinates")
 
@@ -82,7 +83,14 @@ class View:
 
 
 def views(table: pd.DataFrame) -> Iterator[View]:
-    for name, rows in table[table.outcome == "ok"].groupby("sweep", sort=False):
+    """A control variate can cancel the noise exactly. The rounding error that it leaves is shown as 0."""
+    table = table[table.outcome == "ok"]
+    size = table.cell.map(table[table.metric == "esn"].groupby("cell").value.max()).astype(float)
+    rounding = size.fillna(1).clip(lower=1) * table["dtype"].map({"float64": 1e-18}).fillna(1e-11)
+    cancelled = table.metric.str.startswith("variance") & ~table.estimator.isin(["energy", "reparam"])
+    cancelled &= table.value < rounding
+    table = table.assign(value=table.value.mask(cancelled, 0.0), se=table.se.mask(cancelled, 0.0))
+    for name, rows in table.groupby("sweep", sort=False):
         yield View(str(name), rows)
 
 

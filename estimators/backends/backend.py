@@ -16,7 +16,7 @@ class Backend:
     name: str
     xp: Ops
     autodiff = True
-    block = 2**20  # numbers that a profiling block should hold at once
+    block = 2**21  # numbers that a profiling block should hold at once
 
     def __init__(self, dtype: str, device: str) -> None:
         self.dtype = np.dtype("float32" if dtype == "tf32" else dtype)

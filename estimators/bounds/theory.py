@@ -26,6 +26,12 @@ class Theory:
     bounds: tuple[Bound, ...] = ()
     note: str = ""  # why there are no bounds
 
+    @property
+    def floor(self) -> float:
+        """The variance is proved to be at least this."""
+        lower = [b.value for b in self.bounds if (b.side, b.of, b.status) == ("lower", "variance", "proved")]
+        return max([self.exact.variance if self.exact else 0.0, *lower])
+
 
 def theory(setup: Setup) -> Theory:
     if setup.coordinates != "plain":

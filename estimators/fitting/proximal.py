@@ -1,6 +1,5 @@
 """Proximal stochastic gradient descent: a step on the energy, then the entropy's proximal map."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +62,3 @@ class Trajectory:
         self.kept[step] = m, C
         C = C if C.ndim == 2 else np.diag(C)
         return Checkpoint(step, m, C, self.objective.elbo(m, C))
-
-    def checkpoints(self, steps: Iterable[int]) -> list[Checkpoint]:
-        return [self.at(step) for step in sorted(steps)]

@@ -35,7 +35,7 @@ class Quadratic(Model):
         if np.abs(M - self.M).max() > 1e-8 * np.abs(M).max():
             raise InputError("A quadratic's Hessian must be symmetric.")
         try:
-            self.cholesky = np.linalg.cholesky(self.M)
+            np.linalg.cholesky(self.M)
         except np.linalg.LinAlgError:
             raise InputError("A quadratic's Hessian must be positive definite.") from None
         self.arrays = {"M": self.M, "center": self.center}
@@ -58,8 +58,3 @@ class Quadratic(Model):
     @property
     def quadratic(self) -> "Quadratic":
         return self
-
-    @property
-    def log_evidence(self) -> float:
-        """log ∫ exp(−f)."""
-        return float(self.d / 2 * np.log(2 * np.pi) - np.log(np.diag(self.cholesky)).sum() - self.constant)

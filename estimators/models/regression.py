@@ -28,7 +28,7 @@ class Prior:
     def isotropic(cls, variance: float, d: int) -> "Prior":
         return cls(1 / variance, np.zeros(d), d / 2 * math.log(2 * math.pi * variance))
 
-    @property
+    @cached_property
     def is_isotropic(self) -> bool:
         return np.ndim(self.precision) == 0
 

@@ -105,8 +105,8 @@ class Trace:
         return self.m + self.family.apply(self.xp, self.C, self.u)
 
     def log_det(self) -> Array:
-        """The entropy of q, up to a constant."""
-        return self.family.log_det(self.xp, self.C)
+        """A term with the gradient of q's entropy."""
+        return self.family.entropy_loss(self.xp, self.C)
 
     def log_q(self, z: Array, m: Array, C: Array) -> Array:
         assert self.base.log_density is not None

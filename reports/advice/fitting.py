@@ -44,7 +44,7 @@ def fit(data: Any, y: Any = None, *, steps: int, step_size: float, **options: An
         raise InputError(f"steps must be a whole number, at least 1, not {steps!r}.")
     step_size, steps = positive("step_size", step_size), int(steps)
     config = configure(data, y, with_defaults(data, options))
-    setup = prepare(config)[1]
+    problem, setup, _ = prepare(config)
     with limit_threads(config.threads):
         trainer = _trainer(config, setup, steps)
         last = deque(trainer.stages(step_size, config.seed, steps), maxlen=1)[0]
@@ -55,7 +55,8 @@ def fit(data: Any, y: Any = None, *, steps: int, step_size: float, **options: An
             f"The fit diverged within {last.steps:,} steps. "
             f"Use a step_size below {step_size:g}, or more particles."
         )
-    return Fitted(*last.point, elbo, steps, last.seconds, trainer.backend.name)
+    point = problem.rescaled.restore(*last.point) if problem.rescaled else last.point
+    return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name)
 
 
 def _trainer(config: Config, setup: Setup, steps: int) -> Trainer:

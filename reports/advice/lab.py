@@ -14,7 +14,7 @@ from gradnoise.estimators.fitting.training import Run, Trainer, run_to_target
 from gradnoise.estimators.fitting.yardstick import make_yardstick
 from gradnoise.estimators.gradients import check_backend
 from gradnoise.estimators.moments import Estimate
-from gradnoise.estimators.profiling import Profiler
+from gradnoise.estimators.profiling import FEWEST_TO_JUDGE, Profiler
 from gradnoise.estimators.setups import Setup
 from gradnoise.estimators.split import variance_within
 from gradnoise.estimators.timing import interleave, settle, summarize
@@ -105,7 +105,9 @@ class Lab:
     def bias(self, setup: Setup) -> Bias | None:
         profiler = Profiler(setup, self._for_profiling())
         affordable = self.budget.left / 60 / profiler.seconds_per_draw(1024)
-        return profile_with_bias(profiler, int(min(max(affordable, 64), 20_000)), self.config.seed)[1]
+        return profile_with_bias(
+            profiler, int(min(max(affordable, FEWEST_TO_JUDGE), 20_000)), self.config.seed
+        )[1]
 
     def _for_profiling(self) -> Backend:
         """Any backend gives the same moments, and NumPy compiles nothing."""

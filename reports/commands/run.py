@@ -9,6 +9,7 @@ import typer
 
 from gradnoise.datasets.errors import unknown_name
 
+from ..config import FIGURE_FORMATS
 from ..running import TIME_LIMIT
 from ..table import to_rows
 from ..wording import counted
@@ -21,7 +22,6 @@ OVERRIDES = (
     *("seed", "draws", "precision", "backend", "dtype", "device", "threads"),
     *("target", "model", "drop", "standardize", "intercept", "prior_variance", "noise_variance"),
 )
-FIGURES = ("pdf", "svg")
 Quick = Annotated[bool, typer.Option("--quick", help="Use the study's smaller grid and few draws.")]
 TimeLimit = Annotated[float, typer.Option(metavar="S", help="Seconds that one cell may take.")]
 
@@ -41,7 +41,7 @@ def command(
     ] = None,
     time_limit: TimeLimit = TIME_LIMIT,
     figures: Annotated[
-        str | None, typer.Option(metavar="pdf|svg", help="Also save each figure in DIR/figures.")
+        str | None, typer.Option(metavar="pdf|svg|png", help="Also save each figure in DIR/figures.")
     ] = None,
     as_json: Json = False,
     **options: Any,
@@ -53,8 +53,8 @@ def command(
     from ..running.sweep import run
     from ..store import REPORT
 
-    if figures is not None and figures not in FIGURES:
-        raise unknown_name("figure format", figures, FIGURES)
+    if figures is not None and figures not in FIGURE_FORMATS:
+        raise unknown_name("figure format", figures, FIGURE_FORMATS)
     # A user's estimator may print as it is loaded, and standard output is the result's alone.
     with redirect_stdout(sys.stderr):
         try:

@@ -21,13 +21,15 @@ def sweep_plates(view: View) -> Iterator[Plate]:
         yield from ranking_plates(view)
     elif "variance" in metrics:
         if compares_schemes(view):
-            yield series_plate(view, "variance", "sampling")
+            yield series_plate(view, "variance", ["sampling"])
         elif view.axis == "at" and XAxis("at", view.rows).ordered:
             yield from trajectory_plates(view)
         else:
             yield bounds_plate(view)
-    elif "elbo" in metrics:
-        yield series_plate(view, "elbo", next(reversed(view.others("data")), "data"))
+    elif "elbo" in metrics and view.axis == "at":  # lines share a panel only if they share a posterior
+        yield series_plate(
+            view, "elbo", [name for name in view.swept if name in ("rescale", "family", "base")]
+        )
     costs = [metric for metric in COSTS if metric in metrics]
     for metric in costs:
         if not (is_ranking(view) and metric == "gradient_seconds"):

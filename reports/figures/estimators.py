@@ -45,7 +45,7 @@ def ranking_plates(view: View) -> Iterator[Plate]:
 
 
 def _lifted(rows: pd.DataFrame) -> pd.DataFrame:
-    lifted = rows.value <= 1e-14 * rows.value.median()
+    lifted = rows.value <= 0
     floor = rows.value[~lifted].min() / 30 if not lifted.all() else 1.0
     return rows.assign(lifted=lifted, value=rows.value.mask(lifted, floor), se=rows.se.mask(lifted, 0))
 

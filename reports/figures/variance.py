@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..checks import bound_ratios
-from ..views import View, split
+from ..views import FIT_OPTIONS, View, split
 from .axes import ERRORS, XAxis, draw_estimates, draw_series
 from .style import BACKEND_COLOURS, Panel, Plate, plate, scientific, series_styles
 
@@ -52,7 +52,7 @@ def bounds_plate(view: View) -> Plate:
         panels += [partial(_close_up, axis, *part) for part in parts]
         caption += " The close-ups show the same points on a linear scale, with only the bounds near them."
     if view.axis == "backend":
-        caption = "Every backend is given the same noise, so they agree. " + caption.replace("Black p", "P")
+        caption = "Every backend is given the same noise, so they agree. " + caption.replace("Black d", "D")
     legend, same_scale = _legend(view.rows, axis), axis.ordered and "family" in view.swept
     return plate(view.name, caption + view.setting(), panels, legend, axis.room, same_scale)
 
@@ -60,8 +60,9 @@ def bounds_plate(view: View) -> Plate:
 def trajectory_plates(view: View) -> Iterator[Plate]:
     """For each data set, the ELBO and both moments along the fit."""
     axis = XAxis("at", view.rows)
-    for name, rows in split(view.rows, ["data"]):
-        parts = list(split(rows, view.others("data")))
+    fits = ["data", *(name for name in view.others("data") if name in FIT_OPTIONS)]
+    for name, rows in split(view.rows, fits):
+        parts = list(split(rows, view.others(*fits)))
         panels: list[Panel] = [
             partial(_bracket, axis, t, part, of) for of in ("esn", "variance") for t, part in parts
         ]
@@ -74,18 +75,18 @@ def trajectory_plates(view: View) -> Iterator[Plate]:
         yield plate(title, HOW_TO_READ + view.setting(), panels, _legend(rows, axis), axis.room)
 
 
-def series_plate(view: View, metric: str, option: str) -> Plate:
-    """One line for each value of `option`: of the variance, or of the ELBO's distance from its best."""
+def series_plate(view: View, metric: str, options: list[str]) -> Plate:
+    """One line for each value of `options`: of the variance, or of the ELBO's distance from its best."""
     rows, axis = view.metric(metric), XAxis(view.axis, view.rows)
-    styles = series_styles([name for name, _ in split(rows, [option])])
+    styles = series_styles([name for name, _ in split(rows, options)])
 
     def lines(title: str, parts: dict[str, pd.DataFrame], ax: Axes) -> None:
         draw_series(ax, axis, parts, styles)
         axis.finish(ax, title, "variance")
 
     panels: list[Panel] = []
-    for title, part in split(rows, view.others(option)):
-        parts = dict(split(part, [option]))
+    for title, part in split(rows, view.others(*options)):
+        parts = dict(split(part, options))
         panels.append(
             partial(_gap, title, parts, styles) if metric == "elbo" else partial(lines, title, parts)
         )
@@ -96,7 +97,7 @@ def series_plate(view: View, metric: str, option: str) -> Plate:
             f"measured. Lower is better, and smaller gaps are drawn at {LEAST_GAP}. The ELBO is the same in "
             "any coordinates, so the lines can be compared, which their variances could not."
         )
-    return plate(view.name, caption, panels, styles, axis.room)
+    return plate(view.name, caption, panels, styles if options else {}, axis.room)
 
 
 def _elbo(axis: XAxis, rows: pd.DataFrame, ax: Axes) -> None:

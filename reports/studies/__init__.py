@@ -32,16 +32,20 @@ class Sweep:
         config = Config(**dict(zip(self.axes, values, strict=True)))
         return Cell(task, config, self.name, next(iter(self.axes)), swept)
 
+    def only(self, task: str) -> "Sweep":
+        """A variance is the same on every backend, so beside timings on several it is measured once."""
+        once = task in ("variance", "elbo") and len(self.tasks) > 1 and len(self.axes.get("backend", ())) > 1
+        shared = {"backend": ["auto"]} if once and next(iter(self.axes)) != "backend" else {}
+        return Sweep(self.name, (task,), self.axes | shared)
+
     def cells(self) -> list[Cell]:
-        """Those that share data come together, so that it is loaded and fitted once."""
-        order = sorted(self.axes, key=lambda name: (name == "backend", SETTINGS.index(name)))
+        order = sorted(self.axes, key=SETTINGS.index)  # the data vary slowest, to be loaded and fitted once
         cells = []
-        for values in itertools.product(*(self.axes[name] for name in order)):
-            chosen = dict(zip(order, values, strict=True))
-            # A variance is the same on every backend: beside timings, the first one listed measures it.
-            repeat = len(self.tasks) > 1 and chosen.get("backend") != self.axes.get("backend", [None])[0]
-            tasks = [task for task in self.tasks if not (repeat and task in ("variance", "elbo"))]
-            cells += [self.cell(task, tuple(chosen[name] for name in self.axes)) for task in tasks]
+        for task in self.tasks:
+            own = self.only(task)
+            for values in itertools.product(*(own.axes[name] for name in order)):
+                chosen = dict(zip(order, values, strict=True))
+                cells.append(own.cell(task, tuple(chosen[name] for name in own.axes)))
         return cells
 
 
@@ -57,7 +61,8 @@ class Study:
         for cell in cells:
             if cell.key in seen:
                 raise InputError(
-                    f"The study has the cell “{cell.key}” twice. Give each value and sweep its own name."
+                    f"The study has the cell “{cell.key}” twice. Give each sweep its own name, and so each "
+                    'point (its key "name") or DataFrame (frame.attrs["name"]) that you list.'
                 )
             seen.add(cell.key)
         return cells
@@ -171,10 +176,11 @@ def _check_keys(table: Mapping[str, Any], known: tuple[str, ...]) -> None:
 
 
 def _check_values(study: Study) -> None:
-    from ..problems import check_names
+    from ..problems import check_names, warn_of_idle_options
 
     for sweep in study.sweeps:
         first = {name: values[0] for name, values in sweep.axes.items()}
         for name, values in sweep.axes.items():
             for value in values:
                 check_names(Config(**first | {name: value}))
+        warn_of_idle_options([cell.config for cell in sweep.cells()])

@@ -74,6 +74,15 @@ def test_same_noise_same_gradient(target, kind, estimator, family, base, samplin
 
 
 @targets
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_negative_diagonal_is_a_scale_like_any_other(target, family):
+    setup = random_setup("logistic", 9, 4, estimator="reparam", family=family)
+    setup, noise = setup.but(C=-setup.C), one_draw(setup)
+    got = gradient_at(setup, find_backend(target[0], "float64", target[1]), *noise)
+    assert flat(got) == pytest.approx(flat(gradient_at(setup, NUMPY, *noise)), abs=1e-10)
+
+
+@targets
 @pytest.mark.parametrize("estimator", ["reparam", "score", "taylor", "price"])
 def test_profiles_agree(target, estimator):
     setup = random_setup(

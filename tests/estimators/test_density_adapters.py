@@ -218,7 +218,8 @@ def test_constants_need_a_stationary_point():
 
 def test_the_sampled_fit_of_a_gaussian_is_exact():
     fit = optimum(quadratic(), GAUSSIAN, DENSE)
-    assert fit.converged and fit.elbo.value == pytest.approx(QUADRATIC.log_evidence, abs=1e-5)
+    evidence = -np.linalg.slogdet(QUADRATIC.M / (2 * np.pi))[1] / 2 - QUADRATIC.constant
+    assert fit.converged and fit.elbo.value == pytest.approx(evidence, abs=1e-5)
     np.testing.assert_allclose(fit.C @ fit.C.T, np.linalg.inv(QUADRATIC.M), atol=2e-3)
 
 

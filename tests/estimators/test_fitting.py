@@ -66,7 +66,7 @@ def test_a_fit_cut_short_says_that_it_has_not_converged():
 @kinds
 def test_proximal_sgd_climbs_to_the_optimum(kind):
     model = random_setup(kind, 40, 3).model
-    trace = [point.elbo.value for point in Trajectory(model, GAUSSIAN, DENSE).checkpoints([1, 3, 150])]
+    trace = [point.elbo.value for point in map(Trajectory(model, GAUSSIAN, DENSE).at, [1, 3, 150])]
     assert trace == sorted(trace)
     assert 0 < optimum(model, GAUSSIAN, DENSE).elbo.value - trace[-1] < 0.02
     assert Trajectory(model, GAUSSIAN, DENSE).at(3).elbo.value == trace[1]

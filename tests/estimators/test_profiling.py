@@ -40,7 +40,7 @@ def profile_and_gradients(setup, draws):
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(
-    ("d", "particles", "sampling"), [(70, 1, "full"), (14, 3, "uniform"), (3, 4, "full")]
+    ("d", "particles", "sampling"), [(100, 1, "full"), (14, 3, "uniform"), (3, 4, "full")]
 )
 def test_profile_equals_the_moments_of_single_gradients(estimator, family, d, particles, sampling):
     particles = max(particles, 2 * (estimator == "vargrad"))
@@ -196,3 +196,10 @@ def test_vargrad_really_is_biased_under_dependent_noise():
     unguarded = Estimator("vargrad", ESTIMATORS["vargrad"].terms, ("entropy", "score"))
     setup = random_setup("linear", 6, 3, estimator=unguarded, noise="antithetic", particles=4)
     assert profile_with_bias(Profiler(setup, NUMPY), 32_768)[1].detected
+
+
+def test_skipping_the_triangles_zeros_changes_nothing():
+    v, u, C = np.random.default_rng(0).normal(size=(3, 301, 301))
+    family = FAMILIES["triangular"]
+    assert np.allclose(family.apply(np, np.tril(C), u[:, None])[:, 0], u @ np.tril(C).T)
+    assert np.allclose(family.outer(np, v, u), np.tril(v.T @ u))

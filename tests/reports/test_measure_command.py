@@ -172,3 +172,33 @@ def test_the_local_bracket_is_tight_at_the_fit_on_real_data(name):
     assert result.fit.converged
     assert values["local-floor"] - 4 * result.variance.se < result.variance.value < values["local-ceiling"]
     assert values["local-ceiling"] < 15 * values["local-floor"]
+
+
+@pytest.mark.parametrize("estimator", ["reparam", "taylor"])
+def test_a_row_that_was_never_drawn_is_not_called_a_bias(estimator, recwarn):
+    X, y = np.random.default_rng(0).normal(size=(2, 50_000))
+    X[7] = 9999
+    result = measure(X[:, None], y, sampling="uniform", estimator=estimator, draws=1000, backend="numpy")
+    assert result.bias is None
+    assert any("missed rare large gradients" in str(w.message) for w in recwarn) == (estimator == "reparam")
+
+
+def test_precision_does_not_stop_below_a_proved_floor():
+    X, y = np.random.default_rng(0).normal(size=(2, 50_000))
+    X[7] = 9999
+    with pytest.warns(InputWarning, match="Raise --draws"):
+        result = measure(X[:, None], y, sampling="uniform", precision=0.3, draws=30_000, backend="numpy")
+    assert result.draws == 30_000
+
+
+def test_rounding_and_a_handful_of_draws_raise_no_alarm():
+    assert not measure("breast-cancer", estimator="energy", at="step:0", draws=1000).bias.detected
+    assert measure("diabetes", draws=16).bias is None
+
+
+@pytest.mark.parametrize(
+    ("data", "option"), [("diabetes", "batch_size"), ("diabetes", "dim"), ("quadratic", "prior_variance")]
+)
+def test_an_option_with_no_effect_is_named(data, option):
+    with pytest.warns(InputWarning, match=f"{option} has no effect"):
+        measure(data, draws=8, **{option: 3})

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import shutil
 
 import pandas as pd
@@ -189,3 +190,29 @@ def test_data_that_cannot_be_had_is_listed(monkeypatch, tmp_path):
     rows = measured({"data": ["diabetes", "sonar"], "prior_variance": 3})
     assert "There are no results for sonar" in text(rows)
     assert "sonar_scale" in rows[-1]["note"]
+
+
+def test_a_headline_ratio_never_averages_cells():
+    sweep = {"data": "synthetic", "rows": 30, "dim": 3, "at": "fit", "draws": 128}
+    apart = [
+        re.search(r"local-floor is (\S+) on", text(measured(sweep | {"prior_variance": v})))[1]
+        for v in (0.01, 100)
+    ]
+    assert f"is {apart[0]} to {apart[1]} on synthetic" in text(
+        measured(sweep | {"prior_variance": [0.01, 100]})
+    )
+
+
+def test_each_posterior_has_its_own_elbo_panel():
+    sweep = {
+        "data": "synthetic",
+        "rows": 30,
+        "dim": 3,
+        "at": ["step:1", "step:10", "fit"],
+        "prior_variance": [0.01, 100],
+    }
+    (figure,) = Results("", "", make_table(measured(sweep | {"measure": "elbo"}))).figures().values()
+    assert [ax.get_title() for ax in figure.axes] == ["prior variance 0.01", "prior variance 100"]
+    assert (
+        len(Results("", "", make_table(measured(sweep | {"measure": ["variance", "elbo"]}))).figures()) == 2
+    )

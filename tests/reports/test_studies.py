@@ -18,7 +18,7 @@ def test_the_default_grid_covers_every_axis(task):
     configs = [cell.config for cell in read_study("default").cells() if cell.task == task]
     assert {config.base for config in configs} == set(BASE_NAMES)
     assert {config.sampling for config in configs} == set(SCHEMES)
-    assert {config.backend for config in configs} == {"numpy", "jax", "torch"}
+    assert {config.backend for config in configs} - {"auto"} == {"numpy", "jax", "torch"}
     assert {2, 1024} <= {config.dim for config in configs}
     assert {"diabetes", "breast-cancer", "synthetic"} <= {config.data for config in configs}
 

@@ -235,7 +235,7 @@ def test_the_command_prints_json_alone_and_lists_what_it_skipped(capfd, monkeypa
         (["default", "--time-limit", "0"], "positive number"),
         (["default", "--workers", "0"], "whole number from 1"),
         (["default", "--workers", "2", "--scheduler", "tcp://127.0.0.1:1"], "not both"),
-        (["default", "--figures", "png"], "Unknown figure format"),
+        (["default", "--figures", "gif"], "Unknown figure format"),
     ],
 )
 def test_bad_input_is_one_error_before_any_work(arguments, message, capfd):

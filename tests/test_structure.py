@@ -1,0 +1,104 @@
+"""The rules of the layout, and the promises that the README and the docs make."""
+
+import ast
+import importlib
+import json
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from support import ROOT
+
+from gradnoise.reports.config import OPTIONS
+
+LAYERS = ["datasets", "estimators", "reports"]
+FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax"}
+PUBLIC = {
+    "datasets": "Dataset InputError InputWarning load synthetic",
+    "estimators": "Constants Draws Estimator Model Quadratic Rows Terms "
+    "from_jax from_numpy from_numpyro from_pyro from_torch",
+    "reports": "Advice Comparison Fitted Measurement Results advise compare fit load_results measure run",
+}
+
+
+def imports(layer):
+    for path in (ROOT / layer).rglob("*.py"):
+        relative = path.relative_to(ROOT)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((relative, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                package = ("gradnoise", *relative.parts)[: -node.level] if node.level else ()
+                yield relative, ".".join([*package, *filter(None, [node.module])])
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    found = list(imports(layer))
+    assert found
+    for path, module in found:
+        top, _, rest = module.partition(".")
+        assert top not in (*LAYERS, "benchmarks"), path
+        if top == "gradnoise":
+            assert LAYERS.index(rest.partition(".")[0]) <= LAYERS.index(layer), path
+        if top in FRAMEWORKS:
+            assert {"backends", "adapters", "peers"} & set(path.parts), path
+
+
+def loaded_by(code):
+    script = f"import sys\ntry:\n    {code}\nexcept SystemExit: pass\nprint(*sys.modules)"
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True, check=True)
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_help_and_a_numpy_measurement_load_no_framework():
+    command = "from gradnoise.reports.commands import main; main({})"
+    assert not loaded_by(command.format(["--help"])) & {*FRAMEWORKS, "pandas", "matplotlib", "scipy"}
+    modules = loaded_by(command.format(["measure", "quadratic", "--draws", "100"]))
+    assert "gradnoise.estimators.profiling" in modules
+    assert not modules & FRAMEWORKS
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_public_names_are_these_and_are_documented(layer):
+    package, reference = importlib.import_module(f"gradnoise.{layer}"), (ROOT / "docs/python.md").read_text()
+    assert sorted(package.__all__) == PUBLIC[layer].split()
+    for name in package.__all__:
+        assert getattr(package, name).__doc__
+        assert f"`{name}" in reference
+
+
+def test_every_option_is_documented():
+    reference = (ROOT / "docs/command-line.md").read_text()
+    assert [name for name in OPTIONS if f"`--{name.replace('_', '-')}" not in reference] == []
+
+
+def test_the_docs_link_to_files_and_tests_that_exist():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+        for name in re.findall(r"`(test_\w+)`", page.read_text()):
+            assert f"def {name}(" in tests, (page.name, name)
+
+
+def test_every_dependency_is_pinned_for_asv_and_nowhere_else():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
+    assert {re.split(r"[<>=]", need)[0] for need in project["dependencies"]} <= set(pins)
+    assert "==" not in json.dumps(project)
+    order = list(pins)  # asv installs them in turn: a peer listed first would fetch an unpinned framework
+    assert max(map(order.index, ("jax", "torch"))) < min(
+        map(order.index, ("numpyro", "pyro-ppl", "blackjax"))
+    )
+
+
+def test_the_readme_example_runs(capsys):
+    namespace = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1], namespace)
+    result = namespace["result"]
+    values = {bound.name: bound.value for bound in result.bounds if bound.of == "variance"}
+    assert values["local-floor"] < result.variance.value < values["local-ceiling"]
+    assert "local-floor" in capsys.readouterr().out
