@@ -11,14 +11,23 @@ from .timing import settle
 WORTH_A_TRIAL = 6.0  # seconds of NumPy's time: about what importing and trying the others costs
 
 
-def usable_backends(model: Model, device: str = "cpu") -> list[str]:
-    """The installed backends that can run this model on this device, NumPy first."""
-    names = [name for name in model.backends if not missing(name) and (device == "cpu" or name != "numpy")]
-    if not names:
-        raise InputError(
-            f"No installed backend runs {model.name} on {device}. Install gradnoise[jax] or [torch]."
-        )
-    return names
+def usable_backends(model: Model, device: str = "cpu", choice: str = "auto") -> list[str]:
+    """The one chosen or, for `auto`, those installed that can run this model on this device, NumPy first."""
+    if choice != "auto":
+        return [choice]
+    reasons = {name: missing(name) or _off_device(name, device) for name in model.backends}
+    if all(reasons.values()):
+        raise InputError(f"No backend can run {model.name}. {' '.join(filter(None, reasons.values()))}")
+    return [name for name, reason in reasons.items() if not reason]
+
+
+def _off_device(name: str, device: str) -> str | None:
+    try:
+        if device != "cpu":  # on the CPU there is no need to import the framework
+            find_backend(name, device=device)
+    except InputError as reason:
+        return str(reason)
+    return None
 
 
 def fastest_profiler(setup: Setup, draws: int, dtype: str, device: str, long_job: bool = False) -> Profiler:
@@ -29,12 +38,7 @@ def fastest_profiler(setup: Setup, draws: int, dtype: str, device: str, long_job
     names = usable_backends(setup.model, device)
     trials: list[tuple[float, Profiler]] = []
     for name in names:
-        try:
-            profiler = Profiler(setup, find_backend(name, dtype, device))
-        except InputError:
-            if trials or name != names[-1]:  # a framework without GPU support
-                continue
-            raise
+        profiler = Profiler(setup, find_backend(name, dtype, device))
         if len(names) == 1:
             return profiler
         if trials or long_job:

@@ -56,7 +56,7 @@ def timed_row(metric: str, samples: Sequence[float], backend: str, name: str = "
 
 def timing_backend(config: Config, setup: Setup) -> Backend:
     """For `auto`, the backend that is fastest per gradient in a short trial."""
-    names = usable_backends(setup.model, config.device) if config.backend == "auto" else [config.backend]
+    names = usable_backends(setup.model, config.device, config.backend)
     backends = [find_backend(name, config.dtype, config.device) for name in names]
     if len(backends) == 1:
         return backends[0]

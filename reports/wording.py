@@ -2,6 +2,8 @@
 
 import math
 
+from gradnoise.datasets.messages import counted as counted
+
 UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 
 
@@ -28,10 +30,6 @@ def duration(seconds: float, se: float | None = None) -> str:
     if se is None or math.isnan(se):
         return f"{number(seconds / size)} {unit}"
     return f"{with_error(seconds / size, se / size)} {unit}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: list[str]) -> str:

@@ -60,15 +60,10 @@ def fit(data: Any, y: Any = None, *, steps: int, step_size: float, **options: An
 
 
 def _trainer(config: Config, setup: Setup, steps: int) -> Trainer:
-    names = usable_backends(setup.model, config.device) if config.backend == "auto" else [config.backend]
+    names = usable_backends(setup.model, config.device, config.backend)
     trials: list[tuple[float, Trainer]] = []
     for name in names:
-        try:
-            trainer = Trainer(setup, find_backend(name, config.dtype, config.device))
-        except InputError:
-            if trials or name != names[-1]:  # a framework without GPU support
-                continue
-            raise
+        trainer = Trainer(setup, find_backend(name, config.dtype, config.device))
         if len(names) == 1:
             return trainer
         trials.append((steps * step_time(trainer).value, trainer))

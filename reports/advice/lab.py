@@ -45,9 +45,8 @@ class Lab:
         plain = config.but(estimator="reparam", particles=1, sampling="full", batch_size=1, noise="iid")
         self.problem, start, _ = prepare(plain)
         self.space = Space(config, pinned, start)
-        auto = config.backend == "auto"
-        self.backends = usable_backends(start.model, config.device) if auto else [config.backend]
-        if not auto:
+        self.backends = usable_backends(start.model, config.device, config.backend)
+        if config.backend != "auto":
             check_backend(start, self.backend(config.backend))
         self.within = within or default_distance(start)
         import_module("scipy.optimize")  # before the search's share of the time is set
