@@ -19,6 +19,8 @@ class Ops:
     solve_triangular: Callable[[Array, Array, bool], Array]  # (A, B, lower) -> A⁻¹B
     dot: Callable[[Array, Array], Array]  # the sum of all products of two arrays of one shape
     bits: int  # the mantissa width of the dtype
+    # (points, rows) -> the inner product of every pair, laid out whichever way is fastest
+    all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -13,7 +13,7 @@ import numpy as np
 from gradnoise.datasets.batches import Shape
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops
+from ..arrays import Array, Ops, flatten
 from .backend import Backend
 
 
@@ -24,6 +24,12 @@ def softplus(x: Array) -> Array:
 
 
 softplus.defjvps(lambda tangent, value, x: tangent * jax.lax.logistic(x))
+
+
+def all_products(points: Array, rows: Array) -> Array:
+    """XLA is faster with a few points on the right of the product, and with many on the left."""
+    points = flatten(points)
+    return rows @ points.T if len(points) <= 32 else points @ rows.T
 
 
 class JaxRandom:
@@ -78,6 +84,7 @@ class JaxBackend(Backend):
             solve_triangular=lambda A, B, lower: jax.scipy.linalg.solve_triangular(A, B, lower=lower),
             dot=lambda a, b: (a * b).sum(),
             bits=int(np.finfo(self.dtype).nmant),
+            all_products=all_products,
         )
 
     @contextmanager

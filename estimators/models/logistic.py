@@ -8,7 +8,7 @@ from scipy import special
 from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops, times
+from ..arrays import Array, Ops
 from ..backends.numpy import OPS
 from .model import Arrays, Smoothness
 from .regression import Prior, Regression
@@ -26,7 +26,7 @@ class Logistic(Regression):
     def total_energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         if batch is not None or not self.prior.is_isotropic:
             return super().total_energy(xp, arrays, z, batch)
-        return self.prior.precision / 2 * (z * z).sum() + xp.softplus(times(z, arrays["X"].T)).sum()
+        return self.prior.precision / 2 * (z * z).sum() + xp.softplus(xp.all_products(z, arrays["X"])).sum()
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

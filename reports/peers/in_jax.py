@@ -1,7 +1,8 @@
 """NumPyro, BlackJAX and plain JAX, each in its fastest form that we know.
 
 A batch is drawn with randint, which is cheaper than a plate's own subsampling. The two that take
-a log density get gradnoise's own softplus, whose derivative is cheaper than JAX's.
+a log density get gradnoise's own softplus, whose derivative is cheaper than JAX's, and its order of
+the matrix product.
 """
 
 from collections.abc import Callable
@@ -34,7 +35,8 @@ def _peer(name: str, task: Task, gradient: Callable[..., tuple[Array, Array]], *
 
 
 def _energy(task: Task, z: Array, X: Array, weight: float) -> Array:
-    return 0.5 * (z * z).sum(-1) / task.prior_scale**2 + weight * softplus(z @ X.T).sum(-1)
+    """Summed over the points z."""
+    return 0.5 * (z * z).sum() / task.prior_scale**2 + weight * softplus(X @ z.T).sum()
 
 
 def plain(task: Task) -> Peer:
@@ -42,7 +44,7 @@ def plain(task: Task) -> Peer:
         u = jax.random.normal(key, (task.particles, task.d), m.dtype)
 
         def loss(m: Array, C: Array) -> Array:
-            return _energy(task, m + u @ C.T, X, weight).mean() - jnp.log(jnp.diag(C)).sum()
+            return _energy(task, m + u @ C.T, X, weight) / task.particles - jnp.log(jnp.diag(C)).sum()
 
         g, G = jax.grad(loss, (0, 1))(m, C)
         return g, jnp.tril(G)
