@@ -109,8 +109,10 @@ def _tightness(checked: pd.DataFrame) -> Iterator[Finding]:
             details.append(f"{kind} ({counted(rows.cell.nunique(), 'cell')}): {'; '.join(sides)}.")
     paper = checked[(checked.of == "variance") & (checked.model == "logistic")]
     for name in ("matrix-published", "matrix", "scalar"):
-        if len(ratios := paper.ratio[(paper.name == name) & ~paper.exceeded]):
-            details.append(f"logistic: {name} ÷ measured is {_span(ratios)}.")
+        own = paper[paper.name == name]
+        if len(ratios := own.ratio[~own.exceeded]):
+            where = ", where it holds" * bool(own.exceeded.any())
+            details.append(f"logistic: {name} ÷ measured is {_span(ratios)}{where}.")
     fitted = checked[(checked["at"] == "fit") & (checked.sampling == "full") & (checked.family == "dense")]
     fitted = fitted[(fitted.of == "variance") & (fitted.model == "logistic")]
     brackets = fitted.pivot_table("value", ["data", "cell"], "name", sort=False)

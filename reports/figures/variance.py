@@ -35,8 +35,8 @@ LEAST_GAP = 0.001
 QUANTITIES = {"variance": "variance", "esn": "expected squared norm"}
 HOW_TO_READ = (
     "Black dots are measured. ▼ marks an upper bound and ▲ a lower one; a hollow one is not proved for this "
-    "model. The dots must lie in the shading between the tightest proved bounds, which shrinks to nothing "
-    f"where those are attained. {ERRORS}"
+    "model. Up to sampling error, the dots must lie in the shading between the tightest proved bounds, which "
+    f"shrinks to nothing where those are attained. {ERRORS}"
 )
 
 
@@ -103,7 +103,7 @@ def series_plate(view: View, metric: str, options: list[str]) -> Plate:
 def _elbo(axis: XAxis, rows: pd.DataFrame, ax: Axes) -> None:
     draw_estimates(ax, axis, rows, **MEASURED)
     axis.finish(ax, "ELBO", "ELBO (nats)", log=False)
-    ax.ticklabel_format(axis="y", scilimits=(-3, 5), useOffset=False)
+    ax.ticklabel_format(axis="y", scilimits=(-3, 6), useOffset=False)
 
 
 def _gap(title: str, parts: dict[str, pd.DataFrame], styles: dict[str, Any], ax: Axes) -> None:
