@@ -29,7 +29,7 @@ class _Gradient:
         except InputError as reason:
             raise NotImplementedError(str(reason)) from None
         self.settings = ExitStack()  # each cell is a process, so this stays open until it ends
-        self.settings.enter_context(backend.context())
+        self.settings.enter_context(backend.stepping(setup.light_solves))
         self.call = gradient_call(setup, backend)
         self.number = calibrate(lambda count: [self.call() for _ in range(count)], 0.01)
         self.ready = values

@@ -60,6 +60,11 @@ class Setup:
         """Whether the gradient is that of −ELBO, and not of the energy alone."""
         return "entropy" in self.estimator.needs
 
+    @property
+    def light_solves(self) -> bool:
+        """Whether a gradient is known to factorise no matrix large enough to gain from threads."""
+        return self.model.compilable and (self.family is not DENSE or self.model.d < 200)
+
     @cached_property
     def sampler(self) -> Sampler | None:
         return make_sampler(self.sampling, self.batch_size, self.model, self.base, self.m, self.C)

@@ -25,7 +25,7 @@ def _controller(modules: int) -> ThreadpoolController:
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
-    """For code that runs a thread on each core itself."""
+    """For code that has other threads to keep the cores busy."""
     return _controller(len(sys.modules)).limit(limits=1, user_api="blas")
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -27,15 +28,20 @@ class Stochastic:
     gradient: Callable[..., tuple[Array, Array]]  # (random, *point, data)
     point: tuple[Array, Array]
     data: Any
+    light_solves: bool
 
     @classmethod
     def of(cls, setup: Setup, backend: Backend) -> "Stochastic":
         with backend.context():
             gradient, data = stochastic_gradient(setup, backend)
-            return cls(backend, gradient, (backend.put(setup.m), backend.put(setup.packed)), data)
+            point = backend.put(setup.m), backend.put(setup.packed)
+        return cls(backend, gradient, point, data, setup.light_solves)
+
+    def context(self) -> AbstractContextManager[Any]:
+        return self.backend.stepping(self.light_solves)
 
     def call(self, seed: int = 0) -> Callable[[], Any]:
-        """One gradient, awaited. Make and call it in the backend's context."""
+        """One gradient, awaited. Make and call it inside `context()`."""
         call, wait, (m, C), data = (
             self.backend.seeded(self.gradient, seed),
             self.backend.wait,
@@ -45,11 +51,11 @@ class Stochastic:
         return lambda: wait(call(m, C, data))
 
     def single_calls(self, seed: int = 0) -> Work:
-        with self.backend.context():
+        with self.context():
             call = self.call(seed)
 
         def work(count: int) -> Any:
-            with self.backend.context():
+            with self.context():
                 for _ in range(count):
                     result = call()
             return result
@@ -66,7 +72,7 @@ class Stochastic:
         loop = self.backend.repeated(step)
 
         def work(count: int) -> Any:
-            with self.backend.context():
+            with self.context():
                 return self.backend.wait(loop(seed, count, self.point, self.data))
 
         return work

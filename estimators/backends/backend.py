@@ -30,6 +30,10 @@ class Backend:
         """The framework's settings for this backend. All work happens inside; nothing global changes."""
         return nullcontext()
 
+    def stepping(self, light_solves: bool) -> AbstractContextManager[Any]:
+        """The context for one gradient after another. `light_solves` is as in `Setup`."""
+        return self.context()
+
     def put(self, tree: Any) -> Any:
         """NumPy arrays, alone or in dictionaries and batches, on the device and in the dtype."""
         if tree is None:

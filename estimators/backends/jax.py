@@ -1,7 +1,7 @@
 """JAX: jit, grad and vmap."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from gradnoise.datasets.batches import Shape
 from gradnoise.datasets.errors import InputError
 
 from ..arrays import Array, Ops, flatten
+from ..threads import single_threaded_blas
 from .backend import Backend
 
 
@@ -94,6 +95,12 @@ class JaxBackend(Backend):
             jax.default_device(self.place),
             jax.default_matmul_precision("tensorfloat32" if self.tf32 else "highest"),
         ):
+            yield
+
+    @contextmanager
+    def stepping(self, light_solves: bool) -> Iterator[None]:
+        """JAX solves with SciPy's OpenBLAS, whose threads then spin on the cores that XLA needs."""
+        with self.context(), single_threaded_blas() if light_solves else nullcontext():
             yield
 
     def transfer(self, array: np.ndarray) -> Array:

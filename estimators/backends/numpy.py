@@ -16,9 +16,15 @@ from .backend import Backend
 
 
 def _solve_triangular(A: np.ndarray, B: np.ndarray, lower: bool) -> np.ndarray:
-    from scipy.linalg import solve_triangular
+    """Column by column, which wakes no threads.
 
-    return solve_triangular(A, B, lower=lower, check_finite=False)
+    SciPy's wheels carry a second OpenBLAS, whose spinning threads and NumPy's stall each other.
+    """
+    from scipy.linalg import get_blas_funcs
+
+    solve, flip = get_blas_funcs("trsv", (A, B)), not A.flags.f_contiguous
+    A = np.asfortranarray(A.T if flip else A)
+    return np.stack([solve(A, column, lower=lower != flip, trans=flip) for column in B.T]).T
 
 
 OPS = Ops(

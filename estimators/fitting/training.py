@@ -94,7 +94,7 @@ class Trainer:
         """Steps of size 0, which cost what any others do."""
 
         def work(count: int) -> Any:
-            with self.backend.context():
+            with self.backend.stepping(self.setup.light_solves):
                 return self.backend.wait(self.loop(0, count, self.start, self.backend.put(0.0), *self.fixed))
 
         return work
@@ -111,7 +111,7 @@ class Trainer:
         while done != steps:
             count = stride(done) if steps is None else min(stride(done), steps - done)
             own_seed, done = int(seeds.integers(2**31)), done + count
-            with backend.context():
+            with backend.stepping(self.setup.light_solves):
                 begin = time.perf_counter()
                 try:
                     state = backend.wait(self.loop(own_seed, count, state, size, *self.fixed))

@@ -52,7 +52,7 @@ def _peers(config: Config, setup: Setup) -> Iterator[tuple[Peer, Backend, Stocha
             with backend.context():
                 data = backend.put({"X": model.X, "y": np.zeros(model.n)})
                 point = backend.put(setup.m), backend.put(peer.pack(setup.C))
-            yield peer, backend, Stochastic(backend, peer.gradient, point, data)
+            yield peer, backend, Stochastic(backend, peer.gradient, point, data, setup.light_solves)
 
 
 def one_gradient(config: Config, setup: Setup) -> list[Row]:
@@ -182,7 +182,7 @@ def _blocks(peer: Peer, side: Stochastic, setup: Setup, size: int) -> Work:
         )
 
     def work(count: int) -> Any:
-        with backend.context():
+        with side.context():
             sums = zeros
             for _ in range(count):
                 sums = call(sums, *side.point, side.data, factors)

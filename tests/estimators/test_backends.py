@@ -3,12 +3,14 @@
 import itertools
 import os
 import shutil
+from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
 import torch
 from support import NUMPY, all_batches, make_model, make_setup, one_draw, random_setup
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic
@@ -180,6 +182,23 @@ def test_each_timed_call_draws_new_noise_and_a_loop_takes_its_steps(name):
         for steps in (10, 1000)
     ]
     assert moved[1] > 10 * moved[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("family", "d", "threads"), [("triangular", 200, 1), ("dense", 3, 1), ("dense", 200, 2)]
+)
+def test_jax_is_timed_with_blas_threads_only_for_a_large_inverse(family, d, threads):
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen = []
+    side = Stochastic.of(random_setup("logistic", 9, d, family=family), find_backend("jax"))
+    spy = replace(side, gradient=lambda *args: seen.append(counts()) or side.gradient(*args))
+    with threadpool_limits(2, "blas"):
+        spy.single_calls()(1)
+        spy.loop_steps()(1)
+        assert counts() == {2}
+    assert seen == [{threads}] * 2
 
 
 def test_jax_results_exist_when_the_clock_stops():
