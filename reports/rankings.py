@@ -20,9 +20,8 @@ def ranking(view: View) -> tuple[pd.DataFrame, list[str]]:
     facets = view.others(*WHO, "backend")
     keys = [*WHO, *facets]
     rows = view.metric("variance").drop_duplicates(keys)
-    times = view.metric("gradient_seconds").sort_values("value").drop_duplicates(keys)
-    renamed = {"value": "seconds", "se": "seconds_se", "backend": "timed_on"}
-    rows = rows.merge(times[[*keys, *renamed]].rename(columns=renamed), on=keys, how="left")
+    timed = [key for key in keys if key != "at"]
+    rows = rows.merge(_fastest_times(view.metric("gradient_seconds"), timed), on=timed, how="left")
     bias = view.metric("bias_z").set_index("cell").value
     who = [
         short("estimator", e) + ("" if n == "iid" else f" + {n}")
@@ -34,3 +33,11 @@ def ranking(view: View) -> tuple[pd.DataFrame, list[str]]:
         product=rows.value * rows.seconds,
         product_se=np.hypot(rows.se * rows.seconds, rows.value * rows.seconds_se.fillna(0)),
     ), facets
+
+
+def _fastest_times(times: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A gradient costs the same at every point, so its times at several are pooled as repeats."""
+    repeats = times.groupby([*keys, "backend"], sort=False, dropna=False)
+    error = np.fmax(repeats.value.std(), repeats.se.mean()) / np.sqrt(repeats.size())
+    pooled = pd.DataFrame({"seconds": repeats.value.median(), "seconds_se": error}).reset_index()
+    return pooled.rename(columns={"backend": "timed_on"}).sort_values("seconds").drop_duplicates(keys)

@@ -86,7 +86,7 @@ def views(table: pd.DataFrame) -> Iterator[View]:
     """A control variate can cancel the noise exactly. The rounding error that it leaves is shown as 0."""
     table = table[table.outcome == "ok"]
     size = table.cell.map(table[table.metric == "esn"].groupby("cell").value.max()).astype(float)
-    rounding = size.fillna(1).clip(lower=1) * table["dtype"].map({"float64": 1e-18}).fillna(1e-11)
+    rounding = size.fillna(1).clip(lower=1) * table["dtype"].map({"float64": 1e-16}).fillna(1e-11)
     cancelled = table.metric.str.startswith("variance") & ~table.estimator.isin(["energy", "reparam"])
     cancelled &= table.value < rounding
     table = table.assign(value=table.value.mask(cancelled, 0.0), se=table.se.mask(cancelled, 0.0))

@@ -37,8 +37,9 @@ def ranking_plates(view: View) -> Iterator[Plate]:
     yield plate(f"{view.name}: variance", "Lower is better." + ending, panels, legend, axis.room)
     if rows.seconds.notna().any():
         caption = (
-            "Each estimator on its fastest backend. Down and left is better. On the dashed line, "
-            "variance × time equals the best one's: anything above it is noisier for the same work."
+            "Each estimator on its fastest backend, with its times at all points pooled. Down and left is "
+            "better. The dashed line has the least variance × time other than 0: anything above it is "
+            "noisier for the same work."
         )
         panels = [partial(_against_time, title, part) for title, part in parts if part.seconds.notna().any()]
         yield plate(f"{view.name}: time against variance", caption + ending, panels, legend)

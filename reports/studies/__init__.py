@@ -39,9 +39,12 @@ class Sweep:
         return Sweep(self.name, (task,), self.axes | shared)
 
     def cells(self) -> list[Cell]:
-        order = sorted(self.axes, key=SETTINGS.index)  # the data vary slowest, to be loaded and fitted once
         cells = []
         for task in self.tasks:
+            # The data vary slowest, to be loaded and fitted once. Times at several points are repeats,
+            # which are kept apart so that one slow spell cannot hit them all.
+            slowest = ("data", "at") if task == "time" else ("data",)
+            order = sorted(self.axes, key=[*slowest, *SETTINGS].index)
             own = self.only(task)
             for values in itertools.product(*(own.axes[name] for name in order)):
                 chosen = dict(zip(order, values, strict=True))

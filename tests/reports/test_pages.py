@@ -17,8 +17,10 @@ from gradnoise.reports.checks import exceeded_bounds
 from gradnoise.reports.config import Config
 from gradnoise.reports.figures.style import BACKEND_COLOURS
 from gradnoise.reports.findings import findings
+from gradnoise.reports.rankings import ranking
 from gradnoise.reports.studies import read_study
 from gradnoise.reports.table import make_table, to_csv
+from gradnoise.reports.views import views
 
 HOSTILE = ["<script>alert(1)", "$x_1^$", "=1+1"]
 SMALL = {"backend": "numpy", "draws": 2048, "measure": "variance"}
@@ -42,6 +44,19 @@ def timings(seconds, sweep="Time"):
 
 def text(rows):
     return "\n".join(" ".join([f.headline, f.text, *f.details]) for f in findings(make_table(rows)))
+
+
+def test_one_slow_spell_does_not_decide_a_ranking():
+    sweep = {"data": "synthetic", "estimator": ["reparam", "stl"], "at": ["start", "midway", "fit"]}
+    cells = read_study({**SMALL, **sweep, "measure": ["variance", "time"]}).cells()
+    assert [cell.config.at for cell in cells[6:]] == ["start", "start", "midway", "midway", "fit", "fit"]
+    seconds = iter([1.0, 2.0, 1.0, 2.0, 4.0, 2.0])
+    rows = [row for cell in cells[:6] for row in execute(cell)]
+    for cell in cells[6:]:
+        rows += cell.rows([{"metric": "gradient_seconds", "value": next(seconds), "se": 0.03}])
+    ranked, _ = ranking(next(views(make_table(rows))))
+    assert list(ranked.seconds) == [1, 1, 1, 2, 2, 2]
+    assert list(ranked.seconds_se) == pytest.approx([1] * 3 + [0.03 / 3**0.5] * 3)
 
 
 @pytest.fixture(scope="module")
