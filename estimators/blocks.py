@@ -63,11 +63,12 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
     return reduce
 
 
-def fixed_arrays(setup: Setup) -> Arrays:
+def fixed_arrays(setup: Setup, backend: Backend) -> Arrays:
     """What every block reads. Inverting C once is cheaper than solving with it in each block."""
     invert = "score" in setup.estimator.needs and setup.packed.ndim == 2
+    bulk = setup.model.bulk_arrays if setup.sampler is None and backend.device == "cpu" else {}
     return {
-        "arrays": setup.model.arrays,
+        "arrays": setup.model.arrays | bulk,
         "m": setup.m,
         "C": setup.packed,
         "entropy": setup.entropy_gradient,

@@ -60,7 +60,7 @@ class Profiler:
         self.on_host = backend.device == "cpu"
         self.source = find_backend("numpy", backend.dtype.name) if self.on_host else backend
         with backend.context():
-            self.fixed = backend.put(fixed_arrays(setup))
+            self.fixed = backend.put(fixed_arrays(setup, backend))
             self.tables = self.source.put(setup.sampler.tables if setup.sampler else None)
             self.reduce = backend.compile(block_function(setup, backend))
 

@@ -8,9 +8,10 @@ from scipy import special
 from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops
+from ..arrays import Array, Ops, flatten
 from ..backends.numpy import OPS
 from .model import Arrays, Smoothness
+from .patterns import Patterns, find_patterns, products
 from .regression import Prior, Regression
 
 
@@ -26,7 +27,23 @@ class Logistic(Regression):
     def total_energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         if batch is not None or not self.prior.is_isotropic:
             return super().total_energy(xp, arrays, z, batch)
-        return self.prior.precision / 2 * (z * z).sum() + xp.softplus(xp.all_products(z, arrays["X"])).sum()
+        patterns = arrays.get("patterns")
+        eta = products(patterns, flatten(z)) if patterns else xp.all_products(z, arrays["X"])
+        return self.prior.precision / 2 * (z * z).sum() + xp.softplus(eta).sum()
+
+    def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        if batch is not None or "patterns" not in arrays or self._patterns is None:
+            return super().gradient(arrays, z, batch)
+        fit = self._patterns.pull_back(arrays["patterns"], flatten(z), self.slope)
+        return self.prior.precision * z + fit.reshape(z.shape)
+
+    @property
+    def bulk_arrays(self) -> Arrays:
+        return {"patterns": self._patterns.arrays} if self._patterns else {}
+
+    @cached_property
+    def _patterns(self) -> Patterns | None:
+        return find_patterns(self.X) if self.prior.is_isotropic and self.offset is None else None
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -60,6 +60,11 @@ class Model:
         raise NotImplementedError
 
     @property
+    def bulk_arrays(self) -> Arrays:
+        """Additions to `arrays` that are slow to make, and speed up full-batch gradients at many points."""
+        return {}
+
+    @property
     def smoothness(self) -> Smoothness | None:
         """None where no constants are known, and so no bounds."""
         return None

@@ -55,4 +55,6 @@ def _profiling(times: pd.DataFrame, shares: pd.DataFrame) -> Iterator[Finding]:
         mean, least = number(float(np.exp(np.mean(np.log(ratios))))), number(min(ratios))
         text = f"As a geometric mean, gradnoise draws {mean} times as fast as the fastest peer."
         text += f" The least ratio is {least}."
+        if (shares.value > 1).any():
+            text += " A rate counts a dense product's operations, so it can pass 100% on categorical data."
         yield Finding("Profiling, against the peers.", text, details)
