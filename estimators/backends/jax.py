@@ -16,15 +16,7 @@ from gradnoise.datasets.errors import InputError
 from ..arrays import Array, Ops, flatten
 from ..threads import single_threaded_blas
 from .backend import Backend
-
-
-@jax.custom_jvp
-def softplus(x: Array) -> Array:
-    """With the sigmoid as its derivative: JAX's own derivative costs two exponentials and a logarithm."""
-    return jnp.logaddexp(x, 0.0)
-
-
-softplus.defjvps(lambda tangent, value, x: tangent * jax.lax.logistic(x))
+from .jax_softplus import softplus
 
 
 def all_products(points: Array, rows: Array) -> Array:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gradnoise.estimators.arrays import Array
-from gradnoise.estimators.backends.jax import softplus
+from gradnoise.estimators.backends.jax_softplus import softplus
 
 from .peer import Peer, Task
 

@@ -9,12 +9,14 @@ import jax
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 from support import NUMPY, all_batches, make_model, make_setup, one_draw, random_setup
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import BACKENDS, find_backend
+from gradnoise.estimators.backends.jax_softplus import softplus
 from gradnoise.estimators.bases import BASE_NAMES
 from gradnoise.estimators.families import FAMILIES
 from gradnoise.estimators.gradients import gradient_at
@@ -199,6 +201,16 @@ def test_jax_is_timed_with_blas_threads_only_for_a_large_inverse(family, d, thre
         spy.loop_steps()(1)
         assert counts() == {2}
     assert seen == [{threads}] * 2
+
+
+def test_the_fused_sigmoid_is_exact_to_rounding_in_both_tails():
+    x = np.concatenate([np.linspace(-700, 700, 20_001), np.linspace(-2, 2, 2001)])
+    with find_backend("jax").context():
+        slope = jax.jit(jax.vmap(jax.grad(softplus)))
+        np.testing.assert_allclose(slope(x), expit(x), rtol=2e-15)
+        np.testing.assert_allclose(jax.vmap(jax.hessian(softplus))(x), expit(x) * expit(-x), atol=1e-15)
+        extremes = np.array([-np.inf, -1e300, 1e300, np.inf, np.nan])
+        np.testing.assert_allclose(slope(extremes), [0, 0, 1, 1, np.nan], atol=1e-300)
 
 
 def test_jax_results_exist_when_the_clock_stops():
