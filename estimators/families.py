@@ -111,13 +111,21 @@ class Triangular(Dense):
         return xp.diag(1 / xp.diagonal(C))
 
     def outer_norm(self, xp: Ops, v: Array, u: Array) -> Array:
-        total = xp.dot(v * v, xp.cumsum(u * u, -1))
+        total = xp.dot(v * v, _running_sums(xp, u * u))
         for lag in range(1, u.shape[1]):
-            total = total + 2 * xp.dot(v[:, lag:] * v[:, :-lag], xp.cumsum(u[:, lag:] * u[:, :-lag], -1))
+            total = total + 2 * xp.dot(v[:, lag:] * v[:, :-lag], _running_sums(xp, u[:, lag:] * u[:, :-lag]))
         return total
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         return particles * (particles + 1) < d
+
+
+def _running_sums(xp: Ops, x: Array) -> Array:
+    """Along the last axis. cumsum is not vectorised, so in few dimensions a product is faster."""
+    if x.shape[-1] > 64:
+        return xp.cumsum(x, -1)
+    row = xp.ones_like(flatten(x)[0])
+    return times(x, xp.triu(row[:, None] * row))
 
 
 @lru_cache(maxsize=8)

@@ -68,7 +68,7 @@ def find_patterns(X: np.ndarray) -> Patterns | None:
     for columns, place in _groups(X, coded):
         examples = np.empty(place.max() + 1, int)
         examples[place] = np.arange(n)
-        groups.append({"columns": np.array(columns), "table": X[np.ix_(examples, columns)], "place": place})
+        groups.append({"columns": np.array(columns), "table": X[examples[:, None], columns], "place": place})
         if LOOKUP * len(groups) > d / 2:
             return None
     rest = np.setdiff1d(np.arange(d), np.concatenate([[], *(group["columns"] for group in groups)]))
