@@ -1,19 +1,24 @@
 """Findings from the comparison with other libraries."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+
+from gradnoise.estimators.moments import Estimate
 
 from ..pages import Finding
 from ..views import short
 from ..wording import listed, number
 
 OURS = "gradnoise"
+LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")
 # For each of our backends, the rivals whose fastest it is set against.
 RIVALS = {
     "jax": (("NumPyro", "BlackJAX"), ("plain JAX",)),
     "torch": (("plain PyTorch",), ("Pyro",)),
+    "torch-compile": (("plain PyTorch",),),
 }
 
 
@@ -21,40 +26,61 @@ def peer_findings(table: pd.DataFrame) -> Iterator[Finding]:
     rows = table[(table.outcome == "ok") & table.task.isin(["peers-profile", "peers-gradient"])]
     yield from _profiling(rows[rows.metric == "draw_seconds"], rows[rows.metric == "product_share"])
     for metric, words in (("gradient_seconds", "A single call"), ("step_seconds", "A step inside a loop")):
-        times = rows[rows.metric == metric].pivot_table("value", "data", "name", sort=False)
-        details = []
+        times, details = rows[rows.metric == metric], []
         for ours, groups in RIVALS.items():
-            for group in groups:
-                if ours in times and (rivals := [name for name in group if name in times]):
-                    ratios = (times[ours] / times[rivals].min(axis=1)).dropna()
-                    each = listed([f"{ratio:.2f} on {short('data', data)}" for data, ratio in ratios.items()])
-                    details.append(
-                        f"{ours} ÷ {'the faster of ' * (len(rivals) > 1)}{listed(rivals)}: {each}."
-                    )
+            for rivals in groups:
+                each = [
+                    f"{ratio.value:.2f} ± {ratio.se:.2f} on {short('data', part.data.iloc[0])}"
+                    for _, part in times.groupby("cell", sort=False)
+                    if (ratio := _ratio(part, [ours], rivals))
+                ]
+                against = "the faster of " * (len(rivals) > 1) + listed([*rivals])
+                details += [f"{ours} ÷ {against}: {listed(each)}."] * bool(each)
         if details:
             yield Finding(
                 f"{words}, against the peers.", "Our time ÷ theirs; below 1, we are faster.", details
             )
 
 
+def _fastest(rows: pd.DataFrame, names: Sequence[str]) -> pd.Series | None:
+    rows = rows[rows.name.isin(names)]
+    return rows.sort_values("value").iloc[0] if len(rows) else None
+
+
+def _ratio(rows: pd.DataFrame, above: Sequence[str], below: Sequence[str]) -> Estimate | None:
+    """The least time among the names `above` ÷ the least among those `below`."""
+    top, bottom = _fastest(rows, above), _fastest(rows, below)
+    if top is None or bottom is None:
+        return None
+    ratio = top.value / bottom.value
+    return Estimate(ratio, ratio * math.hypot(top.se / top.value, bottom.se / bottom.value))
+
+
+def _mean_ratio(cells: list[pd.DataFrame], rivals: Sequence[str]) -> str:
+    ratios, errors = np.array([_ratio(rows, rivals, [OURS]) for rows in cells]).T
+    mean = float(np.exp(np.log(ratios).mean()))
+    error = mean * float(np.linalg.norm(errors / ratios)) / len(ratios)
+    return f"{number(mean)} ± {number(error, 2)}"
+
+
 def _profiling(times: pd.DataFrame, shares: pd.DataFrame) -> Iterator[Finding]:
-    ratios, details = [], []
+    cells, details = [], []
     for cell, rows in times.groupby("cell", sort=False):
-        ours, peers = rows[rows.name == OURS], rows[rows.name.isin(["NumPyro", "BlackJAX", "Pyro"])]
-        if len(ours) and len(peers):
-            us, best = ours.iloc[0], peers.sort_values("value").iloc[0]
-            ratios.append(best.value / us.value)
-            error = ratios[-1] * np.hypot(best.se / best.value, us.se / us.value)
+        us, best, ratio = _fastest(rows, [OURS]), _fastest(rows, LIBRARIES), _ratio(rows, LIBRARIES, [OURS])
+        if us is not None and best is not None and ratio and {"NumPyro", *BASELINES} <= set(rows.name):
+            cells.append(rows)
             share = "".join(
                 f", at {x:.0%} of the matrix-product rate" for x in shares.value[shares.cell == cell]
             )
             batch = "full batch" if us.sampling == "full" else f"batches of {us.batch_size}"
-            speed = f"{number(ratios[-1])} ± {number(error, 2)} times {best['name']}"
+            speed = f"{number(ratio.value)} ± {number(ratio.se, 2)} times {best['name']}"
             details.append(f"{short('data', us.data)}, {batch}: {speed} (on {us.backend}{share}).")
-    if ratios:
-        mean, least = number(float(np.exp(np.mean(np.log(ratios))))), number(min(ratios))
-        text = f"As a geometric mean, gradnoise draws {mean} times as fast as the fastest peer."
-        text += f" The least ratio is {least}."
+    if cells:
+        text = (
+            f"As a geometric mean, gradnoise draws {_mean_ratio(cells, ['NumPyro'])} times as fast as "
+            f"NumPyro, {_mean_ratio(cells, LIBRARIES)} times the fastest library in each case, and "
+            f"{_mean_ratio(cells, BASELINES)} times the faster of plain JAX and plain PyTorch."
+        )
         if (shares.value > 1).any():
             text += " A rate counts a dense product's operations, so it can pass 100% on categorical data."
         yield Finding("Profiling, against the peers.", text, details)

@@ -80,7 +80,7 @@ def one_gradient(config: Config, setup: Setup) -> list[Row]:
         )
         for name, (side, _) in sides.items()
     }
-    samples = interleave(works, rounds=15, seconds=0.03)
+    samples = interleave(works, rounds=25, seconds=0.03)
     return [
         timed_row(metric, times, sides[name][0].backend.name, name)
         for (metric, name), times in samples.items()
@@ -133,7 +133,7 @@ def profiling(config: Config, setup: Setup) -> list[Row]:
             profiler.backend if config.device != "cpu" else find_backend("numpy", config.dtype)
         )
     }
-    samples = interleave(works | products if full else works, rounds=5, seconds=SAMPLE)
+    samples = interleave(works | products if full else works, rounds=7, seconds=SAMPLE)
     rows = [
         timed_row("draw_seconds", [t / sizes[name] for t in samples[name]], backends[name], name)
         for name in works
