@@ -5,7 +5,7 @@ from typing import Any
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.timing import calibrate, gradient_call
+from gradnoise.estimators.timing import calibrate, gradient_call, settle
 from gradnoise.reports.problems import prepare
 from gradnoise.reports.studies import Sweep
 
@@ -31,6 +31,7 @@ class _Gradient:
         self.settings = ExitStack()  # each cell is a process, so this stays open until it ends
         self.settings.enter_context(backend.stepping(setup.light_solves))
         self.call = gradient_call(setup, backend)
+        settle()  # NumPy's threads still spin after preparing the problem
         self.number = calibrate(lambda count: [self.call() for _ in range(count)], 0.01)
         self.ready = values
 
