@@ -27,14 +27,14 @@ def findings(table: pd.DataFrame) -> list[Finding]:
     sweeps, checked = list(views(table)), bound_ratios(table)
     rivals = [finding for view in sweeps for finding in _estimators(view)]
     rest = [
-        *peer_findings(table),
         *_backends(sweeps),
         *_start(table),
         *_tightness(checked),
         *_violations(checked),
     ]
     found = [*rivals, *rest] if len(rivals) == len(sweeps) else [*rest, *rivals]
-    found += [*(finding for view in sweeps for finding in _schemes(view)), *_bias(table), *_gaps(table)]
+    found += [finding for view in sweeps for finding in _schemes(view)]
+    found += [*peer_findings(table), *_bias(table), *_gaps(table)]
     return sorted(found, key=lambda finding: not finding.alarm)
 
 

@@ -30,7 +30,7 @@ class XAxis:
             self.ticks = {v: number(steps[v]) for v in (decades if len(decades) > 1 else steps)}
             self.ticks |= {"fit": "optimum"} if "fit" in values else {}
         elif numeric and len(values) > 1:
-            self.places, self.ticks = {v: v for v in values}, {v: number(v, 4) for v in values}
+            self.places, self.ticks = {v: v for v in values}, {v: number(v, 7) for v in values}
         else:
             self.places = {v: i for i, v in enumerate(values)}
             self.ticks = {v: plain(short(option, v), 22) for v in values}

@@ -7,6 +7,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
+from ..peers.summary import BASELINES, LIBRARIES, OURS
 from ..views import View, split
 from ..wording import duration
 from .axes import ERRORS, XAxis, draw_series
@@ -22,7 +23,7 @@ COSTS = {
     "memory_bytes": (
         "memory growth (MB)",
         "What a profile adds to a process that already holds its data and framework, compilation included. "
-        "It is measured once, and should not rise with the draws.",
+        "It is measured once. It levels off as soon as the draws fill the profiler's blocks.",
     ),
 }
 
@@ -32,7 +33,9 @@ def cost_plate(view: View, metric: str, title: str) -> Plate:
     if metric == "memory_bytes":
         rows = rows.assign(value=rows.value / 1e6)
     column = "name" if (rows.name != "").any() else "backend"
-    axis, styles = XAxis(view.axis, rows), series_styles(list(dict.fromkeys(rows[column])))
+    axis, names = XAxis(view.axis, rows), list(dict.fromkeys(rows[column]))
+    every = series_styles([OURS, *LIBRARIES, *BASELINES, *names])  # a peer keeps its colour across figures
+    styles = {name: every[name] for name in names}
 
     def panel(heading: str, part: pd.DataFrame, ax: Axes) -> None:
         draw_series(ax, axis, {str(name): own for name, own in part.groupby(column, sort=False)}, styles)

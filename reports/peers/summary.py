@@ -74,11 +74,12 @@ def _profiling(times: pd.DataFrame, shares: pd.DataFrame) -> Iterator[Finding]:
             )
             batch = "full batch" if us.sampling == "full" else f"batches of {us.batch_size}"
             speed = f"{number(ratio.value)} ± {number(ratio.se, 2)} times {best['name']}"
-            details.append(f"{short('data', us.data)}, {batch}: {speed} (on {us.backend}{share}).")
+            how = f" (on {us.backend}{share})" * (us.backend != "auto")  # asv keeps no record of the choice
+            details.append(f"{short('data', us.data)}, {batch}: {speed}{how}.")
     if cells:
-        text = (
-            f"As a geometric mean, gradnoise draws {_mean_ratio(cells, ['NumPyro'])} times as fast as "
-            f"NumPyro, {_mean_ratio(cells, LIBRARIES)} times the fastest library in each case, and "
+        text = "As a geometric mean, " * (len(cells) > 1) + (
+            f"gradnoise draws {_mean_ratio(cells, ['NumPyro'])} times as fast as "
+            f"NumPyro, {_mean_ratio(cells, LIBRARIES)} times the fastest library, and "
             f"{_mean_ratio(cells, BASELINES)} times the faster of plain JAX and plain PyTorch."
         )
         if (shares.value > 1).any():
