@@ -11,6 +11,7 @@ import pandas as pd
 
 from gradnoise.estimators.bias import LIMIT
 from gradnoise.estimators.profiling import FEWEST_TO_JUDGE
+from gradnoise.estimators.timing import TIE
 
 from .checks import SIGMAS, bound_ratios, tightest
 from .figures.choose import compares_schemes
@@ -54,7 +55,19 @@ def _backends(sweeps: list[View]) -> Iterator[Finding]:
         total += tally
     if total:
         text = f"Of {counted(total.total(), 'timed configuration')}: {_wins(total)}."
-        yield Finding("Fastest per gradient.", text, details)
+        yield Finding("Fastest per gradient.", text + _drift(sweeps), details)
+
+
+def _drift(sweeps: list[View]) -> str:
+    """A slow spell over a whole cell is not in its error. Those over part of one show how large it is."""
+    samples = [each for view in sweeps for each in view.metric("gradient_seconds").samples.dropna()]
+    spreads = [np.quantile(each, 0.9) / min(each) for each in samples if len(each) > 4]
+    if not spreads or (spread := np.quantile(spreads, 0.9)) <= TIE:
+        return ""
+    return (
+        f" This machine's speed varied by {number(spread, 2)}× or more within a tenth of the cells, so a "
+        "smaller lead may be chance. In “gradnoise advise” the backends take turns."
+    )
 
 
 def _wins(tally: Counter[str]) -> str:

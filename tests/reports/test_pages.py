@@ -46,6 +46,13 @@ def text(rows):
     return "\n".join(" ".join([f.headline, f.text, *f.details]) for f in findings(make_table(rows)))
 
 
+@pytest.mark.parametrize(("slow", "warned"), [(1.05, False), (1.8, True)])
+def test_a_machine_whose_speed_varies_is_named_beside_the_winner(slow, warned):
+    rows = timings({(2, "numpy"): 1.0, (2, "jax"): 1.5})
+    rows = [row | {"samples": [row["value"]] * 8 + [row["value"] * slow] * 3} for row in rows]
+    assert ("speed varied by 1.8×" in text(rows)) == ("speed varied" in text(rows)) == warned
+
+
 def test_one_slow_spell_does_not_decide_a_ranking():
     sweep = {"data": "synthetic", "estimator": ["reparam", "stl"], "at": ["start", "midway", "fit"]}
     cells = read_study({**SMALL, **sweep, "measure": ["variance", "time"]}).cells()
