@@ -157,7 +157,7 @@ def test_assumptions_are_announced(read, text, message):
         ('[{"a": 1, "y": 0}]', "JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "binary data"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
     ],
 )
 def test_refusals(read, text, message):
