@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from .commits import resolve
 if TYPE_CHECKING:
     from ..results import Results
 
-SHORTEST_HASH = 4
+HASH = re.compile("[0-9a-f]{4,}")
 Setting = tuple[str, str]  # a machine, and the versions of its libraries
 
 
@@ -56,7 +57,7 @@ def _configured_folder() -> Path:
 def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
     """Outside a checkout, a hash or its beginning is looked up as it is."""
     start = commit or name
-    stored = _read_asv(folder) if folder.is_dir() and len(start) >= SHORTEST_HASH else []
+    stored = _read_asv(folder) if folder.is_dir() and HASH.fullmatch(start) else []
     rows = [
         row for row in stored if row["commit"] and start[: len(row["commit"])] == row["commit"][: len(start)]
     ]

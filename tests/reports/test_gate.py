@@ -178,7 +178,9 @@ def test_results_in_memory_can_be_compared():
     assert [finding.kind for finding in compare(old, new).regressions] == ["variance"]
 
 
-def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys):
+def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".asv/results").mkdir(parents=True)
     text = "a|b `c` <img src=x>\n@someone [red]"
     old = save(tmp_path / "old", variance() + timing())
     new = save(tmp_path / "new", cell().failed(text) + timing())
