@@ -10,6 +10,7 @@ from typing import Any
 from gradnoise.datasets.errors import InputError, unknown_name
 
 GENERATED = ("quadratic", "synthetic", "synthetic-uneven", "counterexample")
+QUICK_DRAWS = 1024
 FIGURE_FORMATS = ("pdf", "svg", "png")
 POINTS = ("start", "midway", "fit")
 MODEL_OPTIONS = (

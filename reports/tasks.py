@@ -10,7 +10,7 @@ from gradnoise.estimators.setups import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing import interleave, loop_steps, single_calls, summarize
 
-from .config import Config
+from .config import QUICK_DRAWS, Config
 from .fresh import in_fresh_process
 from .measurement import ESTIMATES, Measurement, make_profiler, measure_config
 from .problems import prepare
@@ -88,7 +88,8 @@ def _throughput(config: Config, setup: Setup) -> list[Row]:
 
 def _first_gradient(config: Config, setup: Setup) -> list[Row]:
     name = timing_backend(config, setup).name
-    runs = [in_fresh_process("first-gradient", config.but(backend=name)) for _ in range(3)]
+    repeats = 3 if config.draw_count > QUICK_DRAWS else 2  # each costs seconds
+    runs = [in_fresh_process("first-gradient", config.but(backend=name)) for _ in range(repeats)]
     return [timed_row(metric, [run[metric] for run in runs], name) for metric in runs[0]]
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -169,7 +168,8 @@ def _bracket(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: Axes) -> 
     for (name, side, status), part in bounds.groupby(["name", "side", "status"], sort=False):
         style = _style(str(name), str(side), str(status), axis.ordered)
         aside = 0 if axis.ordered else ASIDE.get(str(name), 0)
-        sns.lineplot(x=axis.of(part) + aside, y=part.value.to_numpy(), ax=ax, estimator=None, **style)
+        order = np.argsort(places := axis.of(part))
+        ax.plot(places[order] + aside, part.value.to_numpy()[order], **style)
     if axis.option == "backend":
         for name, part in split(measured, ["backend"]):
             draw_estimates(ax, axis, part, **MEASURED | {"color": BACKEND_COLOURS.get(name, "black")})

@@ -11,12 +11,11 @@ from typing import Any
 from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..cells import TASKS, Cell
-from ..config import OBJECT_FIELDS, Config, split_reference
+from ..config import OBJECT_FIELDS, QUICK_DRAWS, Config, split_reference
 from ..table import SETTINGS
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
-QUICK_DRAWS = 1024
 
 
 @dataclass(frozen=True)
