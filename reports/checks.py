@@ -10,7 +10,7 @@ RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measureme
 
 
 def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """The bound rows, with the `measured` value and its `measured_se`, their `ratio`, and `exceeded`."""
+    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged` (on enough draws) and `exceeded`."""
     measured = table[table.metric.isin(["esn", "variance"])][[*RUN, "metric", "value", "se"]]
     measured = measured.rename(columns={"metric": "of", "value": "measured", "se": "measured_se"})
     rows = table[table.metric == "bound"].merge(measured, on=[*RUN, "of"])
@@ -20,8 +20,8 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
     # by the error that the estimate would have if it stood at the floor.
     error = rows.measured_se * ratio.fillna(1).clip(lower=1)
     rounding = (rows.value + 1e-3) * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
-    enough = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE)
-    return rows.assign(ratio=ratio, exceeded=enough & (excess > SIGMAS * error + rounding))
+    judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE)
+    return rows.assign(ratio=ratio, judged=judged, exceeded=judged & (excess > SIGMAS * error + rounding))
 
 
 def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:

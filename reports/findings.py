@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from gradnoise.estimators.bias import LIMIT
-from gradnoise.estimators.profiling import FEWEST_TO_JUDGE
 from gradnoise.estimators.timing import TIE
 
 from .checks import SIGMAS, bound_ratios, tightest
@@ -151,7 +150,7 @@ def _violations(checked: pd.DataFrame) -> Iterator[Finding]:
             for _, row in rows.head(10).iterrows()
         ]
 
-    proved = checked[(checked.status == "proved") & ~(checked.draws.astype(float) < FEWEST_TO_JUDGE)]
+    proved = checked[(checked.status == "proved") & checked.judged]
     rule = f"by more than {SIGMAS:g} standard errors"
     if len(broken := proved[proved.exceeded]):
         text = f"{len(broken)} of {len(proved):,} comparisons fail {rule}."
