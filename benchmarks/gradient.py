@@ -5,7 +5,7 @@ from typing import Any
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.timing import calibrate, gradient_call, settle
+from gradnoise.estimators.timing import Stochastic, calibrate, settle
 from gradnoise.reports.problems import prepare
 from gradnoise.reports.studies import Sweep
 
@@ -28,9 +28,10 @@ class _Gradient:
             backend = find_backend(config.backend, config.dtype, config.device)
         except InputError as reason:
             raise NotImplementedError(str(reason)) from None
+        side = Stochastic.of(setup, backend)
         self.settings = ExitStack()  # each cell is a process, so this stays open until it ends
-        self.settings.enter_context(backend.stepping(setup.light_solves))
-        self.call = gradient_call(setup, backend)
+        self.settings.enter_context(side.context())
+        self.call = side.call()
         settle()  # NumPy's threads still spin after preparing the problem
         self.number = calibrate(lambda count: [self.call() for _ in range(count)], 0.01)
         self.ready = values

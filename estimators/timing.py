@@ -78,10 +78,6 @@ class Stochastic:
         return work
 
 
-def gradient_call(setup: Setup, backend: Backend, seed: int = 0) -> Callable[[], Any]:
-    return Stochastic.of(setup, backend).call(seed)
-
-
 def single_calls(setup: Setup, backend: Backend, seed: int = 0) -> Work:
     return Stochastic.of(setup, backend).single_calls(seed)
 

@@ -12,7 +12,7 @@ from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.profiling import Profiler
 from gradnoise.estimators.threads import limit_threads
-from gradnoise.estimators.timing import gradient_call
+from gradnoise.estimators.timing import Stochastic
 
 from .config import Config
 from .problems import prepare
@@ -41,7 +41,7 @@ def first_gradient(config: Config) -> dict[str, float]:
     backend = find_backend(config.backend, config.dtype, config.device)
     imported = time.perf_counter()
     with limit_threads(config.threads), backend.context():
-        gradient_call(setup, backend)()
+        Stochastic.of(setup, backend).call()()
     return {"import_seconds": imported - begin, "compile_seconds": time.perf_counter() - imported}
 
 
