@@ -1,4 +1,4 @@
-"""A softplus with a cheap derivative. In few dimensions, that is much of a logistic gradient's cost."""
+"""A softplus with a cheap derivative. In few dimensions, that shows in a logistic gradient's cost."""
 
 import math
 
