@@ -7,10 +7,11 @@ NEW ?= HEAD
 
 install: .venv/installed
 
-# The pins are those of asv.conf.json: the first version that it lists for each library.
-.venv/installed: pyproject.toml asv.conf.json
+# The pins are those of asv.conf.json, the first version that it lists for each library, and constraints.txt.
+.venv/installed: pyproject.toml asv.conf.json constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -c 'import json; [print(f"{name}=={pins[0]}") for name, pins in json.load(open("asv.conf.json"))["matrix"]["req"].items()]' > .venv/pins.txt
+	cat constraints.txt >> .venv/pins.txt
 	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(BIN)/python -m pip install --constraint .venv/pins.txt --editable '.[peers,dask,dev]'
 	touch $@
@@ -32,7 +33,7 @@ browser: install
 test: install browser
 	$(BIN)/pytest -q -n 2
 
-# mypy cannot follow setuptools' package-dir table, so it checks a folder of links.
+# mypy and import-linter cannot follow setuptools' package-dir table, so they check a folder of links.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -40,6 +41,7 @@ lint: install
 	for package in datasets estimators reports; do ln -sfn ../../$$package .typecheck/gradnoise/$$package; done
 	ln -sfn ../benchmarks .typecheck/benchmarks
 	cd .typecheck && ../$(BIN)/mypy --config-file ../pyproject.toml -p gradnoise -p benchmarks
+	cd .typecheck && ../$(BIN)/lint-imports --no-cache --no-logo ../pyproject.toml
 
 gate: install
 	$(BIN)/gradnoise compare --measure $(OLD) $(NEW) $(FLAGS)

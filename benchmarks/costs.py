@@ -1,19 +1,47 @@
 """Import and compile time, profiling throughput and memory growth."""
 
-from . import grid
+from typing import Any
+
+from .grid import Cache, CachedCells, measure, sweep, tracked
 
 
-class _Costs:
-    def setup_cache(self) -> grid.Measured:
-        return grid.measure("first-gradient", "throughput", "memory")
+class _Costs(CachedCells):
+    def setup_cache(self) -> Cache:
+        return measure("first-gradient", "throughput", "memory")
 
 
-def _seconds(*metrics: str) -> dict[str, grid.Tracked]:
-    return {metric: grid.Tracked("seconds", grid.column(metric)) for metric in metrics}
+@sweep("Time to the first gradient", number=8)
+class TimeToTheFirstGradient(_Costs):
+    """In a new process: importing the backend, and then the first gradient."""
+
+    task = "first-gradient"
+
+    @tracked("seconds")
+    def track_import_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "import_seconds")
+
+    @tracked("seconds")
+    def track_compile_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "compile_seconds")
 
 
-globals().update(grid.classes("first-gradient", _Costs, **_seconds("import_seconds", "compile_seconds")))
-globals().update(grid.classes("throughput", _Costs, **_seconds("draw_seconds")))
-globals().update(
-    grid.classes("memory", _Costs, memory_bytes=grid.Tracked("bytes", grid.column("memory_bytes")))
-)
+@sweep("Profiling throughput", number=9)
+class ProfilingThroughput(_Costs):
+    """The profiler's time for each draw."""
+
+    task = "throughput"
+
+    @tracked("seconds")
+    def track_draw_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "draw_seconds")
+
+
+@sweep("Memory growth", number=10)
+class MemoryGrowth(_Costs):
+    """What a profile adds to resident memory."""
+
+    task = "memory"
+
+    @tracked("bytes")
+    def track_memory_bytes(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "memory_bytes")

@@ -3,17 +3,13 @@
 from contextlib import ExitStack
 from typing import Any
 
-from gradnoise.datasets import InputError
-from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.timing import Stochastic, calibrate, settle
-from gradnoise.reports.problems import prepare
-from gradnoise.reports.studies import Sweep
-
-from . import grid
+from . import facade
+from .grid import sweep
 
 
 class _Gradient:
-    sweep: Sweep
+    task = "time"
+    param_names: list[str]
     rounds = 2
     repeat = 5
     warmup_time = 0.02
@@ -22,22 +18,40 @@ class _Gradient:
     def setup(self, *values: Any) -> None:
         if self.ready == values:  # asv calls this again before every timed call
             return
-        config = self.sweep.cell("time", values).config
-        try:
-            _, setup, _ = prepare(config)
-            backend = find_backend(config.backend, config.dtype, config.device)
-        except InputError as reason:
-            raise NotImplementedError(str(reason)) from None
-        side = Stochastic.of(setup, backend)
+        options = dict(zip(self.param_names, values, strict=True))
         self.settings = ExitStack()  # each cell is a process, so this stays open until it ends
-        self.settings.enter_context(side.context())
-        self.call = side.call()
-        settle()  # NumPy's threads still spin after preparing the problem
-        self.number = calibrate(lambda count: [self.call() for _ in range(count)], 0.01)
+        self.call, self.number = self.settings.enter_context(facade.gradient_call(options))
         self.ready = values
 
     def time_gradient(self, *values: Any) -> None:
         self.call()
 
 
-globals().update(grid.classes("time", _Gradient))
+@sweep("Time by dimension", number=4)
+class TimeByDimension(_Gradient):
+    """Synthetic logistic regression, as the dimension grows."""
+
+
+@sweep("Time on real data", number=5)
+class TimeOnRealData(_Gradient):
+    """Each family, on the two data sets that need no download."""
+
+
+@sweep("Time by base", number=6)
+class TimeByBase(_Gradient):
+    """Each base distribution."""
+
+
+@sweep("Time by subsampling scheme", number=7)
+class TimeBySubsamplingScheme(_Gradient):
+    """The full batch, and each way to draw a minibatch."""
+
+
+@sweep("Rival estimators", number=11)
+class RivalEstimators(_Gradient):
+    """The reparameterization estimator beside its rivals."""
+
+
+@sweep("Dependent noise", number=12)
+class DependentNoise(_Gradient):
+    """Independent, antithetic and Sobol particles."""

@@ -1,85 +1,120 @@
-"""Turns the default study's sweeps into asv classes.
+"""Gives each benchmark class its parameters, from one sweep of the default study.
 
-Everything heavy is imported here, before asv forks, and nothing is computed until after.
+The study is read here, and not by gradnoise: an older commit would refuse a study that names anything
+new, and every commit must be given the same parameters. A test holds the two readings equal.
 """
 
-import importlib
+import functools
+import itertools
+import json
 import math
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import tomllib
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from gradnoise.reports.asv_results import benchmark_version
-from gradnoise.reports.cells import execute
-from gradnoise.reports.studies import Sweep, read_study
+from . import facade
 
-for _library in ("sklearn.datasets", "gradnoise.reports.tasks", "jax", "torch"):
-    with suppress(ImportError):
-        importlib.import_module(_library)
-
-# asv runs this folder against older commits' code, so the grid must come from beside it and not from them.
-STUDY = read_study(
-    Path(__file__).resolve().parents[1] / "reports/studies/default.toml",
-    quick=bool(os.environ.get("GRADNOISE_QUICK")),
-)
-Measured = dict[str, list[dict[str, Any]]]
+QUICK = bool(os.environ.get("GRADNOISE_QUICK"))
+_STUDY = Path(__file__).resolve().parents[1] / "reports/studies/default.toml"
+SWEEPS = {keys["name"]: keys for keys in tomllib.loads(_STUDY.read_text(encoding="utf-8"))["sweep"]}
+CellRows = list[dict[str, Any]]
+Cache = dict[str, CellRows]  # what `setup_cache` measured, by task and options
 
 
-class Tracked(NamedTuple):
-    unit: str
-    read: Callable[..., Any]  # from a cell's rows, and the label if there are any
-    labels: Sequence[str] = ()  # the values of one more parameter
+def axes_of(sweep: str, task: str) -> dict[str, list[Any]]:
+    """Each option's values, with the x axis first. It is empty if the sweep does not have this task now."""
+    keys = {key: value for key, value in SWEEPS[sweep].items() if key != "name"}
+    smaller = keys.pop("quick", {})
+    if QUICK and smaller is not False:
+        keys |= smaller if "draws" in smaller else smaller | {"draws": 1024, "precision": None}
+    x = keys.pop("x", None)
+    axes = {key: value if isinstance(value, list) else [value] for key, value in keys.items()}
+    tasks = axes.pop("measure", ["variance", "time"])
+    if task not in tasks or (QUICK and smaller is False):
+        return {}
+    x = x or next((key for key in axes if len(axes[key]) > 1 and key not in ("data", "backend")), "data")
+    if task == "variance" and len(tasks) > 1 and x != "backend" and len(axes.get("backend", ())) > 1:
+        axes["backend"] = ["auto"]  # beside timings on several backends, a variance is measured once
+    return {x: axes[x]} | axes
 
 
-def classes(task: str, template: type, **tracked: Tracked) -> Iterator[tuple[str, type]]:
-    """A subclass of `template` for each sweep that has this task, with a benchmark for each of `tracked`."""
-    for position, whole in enumerate(STUDY.sweeps):
-        if task in whole.tasks:
-            sweep = whole.only(task)
-            members: dict[str, Any] = {
-                "sweep": sweep,
-                "task": task,
-                "params": list(sweep.axes.values()),
-                "param_names": list(sweep.axes),
-                "version": benchmark_version(task, sweep, position),
-            }
-            members |= {f"track_{name}": _tracker(sweep, task, *each) for name, each in tracked.items()}
-            name = re.sub(r"\W", "", sweep.name.title())
-            yield name, type(name, (template,), members)
+def sweep(name: str, number: float) -> Callable[[Any], Any]:
+    """Decorates a class that measures the sweep `name`. `number` is the sweep's place on the page.
+
+    The number is part of the benchmark's version, and asv drops the results of another version.
+    So never change it: give a new sweep the next free number, or a fraction to place it between two.
+    """
+
+    def decorate(benchmark: Any) -> Any:
+        if not (axes := axes_of(name, benchmark.task)):
+            return None  # asv then does not find it
+        benchmark.params, benchmark.param_names = list(axes.values()), list(axes)
+        benchmark.version = json.dumps(["gradnoise", 1, benchmark.task, name, list(axes), number])
+        for attribute in dir(benchmark):
+            if names := getattr(method := getattr(benchmark, attribute), "names", None):
+                # asv reads a method's parameters from the function, so each class needs its own.
+                own = _copy(method)
+                vars(own).update(params=[*axes.values(), names], param_names=[*axes, "name"])
+                setattr(benchmark, attribute, own)
+        return benchmark
+
+    return decorate
 
 
-def measure(*tasks: str) -> Measured:
+def _copy(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def copy(*arguments: Any) -> Any:
+        return method(*arguments)
+
+    return copy
+
+
+def tracked(unit: str, names: Sequence[str] = ()) -> Callable[[Any], Any]:
+    """Decorates a `track_` method. With `names`, it is run for each of them, as one more parameter."""
+
+    def decorate(method: Any) -> Any:
+        method.unit, method.names = unit, list(names)
+        return method
+
+    return decorate
+
+
+def measure(*tasks: str) -> Cache:
     """For `setup_cache`: each cell is measured once, and then read by several benchmarks."""
-    return {cell.key: execute(cell) for cell in STUDY.cells() if cell.task in tasks}
+    cache = {}
+    for name, task in itertools.product(SWEEPS, tasks):
+        axes = axes_of(name, task)
+        for values in itertools.product(*axes.values()) if axes else ():
+            options = dict(zip(axes, values, strict=True))
+            cache[cache_key(task, options)] = facade.measure_cell(task, options)
+    return cache
 
 
-def _tracker(
-    sweep: Sweep, task: str, unit: str, read: Callable[..., Any], labels: Sequence[str]
-) -> Callable[..., Any]:
-    def track(self: object, measured: Measured, *values: Any) -> Any:
-        cell = sweep.cell(task, values[: len(sweep.axes)])
-        rows = measured.get(cell.key)
-        if rows and rows[0]["outcome"] == "failed":  # asv would take a NaN for a skip, and pass it
+def cache_key(task: str, options: dict[str, Any]) -> str:
+    return json.dumps([task, options], sort_keys=True)
+
+
+class CachedCells:
+    """A base for benchmarks that read what `setup_cache` measured."""
+
+    task: str
+    param_names: list[str]
+
+    def row(self, cache: Cache, values: Sequence[Any], metric: str, **columns: str) -> dict[str, Any]:
+        """The cell's row with this metric and these columns, or an empty one.
+
+        A value after those of the options is the row's `name`.
+        """
+        options = dict(zip(self.param_names, values, strict=False))
+        rows = cache[cache_key(self.task, options)]
+        if rows[0]["outcome"] == "failed":  # asv would take a NaN for a skip, and pass it
             raise RuntimeError(rows[0]["note"])
-        found = read(rows, *values[len(sweep.axes) :]) if rows and rows[0]["outcome"] == "ok" else None
-        return math.nan if found is None else found
+        wanted = columns | {"metric": metric} | ({"name": values[-1]} if len(values) > len(options) else {})
+        return next((row for row in rows if wanted.items() <= row.items()), {})
 
-    extra = {"params": [*sweep.axes.values(), labels], "param_names": [*sweep.axes, "name"]} if labels else {}
-    vars(track).update(extra, unit=unit)
-    return track
-
-
-def column(metric: str, which: str = "value", **where: str) -> Callable[..., Any]:
-    """Reads one number from a cell's rows. Timings are handed to asv as samples, for its statistics."""
-
-    def read(rows: list[dict[str, Any]], name: str | None = None) -> Any:
-        wanted = where | {"metric": metric} | ({"name": name} if name else {})
-        for row in rows:
-            if wanted.items() <= row.items():
-                return {"samples": row["samples"], "number": 1} if row.get("samples") else row[which]
-        return None
-
-    return read
+    def read(self, cache: Cache, values: Sequence[Any], metric: str, **columns: str) -> Any:
+        """That row's value, or NaN for asv to skip. A timing is given as samples, for asv's statistics."""
+        row = self.row(cache, values, metric, **columns)
+        return {"samples": row["samples"], "number": 1} if row.get("samples") else row.get("value", math.nan)

@@ -1,22 +1,39 @@
 """gradnoise beside NumPyro, Pyro, BlackJAX and plain autodiff, taking turns in one process."""
 
-from . import grid
+from typing import Any
 
-_RIVALS = ["NumPyro", "BlackJAX", "plain JAX", "Pyro", "plain PyTorch"]
+from .grid import Cache, CachedCells, measure, sweep, tracked
 
-
-class _Peers:
-    def setup_cache(self) -> grid.Measured:
-        return grid.measure("peers-profile", "peers-gradient")
+PEERS = ("NumPyro", "BlackJAX", "plain JAX", "Pyro", "plain PyTorch")
+BACKENDS = ("numpy", "jax", "torch")
 
 
-def _seconds(ours: list[str], *metrics: str) -> dict[str, grid.Tracked]:
-    return {metric: grid.Tracked("seconds", grid.column(metric), ours + _RIVALS) for metric in metrics}
+class _Peers(CachedCells):
+    def setup_cache(self) -> Cache:
+        return measure("peers-profile", "peers-gradient")
 
 
-globals().update(grid.classes("peers-profile", _Peers, **_seconds(["gradnoise"], "draw_seconds")))
-globals().update(
-    grid.classes(
-        "peers-gradient", _Peers, **_seconds(["numpy", "jax", "torch"], "gradient_seconds", "step_seconds")
-    )
-)
+@sweep("Profiling beside the peers", number=13)
+class ProfilingBesideThePeers(_Peers):
+    """Each side's time for one profiled draw."""
+
+    task = "peers-profile"
+
+    @tracked("seconds", ("gradnoise", *PEERS))
+    def track_draw_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "draw_seconds")
+
+
+@sweep("One gradient beside the peers", number=14)
+class OneGradientBesideThePeers(_Peers):
+    """Each side's time for a single call, and for a step inside a loop."""
+
+    task = "peers-gradient"
+
+    @tracked("seconds", (*BACKENDS, *PEERS))
+    def track_gradient_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "gradient_seconds")
+
+    @tracked("seconds", (*BACKENDS, *PEERS))
+    def track_step_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "step_seconds")

@@ -1,30 +1,74 @@
 """Variance, with its standard error, its bias test and each bound ÷ measured."""
 
+import math
 from typing import Any
 
-from gradnoise.estimators.bounds.smooth import SIDES
+from .grid import Cache, CachedCells, measure, sweep, tracked
 
-from . import grid
-
-
-class _Variance:
-    def setup_cache(self) -> grid.Measured:
-        return grid.measure("variance")
-
-
-def _ratio(rows: list[dict[str, Any]], name: str) -> float | None:
-    bound, measured = grid.column("bound", of="variance")(rows, name), grid.column("variance")(rows)
-    return bound / measured if bound is not None and measured else None
-
-
-globals().update(
-    grid.classes(
-        "variance",
-        _Variance,
-        variance=grid.Tracked("variance", grid.column("variance")),
-        variance_se=grid.Tracked("standard error", grid.column("variance", "se")),
-        exact_variance=grid.Tracked("variance", grid.column("exact", of="variance")),
-        bias_z=grid.Tracked("standard errors", grid.column("bias_z")),
-        bound_ratio=grid.Tracked("bound ÷ measured", _ratio, list(SIDES)),
-    )
+BOUNDS = (
+    *("scalar", "matrix", "matrix-published", "mean-field", "local-ceiling", "tuned-ceiling"),
+    *("local-floor", "convexity-floor", "worst-case"),
 )
+
+
+class _Variance(CachedCells):
+    task = "variance"
+
+    def setup_cache(self) -> Cache:
+        return measure("variance")
+
+    @tracked("variance")
+    def track_variance(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "variance")
+
+    @tracked("standard error")
+    def track_variance_se(self, cache: Cache, *values: Any) -> float:
+        return self.row(cache, values, "variance").get("se", math.nan)
+
+    @tracked("variance")
+    def track_exact_variance(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "exact", of="variance")
+
+    @tracked("standard errors")
+    def track_bias_z(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "bias_z")
+
+    @tracked("bound ÷ measured", BOUNDS)
+    def track_bound_ratio(self, cache: Cache, *values: Any) -> float:
+        measured = self.read(cache, values[:-1], "variance")
+        return self.read(cache, values, "bound", of="variance") / measured if measured else math.nan
+
+    @tracked("1 if proved", BOUNDS)
+    def track_bound_is_proved(self, cache: Cache, *values: Any) -> float:
+        bound = self.row(cache, values, "bound", of="variance")
+        return float(bound["status"] == "proved") if bound else math.nan
+
+
+@sweep("Variance by dimension", number=0)
+class VarianceByDimension(_Variance):
+    """Linear and logistic regression, as the dimension grows."""
+
+
+@sweep("Variance by base", number=1)
+class VarianceByBase(_Variance):
+    """Each base distribution."""
+
+
+@sweep("Variance by subsampling scheme", number=2)
+class VarianceBySubsamplingScheme(_Variance):
+    """The full batch, and each way to draw a minibatch."""
+
+
+@sweep("Variance by backend", number=3)
+class VarianceByBackend(_Variance):
+    """Each backend, on the same noise."""
+
+
+@sweep("Rival estimators", number=11)
+class RivalEstimators(_Variance):
+    """The reparameterization estimator beside its rivals."""
+
+
+@sweep("Dependent noise", number=12)
+class DependentNoise(_Variance):
+    """Independent, antithetic and Sobol particles."""

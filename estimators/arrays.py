@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 Array = Any  # a NumPy array, a JAX array or a PyTorch tensor
+Shape = tuple[int, ...]
+Arrays = dict[str, Any]  # a model's data, by name
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,19 @@ class Ops:
         return getattr(self.module, name)
 
 
+class Random(Protocol):
+    """A framework's random stream. Every method returns an array of that framework."""
+
+    def normal(self, shape: Shape) -> Any: ...
+
+    def uniform(self, shape: Shape) -> Any: ...
+
+    def integers(self, high: int, shape: Shape) -> Any: ...
+
+    def distinct(self, high: int, shape: Shape) -> Any:
+        """Integers below `high` that do not repeat along the last axis."""
+
+
 def flatten(x: Array) -> Array:
     """(..., d) as (rows, d), so that a product with it is one matrix product and not a stack of them."""
     return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
@@ -36,3 +53,13 @@ def flatten(x: Array) -> Array:
 def times(x: Array, matrix: Array) -> Array:
     """x @ matrix for x of shape (..., d)."""
     return x @ matrix if x.ndim <= 2 else (flatten(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[-1])
+
+
+def squared(x: np.ndarray) -> float:
+    """The sum of the squares of all the entries."""
+    return float(np.vdot(x, x))
+
+
+def row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The inner product of each row of `a` with the same row of `b`."""
+    return np.einsum("ij,ij->i", a, b)

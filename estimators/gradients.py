@@ -5,33 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.batches import Batch, Random, Shape
 from gradnoise.datasets.errors import InputError
 
-from .arrays import Array, Ops
-from .backends import framework
+from .arrays import Array, Arrays, Ops, Random, Shape
 from .backends.backend import Backend
 from .backends.numpy import OPS
-from .coordinates import convert
-from .families import Family
-from .models.model import Arrays
-from .noise import NOISES
-from .rules.rule import Draws, Terms, Trace
-from .setups import Setup
+from .batches import Batch
+from .refusals import backend_refusal, refuse
+from .rules.rule import Draws, SurrogateInputs, Terms
+from .setup import Setup
+from .variational.coordinates import convert
+from .variational.families import Family
+from .variational.noise import NOISES
 
 Gradient = tuple[Array, Array]  # in m, and in C packed
-
-
-def check_backend(setup: Setup, backend: Backend) -> None:
-    if framework(backend.name) not in setup.model.backends:
-        raise InputError(
-            f"The model {setup.model.name} runs in its own framework only. "
-            f"Use --backend {setup.model.backends[0]}, not {backend.name}."
-        )
-    if backend.name == "torch-compile" and not setup.model.compilable:
-        raise InputError(
-            f"torch-compile runs built-in models only. Use --backend torch for {setup.model.name}."
-        )
 
 
 def draw(
@@ -62,8 +49,8 @@ def evaluate_terms(
         *point,
         u,
         energy=lambda z: model.energy(xp, arrays, z, batch),
-        gradient=lambda z: backend.gradient(model, arrays, z, batch),
-        hessian=lambda z: backend.hessian(model, arrays, z, batch),
+        gradient=lambda z: model.gradient_on(backend, arrays, z, batch),
+        hessian=lambda z: model.hessian_on(backend, arrays, z, batch),
         subsampled=batch is not None,
         inverse=inverse,
     )
@@ -98,7 +85,7 @@ def is_number(x: Array) -> bool:
 
 def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]:
     """The pure function (arrays, m, C, u, batch) -> gradient, for u of shape (K, d)."""
-    check_backend(setup, backend)
+    refuse(backend_refusal(setup.model, backend.name))
     model, family, xp, surrogate = setup.model, setup.family, backend.xp, setup.estimator.surrogate
 
     def by_hand(arrays: Arrays, m: Array, C: Array, u: Array, batch: Batch | None) -> Gradient:
@@ -119,12 +106,14 @@ def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]
             return total if setup.particles == 1 else total / setup.particles
 
         def derivatives(z: Array) -> tuple[Array, Array]:
-            g = backend.gradient(model, arrays, z, batch).mean(0)
-            return g, backend.hessian(model, arrays, z[None], _stacked(batch))[0]
+            g = model.gradient_on(backend, arrays, z, batch).mean(0)
+            return g, model.hessian_on(backend, arrays, z[None], _stacked(batch))[0]
 
         def loss(m: Array, C: Array) -> Array:
             assert surrogate is not None
-            return surrogate(Trace(xp, setup.base, family, m, C, u, energy, mean_energy, derivatives))
+            return surrogate(
+                SurrogateInputs(xp, setup.base, family, m, C, u, energy, mean_energy, derivatives)
+            )
 
         g, G = backend.grad(loss, m, C)
         return g, convert(xp, setup.coordinates, C, family.restrict(xp, G))

@@ -1,13 +1,24 @@
-"""The one place that says which combinations are impossible, and why."""
+"""The one place that says which combinations are impossible, and why.
+
+Each function gives the reason, or None if the combination is possible. `refuse` raises it.
+"""
 
 import numpy as np
 
 from gradnoise.datasets.errors import InputError
 
-from .bases import Base
-from .families import Family
+from .backends import framework
 from .models.model import Model
+from .models.regression import Regression
 from .rules.rule import Estimator
+from .sampling import SCHEMES
+from .variational.bases import GAUSSIAN, Base
+from .variational.families import DENSE, Family
+
+
+def refuse(reason: str | None) -> None:
+    if reason:
+        raise InputError(reason)
 
 
 def combination_refusal(
@@ -17,7 +28,7 @@ def combination_refusal(
     name, needs = estimator.name, estimator.needs
     if "entropy" in needs and base.entropy is None:
         return f"The {base.name} base has no density, so {name} is undefined. Use the energy estimator."
-    if "gaussian" in needs and base.name != "gaussian":
+    if "gaussian" in needs and base is not GAUSSIAN:
         return f"{name} rests on a Gaussian identity and is biased on the {base.name} base. Use reparam."
     if "score" in needs and base.slope is None:
         return f"The {base.name} base's support moves with m and C, so {name} would be biased. Use reparam."
@@ -27,7 +38,7 @@ def combination_refusal(
         return f"{name} is biased with {noise} noise, whose particles depend on each other. Use --noise iid."
     if noise == "antithetic" and particles % 2:
         return f"Antithetic particles come in pairs. Use an even number of particles, not {particles}."
-    if coordinates != "plain" and family.name == "dense":
+    if coordinates != "plain" and family is DENSE:
         return f"{coordinates} coordinates describe a Cholesky factor. Use --family triangular or diagonal."
     return None
 
@@ -38,7 +49,12 @@ def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size:
         return f"{estimator.name} needs second derivatives, which the model {model.name} does not give."
     if sampling != "full" and not model.n:
         return f"The model {model.name} has no per-row terms to subsample. Use --sampling full."
-    if sampling == "without-replacement" and batch_size > model.n:
+    if SCHEMES[sampling].scores and not isinstance(model, Regression):
+        return (
+            f"{sampling} sampling needs each row's smoothness, which is known only for linear and "
+            "logistic regression. Use --sampling uniform or without-replacement."
+        )
+    if not SCHEMES[sampling].replace and batch_size > model.n:
         return (
             f"A batch of {batch_size} distinct rows is larger than the {model.n} rows of the data. "
             "Use a smaller --batch-size, or --sampling uniform."
@@ -46,30 +62,61 @@ def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size:
     return None
 
 
-def check_point(
+def backend_refusal(model: Model, backend: str) -> str | None:
+    if framework(backend) not in model.backends:
+        return (
+            f"The model {model.name} runs in its own framework only. "
+            f"Use --backend {model.backends[0]}, not {backend}."
+        )
+    if backend == "torch-compile" and not model.built_in:
+        return f"torch-compile runs built-in models only. Use --backend torch for {model.name}."
+    return None
+
+
+def training_refusal(estimator: Estimator) -> str | None:
+    if not estimator.has_entropy:
+        return (
+            f"{estimator.name} leaves out the entropy's gradient, so a fit with it would collapse to a "
+            "point. Use reparam, or another estimator of the whole ELBO's gradient."
+        )
+    return None
+
+
+def proximal_refusal(model: Model) -> str | None:
+    if model.smoothness is None:
+        return "Proximal SGD takes its step size from a smoothness constant, and the model has none."
+    return None
+
+
+def rescaling_refusal(model: Model) -> str | None:
+    if not isinstance(model, Regression):
+        return "--rescale works for linear and logistic regression only."
+    return None
+
+
+def point_refusal(
     d: int, m: np.ndarray, C: np.ndarray, family: Family, entropy: bool, coordinates: str
-) -> None:
+) -> str | None:
     if m.shape != (d,) or C.shape != (d, d):
-        raise InputError(
+        return (
             f"The model has {d} dimensions, counting any intercept, so m must have shape ({d},) "
             f"and C ({d}, {d}). They have {m.shape} and {C.shape}."
         )
     for name, values in (("m", m), ("C", C)):
         if not np.isfinite(values).all():
             where = np.argwhere(~np.isfinite(values))[0].tolist()
-            raise InputError(f"{name}{where} is NaN or infinite. Every entry of m and C must be finite.")
+            return f"{name}{where} is NaN or infinite. Every entry of m and C must be finite."
     outside = np.argwhere((C != 0) & (family.pattern(d) == 0))
     if len(outside):
-        raise InputError(
+        return (
             f"C{outside[0].tolist()} is not zero, so C is outside the {family.name} family. "
             "Zero such entries, or use --family dense."
         )
     if entropy and _singular(C):
-        raise InputError(
-            "C is singular, so q has no entropy. Give an invertible C, or use the energy estimator."
-        )
+        return "C is singular, so q has no entropy. Give an invertible C, or use the energy estimator."
     if coordinates != "plain" and not (np.diag(C) > 0).all():
-        raise InputError(f"{coordinates} coordinates need every diagonal entry of C to be positive.")
+        return f"{coordinates} coordinates need every diagonal entry of C to be positive."
+    return None
 
 
 def _singular(C: np.ndarray) -> bool:

@@ -1,35 +1,62 @@
 """The subsampling schemes: how likely each row is to be drawn."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
-from gradnoise.datasets.batches import Sampler
-from gradnoise.datasets.errors import InputError
-
-from .bases import Base
-from .bounds.rows import row_constants, row_norms
+from .batches import Sampler
 from .models.model import Model
 from .models.regression import Regression
+from .models.row_smoothness import row_constants, row_norms
+from .variational.bases import Base
 
-SCHEMES = ("full", "uniform", "without-replacement", "proportional", "optimal-scalar", "optimal-matrix")
+
+class Scheme(NamedTuple):
+    """Without `scores`, every row is equally likely."""
+
+    replace: bool = True
+    scores: Callable[[Regression, Base, np.ndarray, np.ndarray], np.ndarray] | None = None  # given m and C
+
+
+def _smoothness(model: Regression, base: Base, m: np.ndarray, C: np.ndarray) -> np.ndarray:
+    return row_constants(model)
+
+
+def _root_of_scalar_bound(model: Regression, base: Base, m: np.ndarray, C: np.ndarray) -> np.ndarray:
+    return np.sqrt(row_norms(model, m, C)[0].dense_esn(base, model.d))
+
+
+def _root_of_matrix_bound(model: Regression, base: Base, m: np.ndarray, C: np.ndarray) -> np.ndarray:
+    return np.sqrt(row_norms(model, m, C)[1].dense_esn(base, model.d))
+
+
+SCHEMES = {
+    "full": Scheme(),
+    "uniform": Scheme(),
+    "without-replacement": Scheme(replace=False),
+    "proportional": Scheme(scores=_smoothness),
+    "optimal-scalar": Scheme(scores=_root_of_scalar_bound),
+    "optimal-matrix": Scheme(scores=_root_of_matrix_bound),
+}
 
 
 def make_sampler(
-    scheme: str, size: int, model: Model, base: Base, m: np.ndarray, C: np.ndarray
+    name: str, size: int, model: Model, base: Base, m: np.ndarray, C: np.ndarray
 ) -> Sampler | None:
-    if scheme == "full":
+    """None for the full batch."""
+    if name == "full":
         return None
-    if scheme in ("uniform", "without-replacement"):
-        return Sampler(model.n, size, replace=scheme == "uniform")
-    if not isinstance(model, Regression):
-        raise InputError(
-            f"{scheme} sampling needs each row's smoothness, which is known only for linear and "
-            "logistic regression. Use --sampling uniform or without-replacement."
-        )
-    if scheme == "proportional":
-        scores = row_constants(model)
-    else:
-        scalar, matrix = row_norms(model, m, C)
-        scores = np.sqrt((scalar if scheme == "optimal-scalar" else matrix).dense_esn(base, model.d))
+    scheme = SCHEMES[name]
+    if scheme.scores is None:
+        return Sampler(model.n, size, replace=scheme.replace)
+    assert isinstance(model, Regression)  # any other model has been refused
+    scores = scheme.scores(model, base, m, C)
     # A row whose gradient vanishes at this point still needs a positive probability.
     scores = np.maximum(scores, 1e-12 * scores.mean()) if scores.any() else np.ones(model.n)
     return Sampler(model.n, size, scores / scores.sum())
+
+
+def row_share(n: int, name: str, batch_size: int) -> float:
+    """The fraction of one row's subsampling variance that is left in a batch: 0 for the full batch."""
+    return 0.0 if name == "full" else Sampler(n, batch_size, replace=SCHEMES[name].replace).share

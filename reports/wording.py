@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+import re
 
 from gradnoise.datasets.messages import counted as counted
 
@@ -34,3 +35,8 @@ def duration(seconds: float, se: float | None = None) -> str:
 
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A sort key under which 0.9 comes before 0.10."""
+    return [(len(part) if part.isdecimal() else 0, part) for part in re.split(r"(\d+)", text)]

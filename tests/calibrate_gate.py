@@ -18,12 +18,12 @@ from collections import Counter
 from pathlib import Path
 
 from gradnoise.reports import compare
-from gradnoise.reports.cells import execute
 from gradnoise.reports.gate.commits import export
 from gradnoise.reports.gate.judging import judge
+from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.running.jobs import PACKAGES, make_jobs
 from gradnoise.reports.running.process import CellProcess
-from gradnoise.reports.studies import read_study
+from gradnoise.reports.studies.reading import read_study
 
 ROOT = Path(__file__).parents[1]
 DIMENSIONS = [8, 12, 32]
@@ -66,7 +66,7 @@ def _planted(draws):
     g = FAULT
     return right._replace(m=g, outer=g)
 
-REPARAM = Estimator("reparam", _planted, ("entropy",), surrogate)
+REPARAM = Estimator("reparam", _planted, ("entropy",), surrogate, pathwise="energy")
 """
 TWICE = """
 _once = stochastic_gradient
@@ -79,11 +79,11 @@ def stochastic_gradient(setup, backend):
 """
 # By name: the file, what is added to it, and the kind of finding that it deserves.
 PLANTS = {
-    "variance": ("profiling.py", VARIANCE, "variance"),
+    "variance": ("measuring/profiler.py", VARIANCE, "variance"),
     "bias": ("rules/reparam.py", RULE.replace("FAULT", "1.05 * right.m"), "bias"),
     "nan": ("rules/reparam.py", RULE.replace("FAULT", "np.where(draws.u > 3.5, np.nan, right.m)"), "failed"),
     "slowdown": ("gradients.py", TWICE, "time"),
-    "reseeded": ("profiling.py", "", None),
+    "reseeded": ("measuring/profiler.py", "", None),
     "comment": ("gradients.py", "# Nothing changes.\n", None),
 }
 
@@ -117,7 +117,7 @@ def commit_on_base(repository, additions):
 def plant(kind, dim, sampling):
     file, text, _ = PLANTS[kind]
     additions = [(file, text.format(target=(dim, sampling != "full")))]
-    return additions if kind == "comment" else [("profiling.py", RESEED), *additions]
+    return additions if kind == "comment" else [("measuring/profiler.py", RESEED), *additions]
 
 
 def alarmed(result, kind, dim, sampling):

@@ -3,22 +3,25 @@
 import itertools
 import json
 import math
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from gradnoise.datasets import Dataset
-from gradnoise.datasets.batches import Batch
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
-from gradnoise.estimators.bases import find_base
-from gradnoise.estimators.families import FAMILIES
+from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.gradients import draw
-from gradnoise.estimators.models.build import regression
+from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.rules import ESTIMATORS
-from gradnoise.estimators.setups import Setup
+from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.variational.bases import BASES, find_base
+from gradnoise.estimators.variational.families import FAMILIES
 
 ROOT = Path(__file__).parents[1]
+FIRST_RELEASE = "706ec36cd83f0fdb76ede13006f75f78c895d741"
 REFERENCE = json.loads((ROOT / "tests/estimators/reference.json").read_text())
 NUMPY = find_backend("numpy")
 
@@ -102,3 +105,20 @@ def enumerate_moments(setup, size=40):
         esn += chance * weights @ (flat * flat).sum(1)
         mean = mean + chance * weights @ flat
     return esn, esn - mean @ mean, mean
+
+
+def usable_bases(estimator):
+    """From what the estimator says that it needs, and not from the refusals, which these cases test."""
+    needs = ESTIMATORS[estimator].needs
+    return [
+        name
+        for name, base in BASES.items()
+        if not ("entropy" in needs and base.entropy is None)
+        and not ("score" in needs and base.slope is None)
+        and not ("gaussian" in needs and name != "gaussian")
+    ]
+
+
+def require_first_release():
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", FIRST_RELEASE], capture_output=True).returncode:
+        pytest.skip("This copy of the project has no history.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-GRADNOISE = [sys.executable, "-c", "from gradnoise.reports.commands import main; main()"]
+GRADNOISE = [sys.executable, "-c", "from gradnoise.reports.cli import main; main()"]
 QUADRATICS = {"data": "quadratic", "dim": [2, 3, 4], "measure": "variance", "backend": "numpy", "draws": 64}
 # While the file `hold` exists in $SWEEP_SIGNALS, or else the working directory, two of these misbehave.
 ESTIMATORS = """
@@ -38,7 +38,7 @@ def not_finite(draws):
 @pytest.fixture
 def without_pages(monkeypatch):
     """Drawing the figures takes longer than these studies do."""
-    from gradnoise.reports.results import Results
+    from gradnoise.reports import Results
 
     monkeypatch.setattr(Results, "write", lambda self, path: Path(path).touch())
 

@@ -11,7 +11,8 @@ import tomllib
 import pytest
 from support import ROOT
 
-from gradnoise.reports.config import OPTIONS
+from gradnoise.reports.cli import main
+from gradnoise.reports.options.config import OPTIONS
 
 LAYERS = ["datasets", "estimators", "reports"]
 FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax"}
@@ -23,28 +24,47 @@ PUBLIC = {
 }
 
 
-def imports(layer):
-    for path in (ROOT / layer).rglob("*.py"):
-        relative = path.relative_to(ROOT)
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((relative, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                package = ("gradnoise", *relative.parts)[: -node.level] if node.level else ()
-                yield relative, ".".join([*package, *filter(None, [node.module])])
+def sources():
+    for layer in LAYERS:
+        for path in (ROOT / layer).rglob("*.py"):
+            yield path.relative_to(ROOT), ast.parse(path.read_text())
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    found = list(imports(layer))
-    assert found
-    for path, module in found:
-        top, _, rest = module.partition(".")
-        assert top not in (*LAYERS, "benchmarks"), path
-        if top == "gradnoise":
-            assert LAYERS.index(rest.partition(".")[0]) <= LAYERS.index(layer), path
-        if top in FRAMEWORKS:
-            assert {"backends", "adapters", "peers"} & set(path.parts), path
+def imported(node):
+    """The modules that are imported anywhere inside `node`. A relative one keeps its dots."""
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Import):
+            yield from (alias.name for alias in inner.names)
+        elif isinstance(inner, ast.ImportFrom):
+            yield "." * inner.level + (inner.module or "")
+
+
+def test_frameworks_are_imported_in_three_places_and_our_packages_by_their_full_names():
+    """import-linter checks the layers, in `make lint`."""
+    found = [(path, module.partition(".")[0]) for path, tree in sources() for module in imported(tree)]
+    assert not [(path, top) for path, top in found if top in (*LAYERS, "benchmarks")]
+    assert {path.parent.name for path, top in found if top in FRAMEWORKS} == {"backends", "adapters", "peers"}
+
+
+def test_an_import_inside_a_function_is_for_a_heavy_optional_library():
+    functions = [
+        node for _, tree in sources() for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)
+    ]
+    deferred = {module.lstrip(".") for function in functions for module in imported(function)}
+    assert deferred == {"jax", "torch", "numpyro", "pyro", "distributed"}
+
+
+def test_no_module_hides_a_public_name():
+    """Importing a folder `reports/measure/` would put it in the place of the function `reports.measure`."""
+    for layer, names in PUBLIC.items():
+        assert not {path.stem for path in (ROOT / layer).iterdir()} & set(names.split())
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert capsys.readouterr().out == f"gradnoise {version}\n"
 
 
 def loaded_by(code):
@@ -54,11 +74,11 @@ def loaded_by(code):
 
 
 def test_help_and_a_numpy_measurement_load_no_framework():
-    command = "from gradnoise.reports.commands import main; main({})"
+    command = "from gradnoise.reports.cli import main; main({})"
     assert not loaded_by(command.format(["--help"])) & {*FRAMEWORKS, "pandas", "matplotlib", "scipy"}
     modules = loaded_by(command.format(["measure", "quadratic", "--draws", "100"]))
-    assert "gradnoise.estimators.profiling" in modules
-    assert not modules & FRAMEWORKS
+    assert "gradnoise.estimators.measuring.profiler" in modules
+    assert not modules & {*FRAMEWORKS, "matplotlib"}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -87,7 +107,9 @@ def test_the_docs_link_to_files_and_tests_that_exist():
 def test_every_dependency_is_pinned_for_asv_and_nowhere_else():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     pins = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
-    assert {re.split(r"[<>=]", need)[0] for need in project["dependencies"]} <= set(pins)
+    constraints = re.findall(r"^([\w-]+)==", (ROOT / "constraints.txt").read_text(), re.M)
+    assert {re.split(r"[<>=]", need)[0] for need in project["dependencies"]} <= {*pins, *constraints}
+    assert not set(pins) & set(constraints)
     assert "==" not in json.dumps(project)
     order = list(pins)  # asv installs them in turn: a peer listed first would fetch an unpinned framework
     assert max(map(order.index, ("jax", "torch"))) < min(

@@ -31,6 +31,7 @@ jobs:
           cache: pip
           cache-dependency-path: |
             asv.conf.json
+            constraints.txt
             pyproject.toml
       - run: make install
       - name: Measure both commits, side by side

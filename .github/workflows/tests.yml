@@ -24,6 +24,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0  # some tests measure the first release
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
@@ -31,6 +32,7 @@ jobs:
           cache: pip
           cache-dependency-path: |
             asv.conf.json
+            constraints.txt
             pyproject.toml
       - name: Lint, a quick pass of the asv suite, the wheel and the tests
         run: bash .ci/run

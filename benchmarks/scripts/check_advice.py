@@ -16,30 +16,31 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from gradnoise.reports.advice.budget import Budget
+from gradnoise.reports.advice.candidates import AXES, Candidate
+from gradnoise.reports.advice.evaluator import CandidateEvaluator
+from gradnoise.reports.advice.race import Entry, Race
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.results.provenance import provenance
+from gradnoise.reports.wording import duration
+
 ALLOWED = 1.5
 
 
 def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> float:
     """Print the race, and return the recommended configuration's time over the best."""
-    from gradnoise.reports.advice.budget import Budget
-    from gradnoise.reports.advice.candidates import Candidate
-    from gradnoise.reports.advice.lab import Lab
-    from gradnoise.reports.advice.options import AXES
-    from gradnoise.reports.advice.race import Entry, Race
-    from gradnoise.reports.config import Config
-    from gradnoise.reports.table import provenance
-    from gradnoise.reports.wording import duration
-
     options = {name: value for name, value in advice["recommended"]["options"].items() if name not in AXES}
-    lab = Lab(Config.of(data, **options, seed=seed), (), Budget(1e6), advice["target"]["within"])
+    evaluator = CandidateEvaluator(
+        Config.of(data, **options, seed=seed), (), Budget(1e6), advice["target"]["within"]
+    )
     chosen, *raced = (Candidate(*(entry[f.name] for f in fields(Candidate))) for entry in advice["race"])
-    race = Race(lab)
-    race.ample = 0.0
+    race = Race(evaluator)
+    race.least_limit = 0.0
     own = race.entries[chosen] = Entry(chosen, step_size=advice["recommended"]["step_size"])
     limit = 5 * advice["race"][0]["seconds"]["value"]
-    race.opening = limit
-    own.search.append(lab.run(chosen, own.step_size, race.first_seed, limit, math.inf))
-    for rival in dict.fromkeys([*raced, *lab.space.neighbours(chosen)]):
+    race.first_limit = limit
+    own.search.append(evaluator.run(chosen, own.step_size, race.first_seed, limit, math.inf))
+    for rival in dict.fromkeys([*raced, *evaluator.space.neighbours(chosen)]):
         race.enter(rival, math.inf)
 
     # One that missed the target at every step size, given 1.6 times the leader's time, is not the best.
@@ -47,10 +48,10 @@ def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> floa
     for turn in range(seeds):
         for entry in finalists:
             entry.finals.append(
-                lab.run(entry.candidate, entry.step_size, race.first_seed + 2 + turn, limit, math.inf)
+                evaluator.run(entry.candidate, entry.step_size, race.first_seed + 2 + turn, limit, math.inf)
             )
 
-    print(f"{data}, to within {lab.within:g} nats, {seeds} seeds, on {provenance()['hardware']}")
+    print(f"{data}, to within {evaluator.within:g} nats, {seeds} seeds, on {provenance()['hardware']}")
     for entry in race.ranked:
         time = duration(*entry.seconds) if entry.seconds else "did not arrive"
         tally = f"{entry.count('reached')}/{len(entry.runs)}"

@@ -10,12 +10,12 @@ from functools import partial
 from gradnoise.datasets import Dataset, synthetic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.models.build import regression
-from gradnoise.estimators.profiling import Profiler
-from gradnoise.estimators.setups import Setup, start
-from gradnoise.reports.config import Config
-from gradnoise.reports.fresh import in_fresh_process, peak_growth
-from gradnoise.reports.problems import prepare
+from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.models.likelihoods import regression
+from gradnoise.estimators.setup import Setup, start
+from gradnoise.reports.measurement.cold_start import in_new_process, memory_growth, peak_growth
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.options.preparing import prepare
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -48,7 +48,7 @@ def rows() -> None:
 
 def profiles() -> None:
     def run(draws: int, rows: int) -> float:
-        profiler = Profiler(prepare(Config("synthetic", rows=rows, dim=50))[1], find_backend("numpy"))
+        profiler = Profiler(prepare(Config("synthetic", rows=rows, dim=50)).setup, find_backend("numpy"))
         return seconds(partial(profiler.run, draws), 3)
 
     base = run(10_000, 2000)
@@ -56,9 +56,7 @@ def profiles() -> None:
     print(f"Ten times the rows: {run(10_000, 20_000) / base:.1f} times the time")
     for backend in ("numpy", "jax", "torch"):
         config = Config("synthetic", dim=2048, draws=10_000, backend=backend)
-        print(
-            f"Dense d = 2,048 on {backend}: {in_fresh_process('memory', config)['memory_bytes'] / 1e6:.0f} MB"
-        )
+        print(f"Dense d = 2,048 on {backend}: {in_new_process('memory', memory_growth, config) / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

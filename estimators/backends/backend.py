@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.batches import Batch, Random
-
-from ..arrays import Array, Ops
-from ..models.model import Arrays, Model
+from ..arrays import Array, Ops, Random
+from ..batches import Batch
 
 
 class Backend:
     name: str
     xp: Ops
     autodiff = True
+    solves_with_scipy = False  # whether its linear algebra runs on SciPy's BLAS, beside its own threads
     block = 2**21  # numbers that a profiling block should hold at once
 
     def __init__(self, dtype: str, device: str) -> None:
@@ -27,12 +26,8 @@ class Backend:
         np.empty(31 * 2**20, np.uint8)
 
     def context(self) -> AbstractContextManager[Any]:
-        """The framework's settings for this backend. All work happens inside; nothing global changes."""
+        """The framework's settings for this backend. All work happens inside, and they are restored after."""
         return nullcontext()
-
-    def stepping(self, light_solves: bool) -> AbstractContextManager[Any]:
-        """The context for one gradient after another. `light_solves` is as in `Setup`."""
-        return self.context()
 
     def put(self, tree: Any) -> Any:
         """NumPy arrays, alone or in dictionaries and batches, on the device and in the dtype."""
@@ -85,15 +80,3 @@ class Backend:
     def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
         """The Hessian of `loss(x, *args)` in x, for each entry along the first axis of `args`."""
         raise NotImplementedError
-
-    def gradient(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        """∇f at each point of z (..., K, d)."""
-        return self.grad(lambda z: model.total_energy(self.xp, arrays, z, batch), z)[0]
-
-    def hessian(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        """∇²f averaged over the particles of z (S, K, d)."""
-
-        def shifted(shift: Array, z: Array, *rows: Array) -> Array:
-            return model.energy(self.xp, arrays, z + shift, Batch(*rows) if rows else None).mean()
-
-        return self.second_derivatives(shifted, self.xp.zeros_like(z[0, 0]), z, *(batch or ()))

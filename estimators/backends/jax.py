@@ -1,7 +1,7 @@
 """JAX: jit, grad and vmap."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -10,11 +10,9 @@ import jax.scipy.linalg
 import jax.scipy.special
 import numpy as np
 
-from gradnoise.datasets.batches import Shape
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops, flatten
-from ..threads import single_threaded_blas
+from ..arrays import Array, Ops, Shape, flatten
 from .backend import Backend
 from .jax_softplus import softplus
 
@@ -49,16 +47,17 @@ class JaxRandom:
         # Floyd's algorithm: jax.random.choice would sort all the rows.
         places = jnp.arange(size)
 
-        def settle(j: Array, picks: Array) -> Array:
+        def replace_repeat(j: Array, picks: Array) -> Array:
             taken = ((picks == picks[..., j, None]) & (places < j)).any(-1, keepdims=True)
             return jnp.where(taken & (places == j), high - size + j, picks)
 
         picks = jax.random.randint(self.fresh_key(), shape, 0, high - size + 1 + places)
-        return jax.lax.fori_loop(1, size, settle, picks)
+        return jax.lax.fori_loop(1, size, replace_repeat, picks)
 
 
 class JaxBackend(Backend):
     name = "jax"
+    solves_with_scipy = True
 
     def __init__(self, dtype: str, device: str) -> None:
         super().__init__(dtype, device)
@@ -87,12 +86,6 @@ class JaxBackend(Backend):
             jax.default_device(self.place),
             jax.default_matmul_precision("tensorfloat32" if self.tf32 else "highest"),
         ):
-            yield
-
-    @contextmanager
-    def stepping(self, light_solves: bool) -> Iterator[None]:
-        """JAX solves with SciPy's OpenBLAS, whose threads then spin on the cores that XLA needs."""
-        with self.context(), single_threaded_blas() if light_solves else nullcontext():
             yield
 
     def transfer(self, array: np.ndarray) -> Array:

@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import special
 
-from gradnoise.datasets.batches import Batch, Shape
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Ops
-from ..models.model import Arrays, Model
+from ..arrays import Ops, Shape
 from .backend import Backend
 
 
@@ -20,9 +19,7 @@ def _solve_triangular(A: np.ndarray, B: np.ndarray, lower: bool) -> np.ndarray:
 
     SciPy's wheels carry a second OpenBLAS, whose spinning threads and NumPy's stall each other.
     """
-    from scipy.linalg import get_blas_funcs
-
-    solve, flip = get_blas_funcs("trsv", (A, B)), not A.flags.f_contiguous
+    solve, flip = scipy.linalg.get_blas_funcs("trsv", (A, B)), not A.flags.f_contiguous
     A = np.asfortranarray(A.T if flip else A)
     return np.stack([solve(A, column, lower=lower != flip, trans=flip) for column in B.T]).T
 
@@ -96,9 +93,3 @@ class NumpyBackend(Backend):
 
     def random(self, seed: int) -> NumpyRandom:
         return NumpyRandom(seed, self.dtype)
-
-    def gradient(self, model: Model, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return model.gradient(arrays, z, batch)
-
-    def hessian(self, model: Model, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return model.hessian(arrays, z, batch)

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from gradnoise.datasets.batches import Batch, Shape
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops
-from ..models.model import Arrays, Model
+from ..arrays import Array, Ops, Shape
 from .backend import Backend
 
 
@@ -92,18 +90,6 @@ class TorchBackend(Backend):
     def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
         hessian = torch.func.jacrev(torch.func.grad(loss))
         return torch.func.vmap(lambda *args: hessian(x, *args))(*args)
-
-    def hessian(self, model: Model, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        if model.vectorised:
-            return super().hessian(model, arrays, z, batch)
-
-        def of_estimate(s: int) -> Array:
-            rows = batch and Batch(batch.rows[s], batch.weights[s])
-            return torch.autograd.functional.hessian(
-                lambda shift: model.energy(self.xp, arrays, z[s] + shift, rows).mean(), 0 * z[s, 0]
-            )
-
-        return torch.stack([of_estimate(s) for s in range(len(z))])
 
 
 class CompiledTorchBackend(TorchBackend):

@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import row_dots, squared
 from ..backends.numpy import OPS
-from ..coordinates import convert
-from ..models.linear import Linear
-from ..setups import Setup
-from .affine import affine_esn, squared
-from .local import Local, local
-from .rows import row_dots
+from ..models.likelihoods.linear import Linear
+from ..setup import Setup
+from ..variational.coordinates import convert
+from .affine import affine_esn
+from .local import LocalIntegrals, local_integrals
 
 
 def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     """E g and E guᵀ, before the family's mask."""
     if quadratic := setup.model.quadratic:
         return quadratic.M @ (setup.m - quadratic.center), quadratic.M @ setup.C
-    integrals = local(setup)
+    integrals = local_integrals(setup)
     return integrals.mean if integrals else None
 
 
@@ -40,7 +40,7 @@ def one_row(setup: Setup) -> OneRow | None:
     assert setup.sampler is not None
     if isinstance(setup.model, Linear):
         per_row = _linear_rows(setup, setup.model)
-    elif integrals := local(setup):
+    elif integrals := local_integrals(setup):
         per_row = _logistic_rows(setup, integrals)
     else:
         return None
@@ -69,7 +69,7 @@ def _linear_rows(setup: Setup, model: Linear) -> np.ndarray:
     return out
 
 
-def _logistic_rows(setup: Setup, integrals: Local) -> np.ndarray:
+def _logistic_rows(setup: Setup, integrals: LocalIntegrals) -> np.ndarray:
     """Each row's gradient is a + Bu + ψ(cᵀu)·x, and its weighted square needs only ψ's Hermite moments."""
     P, n = integrals.P, setup.model.n
     a, B = (part / n for part in integrals.prior)

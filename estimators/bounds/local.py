@@ -10,16 +10,16 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ..bases import GAUSSIAN
-from ..models.logistic import Logistic
+from ..arrays import row_dots
+from ..models.likelihoods.logistic import Logistic
 from ..models.regression import gram
-from ..setups import Setup
+from ..setup import Setup
+from ..variational.bases import GAUSSIAN
 from .affine import affine_esn
 from .quadrature import ERROR, SlopeMoments, slope_moments
-from .rows import row_dots
 
 
-class Local:
+class LocalIntegrals:
     def __init__(self, model: Logistic, m: np.ndarray, C: np.ndarray, P: np.ndarray) -> None:
         self.model, self.C, self.P = model, C, P
         self.spreads = np.concatenate([np.linalg.norm(model.X[rows] @ C, axis=1) for rows in model.chunks()])
@@ -79,8 +79,8 @@ class Local:
 
 
 @lru_cache(maxsize=1)
-def local(setup: Setup) -> Local | None:
+def local_integrals(setup: Setup) -> LocalIntegrals | None:
     """The integrals for this setup, or None where they do not apply."""
     if isinstance(setup.model, Logistic) and setup.base is GAUSSIAN:
-        return Local(setup.model, setup.m, setup.C, setup.family.pattern(setup.model.d))
+        return LocalIntegrals(setup.model, setup.m, setup.C, setup.family.pattern(setup.model.d))
     return None

@@ -4,56 +4,30 @@ import math
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from ..bases import Base
+from ..arrays import squared
 from ..models.model import Smoothness
 from ..models.regression import Regression
-from ..setups import Setup
-from .affine import Norms, squared
-from .rows import row_norms
-
-
-class Bound(NamedTuple):
-    name: str
-    side: str  # "lower" or "upper"
-    of: str  # "esn" or "variance"
-    value: float
-    status: str  # "proved", "unproved" or "worst-case"
-    note: str = ""
-
-
-SIDES = {
-    **dict.fromkeys(("scalar", "matrix", "matrix-published", "mean-field"), "upper"),
-    **dict.fromkeys(("local-ceiling", "tuned-ceiling"), "upper"),
-    **dict.fromkeys(("local-floor", "convexity-floor", "worst-case"), "lower"),
-}
-
-
-def verdict(name: str, quadratic: bool, assumed: bool = False) -> tuple[str, str]:
-    """A bound's status, and what the reader should know about it."""
-    if assumed:
-        return "unproved", "It rests on the smoothness constants that you gave."
-    if name == "matrix-published" and not quadratic:
-        return "unproved", "Its proof in Domke (2019) is wrong for logistic regression, and it can fail."
-    if name == "worst-case" and not quadratic:
-        return "worst-case", "Some model as smooth as this one is this noisy. This model may be quieter."
-    return "proved", ""
+from ..models.row_smoothness import Norms, row_norms
+from ..setup import Setup
+from ..variational.bases import Base
+from ..variational.families import DENSE, DIAGONAL, TRIANGULAR
+from .kinds import ASSUMED, BOUNDS, Bound
 
 
 @cache
 def expected_maximum(base: Base, d: int) -> float:
     """E max_j u_j² over d coordinates, rounded up by the integration error."""
-    from scipy.integrate import quad
 
     def tail(t: float) -> float:
         p = base.square_tail(t)
         return 1.0 if p >= 1 else -math.expm1(d * math.log1p(-p))
 
     edges = [0, 1, 2, 2.9, 3, 10, 100, np.inf]
-    return sum(sum(quad(tail, a, b, limit=200)) for a, b in pairwise(edges))
+    return sum(sum(scipy.integrate.quad(tail, a, b, limit=200)) for a, b in pairwise(edges))
 
 
 def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
@@ -61,10 +35,9 @@ def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
     if constants.convexity is not None:
         values["convexity-floor"] = constants.convexity**2 * _unit_floor(setup, setup.m - constants.center)
     for name, value in values.items():
-        of = "esn" if SIDES[name] == "upper" else "variance"
-        yield Bound(
-            name, SIDES[name], of, value, *verdict(name, bool(setup.model.quadratic), constants.assumed)
-        )
+        kind = BOUNDS[name]
+        status = ASSUMED if constants.assumed else kind.status(bool(setup.model.quadratic))
+        yield Bound(name, kind.side, "esn" if kind.side == "upper" else "variance", value, *status)
 
 
 def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
@@ -93,10 +66,10 @@ def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
         values["matrix"] = matrix.dense_esn(base, d)
     if published and share < 1:
         values["matrix-published"] = published.dense_esn(base, d)
-    if setup.family.name == "diagonal" and symmetric:
+    if setup.family is DIAGONAL and symmetric:
         e, norms = expected_maximum(base, d), matrix or scalar
         values["mean-field"] = (1 + e) * norms.location + (1 + base.kurtosis + e) * norms.scale
-    if published and setup.family.name == "dense" and symmetric:
+    if published and setup.family is DENSE and symmetric:
         values["worst-case"] = published.dense_variance(base, d)
     return values
 
@@ -104,8 +77,8 @@ def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
 def _unit_floor(setup: Setup, v: np.ndarray) -> float:
     """The convexity floor of a 1-strongly convex energy."""
     base, C = setup.base, setup.C
-    if setup.family.name == "dense":
+    if setup.family is DENSE:
         return Norms.of(v, C).dense_variance(base, len(v))
-    if setup.family.name == "triangular":
+    if setup.family is TRIANGULAR:
         return squared(v) + squared(C) + (base.kurtosis - 1) * squared(C[:, 0]) + 2 * base.skew * v @ C[:, 0]
     return 0.0 if base.skew else base.kurtosis * squared(C)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bases import GAUSSIAN
-from ..rules import ENERGY, REPARAM, STL
-from ..setups import Setup
-from .affine import affine_esn, squared
+from ..arrays import squared
+from ..setup import Setup
+from ..variational.bases import GAUSSIAN
+from .affine import affine_esn
 from .exact import OneRow, mean_gradient, one_row, true_gradient
-from .local import local
-from .smooth import Bound, smoothness_bounds
+from .kinds import Bound
+from .local import local_integrals
+from .smooth import smoothness_bounds
 
 
 class Exact(NamedTuple):
@@ -38,20 +39,20 @@ def theory(setup: Setup) -> Theory:
         return Theory(note=f"No bound covers {setup.coordinates} coordinates.")
     if setup.noise != "iid" and setup.particles > 1:
         return Theory(note=f"No bound covers {setup.noise} noise, whose particles depend on each other.")
-    if setup.estimator not in (ENERGY, REPARAM):
-        return Theory(_stl_exact(setup), note=f"No bound covers the {setup.estimator.name} estimator.")
+    if setup.estimator.pathwise != "energy":
+        return Theory(_exact_with_log_q(setup), note=f"No bound covers the {setup.estimator.name} estimator.")
     if (constants := setup.model.smoothness) is None:
         return Theory(note="There are no bounds, because the model gives no smoothness constants.")
 
-    carry = _Carry(setup)
+    convert = _Conversion(setup)
     bounds = []
-    for bound in (*smoothness_bounds(setup, constants), *_local_bounds(setup, carry)):
-        bounds += [bound._replace(of=of, value=max(float(x), 0.0)) for of, x in carry.bound(bound).items()]
+    for bound in (*smoothness_bounds(setup, constants), *_local_bounds(setup, convert)):
+        bounds += [bound._replace(of=of, value=max(float(x), 0.0)) for of, x in convert.bound(bound).items()]
     note = "" if bounds else "There are no bounds, because the model gives no constants for its rows."
-    return Theory(carry.exact(), tuple(bounds), note)
+    return Theory(convert.exact(), tuple(bounds), note)
 
 
-class _Carry:
+class _Conversion:
     """From the one-particle energy estimator's ESN to the setup's own variance and ESN.
 
     K particles on one batch have variance V/K + (1 − 1/K)·D, where D is the part due to the batch alone.
@@ -71,43 +72,47 @@ class _Carry:
         assert self.row is not None
         return (1 - self.share) * full_batch_esn + self.share * self.row.esn
 
-    def known(self, esn: float) -> Exact:
+    def from_esn(self, esn: float) -> Exact:
         K = self.setup.particles
         variance = (esn - self.energy_mean) / K + (1 - 1 / K) * self.data_part
         return Exact(variance + self.own_mean, max(variance, 0.0))
 
     def exact(self) -> Exact | None:
         if self.mean and self.setup.model.quadratic:
-            return self.known(self.in_batch(affine_esn(*self.mean, self.setup.base, self.P)))
-        return self.known(self.row.esn) if self.share == 1 and self.row else None
+            return self.from_esn(self.in_batch(affine_esn(*self.mean, self.setup.base, self.P)))
+        return self.from_esn(self.row.esn) if self.share == 1 and self.row else None
 
     def bound(self, bound: Bound) -> dict[str, float]:
         K = self.setup.particles
         if bound.of == "variance":
             return {"variance": bound.value / K}
         if self.mean:
-            return self.known(bound.value)._asdict()
+            return self.from_esn(bound.value)._asdict()
         variance = {"variance": bound.value if self.share else bound.value / K}
         return variance if self.setup.has_entropy else {"esn": bound.value} | variance
 
 
-def _local_bounds(setup: Setup, carry: _Carry) -> Iterator[Bound]:
-    if integrals := local(setup):
-        full = carry.share < 1
+def _local_bounds(setup: Setup, convert: _Conversion) -> Iterator[Bound]:
+    if integrals := local_integrals(setup):
+        full = convert.share < 1
         floor = integrals.projected_esn if full else 0.0
         rests = (integrals.residual_bound, integrals.tuned_residual_bound) if full else (0.0, 0.0)
-        yield Bound("local-floor", "lower", "esn", integrals.widened(carry.in_batch(floor), -1), "proved")
+        yield Bound("local-floor", "lower", "esn", integrals.widened(convert.in_batch(floor), -1), "proved")
         for name, rest in zip(("local-ceiling", "tuned-ceiling"), rests, strict=True):
-            yield Bound(name, "upper", "esn", integrals.widened(carry.in_batch(floor + rest), 1), "proved")
-    elif carry.mean and setup.model.n and setup.base is GAUSSIAN:
-        esn = carry.in_batch(affine_esn(*carry.mean, GAUSSIAN, carry.P))  # linear: g is its own projection
+            yield Bound(name, "upper", "esn", integrals.widened(convert.in_batch(floor + rest), 1), "proved")
+    elif convert.mean and setup.model.n and setup.base is GAUSSIAN:
+        esn = convert.in_batch(
+            affine_esn(*convert.mean, GAUSSIAN, convert.P)
+        )  # linear: g is its own projection
         yield Bound("local-floor", "lower", "esn", esn, "proved")
         yield Bound("local-ceiling", "upper", "esn", esn, "proved")
 
 
-def _stl_exact(setup: Setup) -> Exact | None:
-    """On a quadratic with a Gaussian base, STL's gradient is affine in u too."""
-    covered = setup.estimator is STL and setup.base is GAUSSIAN and setup.sampler is None
+def _exact_with_log_q(setup: Setup) -> Exact | None:
+    """On a quadratic with a Gaussian base, the pathwise gradient of f + log q is affine in u too."""
+    covered = (
+        setup.estimator.pathwise == "energy + log q" and setup.base is GAUSSIAN and setup.sampler is None
+    )
     if not (covered and setup.model.quadratic and (energy_mean := mean_gradient(setup))):
         return None
     a, B = energy_mean

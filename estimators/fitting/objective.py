@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..backends import find_backend
 from ..backends.numpy import OPS, NumpyRandom
-from ..bases import GAUSSIAN, Base
 from ..bounds.quadrature import loss_moments
-from ..models.logistic import Logistic
-from ..models.model import Arrays, Model
+from ..measuring.moments import Estimate
+from ..models.evaluation import Evaluator
+from ..models.likelihoods.logistic import Logistic
+from ..models.model import Model
 from ..models.regression import gram
-from ..moments import Estimate
+from ..variational.bases import GAUSSIAN, Base
 
 
 class Expected(NamedTuple):
@@ -42,13 +41,8 @@ class Objective:
         u -= u.mean(0)
         spectrum, basis = np.linalg.eigh(u.T @ u / len(u))
         self.u = u @ (basis / np.sqrt(spectrum)) @ basis.T
-        backend = self.backend = find_backend(model.backends[0])
-
-        def both(arrays: Arrays, z: Array) -> tuple[Array, Array]:
-            return model.energy(backend.xp, arrays, z, None), backend.gradient(model, arrays, z, None)
-
-        with backend.context():
-            self.arrays, self.both = backend.put(model.arrays), backend.compile(both)
+        block = min(max(2**22 // model.width, 2), self.draws)
+        self.evaluate = Evaluator(model, 1 << block.bit_length() - 1)
 
     def expected(self, m: np.ndarray, C: np.ndarray) -> Expected:
         model = self.model
@@ -73,12 +67,8 @@ class Objective:
 
     def sample(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The energy and its gradient at each fixed draw."""
-        backend, size = self.backend, 1 << min(max(2**22 // self.model.width, 2), self.draws).bit_length() - 1
-        with backend.context(), np.errstate(all="ignore"):
-            blocks = (m + self.u @ C.T).reshape(-1, size, self.model.d)
-            results = [list(map(backend.get, self.both(self.arrays, backend.put(z)))) for z in blocks]
-        energies, g = (np.concatenate(part) for part in zip(*results, strict=True))
-        return energies, g
+        with np.errstate(all="ignore"):
+            return self.evaluate(m + self.u @ C.T)
 
     def elbo(self, m: np.ndarray, C: np.ndarray) -> Estimate:
         """For a base with no density, log|det C| stands in for the entropy."""

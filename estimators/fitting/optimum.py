@@ -1,21 +1,27 @@
 """The q that maximises the ELBO within a family."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy
 
-from ..bases import GAUSSIAN, Base
-from ..families import Family
+from ..measuring.moments import Estimate
+from ..measuring.profiler import NonFiniteGradient
 from ..models.model import Model
 from ..models.regression import Regression
-from ..moments import Estimate
-from ..profiling import NonFiniteGradient
-from ..setups import start
+from ..setup import start
+from ..variational.bases import GAUSSIAN, Base
+from ..variational.families import DIAGONAL, Family
 from .objective import Objective
 
 TOLERANCE = 1e-4  # on the ELBO's gradient, in units of q's own standard deviations
 ROUGH_DRAWS = 256  # for a first fit, which brings a sampled one most of the way at little cost
 BARRIER = 1e30  # the loss where the model is not finite
+STOPPED_BY_CALLBACK = 99  # SciPy's status
+# Asked after each iteration, with the objective and its ELBO up to a constant: should the search end here?
+StopRule = Callable[[Objective, float], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +34,19 @@ class Fit:
 
 
 def optimum(
-    model: Model, base: Base, family: Family, rounds: int = 30, kind: type[Objective] = Objective
+    model: Model,
+    base: Base,
+    family: Family,
+    rounds: int = 30,
+    kind: type[Objective] = Objective,
+    stop: StopRule = lambda objective, elbo: False,
 ) -> Fit:
-    """Under a Gaussian base all square roots of a covariance give one q: dense gets the triangular one."""
-    objective, diagonal = kind(model, base), family.name == "diagonal"
+    """The best q, by at most `rounds` rounds of L-BFGS on an objective of this `kind`.
+
+    Under a Gaussian base every square root of a covariance gives the same q, so the dense family
+    is given the triangular root.
+    """
+    objective, diagonal = kind(model, base), family is DIAGONAL
     if quadratic := model.quadratic:
         C = _scale(quadratic.M, diagonal)
         return Fit(quadratic.center, C, objective.elbo(quadratic.center, C), True, "closed form")
@@ -43,13 +58,16 @@ def optimum(
         H = model.hessian(model.arrays, m[None, None], None)[0]
         C, whitener = _scale(H, diagonal), _scale(H, False) if diagonal else None
     free = np.tri(model.d, dtype=bool) if base is GAUSSIAN and not diagonal else family.pattern(model.d) > 0
+    stopped = False
     if not objective.exact:
         _check_finite(objective, m, C)
         if objective.draws >= 4 * max(ROUGH_DRAWS, 8 * model.d):
-            *rough, converged = _descend(kind(model, base, ROUGH_DRAWS), m, C, free, whitener, rounds)
-            if converged and np.isfinite(objective.elbo(*rough).value):
+            *rough, converged, stopped = _descend(
+                kind(model, base, ROUGH_DRAWS), m, C, free, whitener, rounds, stop
+            )
+            if (converged or stopped) and np.isfinite(objective.elbo(*rough).value):
                 m, C = rough
-    m, C, converged = _descend(objective, m, C, free, whitener, rounds)
+    m, C, converged, _ = _descend(objective, m, C, free, whitener, 0 if stopped else rounds, stop)
     how = "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
     return Fit(m, C, objective.elbo(m, C), converged, f"L-BFGS on {how}")
 
@@ -72,19 +90,24 @@ def _descend(
     free: np.ndarray,
     whitener: np.ndarray | None,
     rounds: int,
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """A sampled gradient errs by about 1/√draws, so a tenth of that is as good as zero.
+    stop: StopRule,
+) -> tuple[np.ndarray, np.ndarray, bool, bool]:
+    """The best m and C found, whether they have converged, and whether `stop` ended the search.
 
-    A kink in the density, or the nearly flat rotations of a dense C, can keep it from falling further.
+    A sampled gradient errs by about 1/√draws, so a tenth of that is as good as zero. A kink in the density,
+    or the nearly flat rotations of a dense C, can keep it from falling further.
     """
     tolerance = TOLERANCE if objective.exact else 0.1 / objective.draws**0.5
-    aim, gradient = tolerance / 30, np.inf
+    aim, gradient, stopped = tolerance / 30, np.inf, False
     for _ in range(rounds):
         before = m, C
-        m, C, gradient = _improve(objective, m, C, free, C if whitener is None else whitener, aim)
-        if gradient < (aim if objective.exact else tolerance) or all(map(np.array_equal, before, (m, C))):
+        m, C, gradient, stopped = _improve(
+            objective, m, C, free, C if whitener is None else whitener, aim, stop
+        )
+        stuck = all(map(np.array_equal, before, (m, C)))
+        if stopped or stuck or gradient < (aim if objective.exact else tolerance):
             break
-    return m, C, bool(gradient < tolerance)
+    return m, C, bool(gradient < tolerance), stopped
 
 
 def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
@@ -95,11 +118,15 @@ def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
 
 
 def _improve(
-    objective: Objective, m: np.ndarray, C: np.ndarray, free: np.ndarray, whitener: np.ndarray, aim: float
-) -> tuple[np.ndarray, np.ndarray, float]:
+    objective: Objective,
+    m: np.ndarray,
+    C: np.ndarray,
+    free: np.ndarray,
+    whitener: np.ndarray,
+    aim: float,
+    stop: StopRule,
+) -> tuple[np.ndarray, np.ndarray, float, bool]:
     """Some L-BFGS steps in coordinates where q is standard: m + whitener·δ and C·T, with log T_ii free."""
-    from scipy.optimize import minimize
-
     d = len(m)
     on_diagonal = np.eye(d, dtype=bool)[free]
 
@@ -125,11 +152,17 @@ def _improve(
             return BARRIER, np.zeros_like(x)
         return float(value), gradient
 
-    size = d + int(free.sum())
+    def after_iteration(intermediate_result: Any) -> None:
+        if stop(objective, first_log_det - intermediate_result.fun):
+            raise StopIteration
+
+    size, first_log_det = d + int(free.sum()), np.linalg.slogdet(C)[1]
     options = {"maxiter": 25, "maxcor": 25, "ftol": 0.0, "gtol": aim}
     with np.errstate(all="ignore"):
-        result = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
+        result = scipy.optimize.minimize(
+            loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options, callback=after_iteration
+        )
     if result.fun >= BARRIER:
-        return m, C, np.inf
+        return m, C, np.inf, False
     location, T = unpack(result.x)
-    return location, C @ T, float(np.abs(result.jac).max())
+    return location, C @ T, float(np.abs(result.jac).max()), result.status == STOPPED_BY_CALLBACK

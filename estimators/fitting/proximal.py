@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
-
 from ..backends import find_backend
-from ..bases import Base
-from ..families import DIAGONAL, TRIANGULAR, Family
 from ..gradients import stochastic_gradient
+from ..measuring.moments import Estimate
 from ..models.model import Model
-from ..moments import Estimate
-from ..rules import ENERGY
-from ..setups import Setup
+from ..refusals import proximal_refusal, refuse
+from ..rules.energy import ENERGY
+from ..setup import Setup
+from ..variational.bases import Base
+from ..variational.families import DIAGONAL, TRIANGULAR, Family
 from .objective import Objective
 
 
@@ -34,10 +33,9 @@ class Trajectory:
     def __init__(
         self, model: Model, base: Base, family: Family, particles: int = 1000, seed: int = 0
     ) -> None:
-        if (constants := model.smoothness) is None:
-            raise InputError(
-                "Proximal SGD takes its step size from a smoothness constant, and the model has none."
-            )
+        refuse(proximal_refusal(model))
+        constants = model.smoothness
+        assert constants is not None
         family = family if family is DIAGONAL else TRIANGULAR
         zero = np.zeros((model.d, model.d))
         self.setup = Setup(model, constants.center, zero, ENERGY, base, family, particles=particles)

@@ -1,21 +1,19 @@
 """A real fit: Adam on −ELBO, with the iterates averaged, in one loop on one backend."""
 
-import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from gradnoise.datasets.errors import InputError
 
 from ..arrays import Array, Ops
 from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..gradients import stochastic_gradient
-from ..setups import Setup
-from ..timing import Work
+from ..measuring.moments import Estimate
+from ..measuring.timing import Workload, sample_times, stepping_context, summarize
+from ..refusals import refuse, training_refusal
+from ..setup import Setup
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8  # a short memory: the first gradients dwarf the later ones
 DECAY = 10  # the step size at step t is the first one over √(1 + t/DECAY)
@@ -56,11 +54,7 @@ class Trainer:
     """Fits from the setup's (m, C). It is compiled once, for any step size, seed and number of steps."""
 
     def __init__(self, setup: Setup, backend: Backend) -> None:
-        if not setup.has_entropy:
-            raise InputError(
-                f"{setup.estimator.name} leaves out the entropy's gradient, so a fit with it would collapse "
-                "to a point. Use reparam, which has the same variance."
-            )
+        refuse(training_refusal(setup.estimator))
         self.setup, self.backend = setup, backend
         xp, d, shape = backend.xp, setup.model.d, setup.packed.shape
         x = np.concatenate([setup.m, from_scale(setup.coordinates, setup.packed).ravel()])
@@ -90,11 +84,14 @@ class Trainer:
         self.one_step = time.perf_counter() - middle
         self.compile_seconds = max(middle - begin - self.one_step, 0.0)
 
-    def _idle_steps(self) -> Work:
+    def seconds_per_step(self) -> Estimate:
+        return summarize(sample_times(self.work, rounds=5 if self.one_step < 0.05 else 2))
+
+    def _idle_steps(self) -> Workload:
         """Steps of size 0, which cost what any others do."""
 
         def work(count: int) -> Any:
-            with self.backend.stepping(self.setup.light_solves):
+            with stepping_context(self.backend, self.setup.small_matrices_only):
                 return self.backend.wait(self.loop(0, count, self.start, self.backend.put(0.0), *self.fixed))
 
         return work
@@ -111,14 +108,14 @@ class Trainer:
         while done != steps:
             count = stride(done) if steps is None else min(stride(done), steps - done)
             own_seed, done = int(seeds.integers(2**31)), done + count
-            with backend.stepping(self.setup.light_solves):
+            with stepping_context(backend, self.setup.small_matrices_only):
                 begin = time.perf_counter()
                 try:
                     state = backend.wait(self.loop(own_seed, count, state, size, *self.fixed))
                     seconds += time.perf_counter() - begin
                     point = self._point(backend.get(state[-1]))
                 except Exception as error:
-                    if not _is_blow_up(error):
+                    if not is_divergence(error):
                         raise
                     point = None
             yield Stage(done, seconds, point)
@@ -134,75 +131,10 @@ class Trainer:
 
 
 def stride(done: int) -> int:
+    """The steps between the pause after `done` steps and the next."""
     return max(min(done, 8), done // 5, 1)
 
 
-def _is_blow_up(error: Exception) -> bool:
+def is_divergence(error: Exception) -> bool:
     """An eager framework or a user's model raises on a singular C or an infinite z, where JAX gives NaN."""
     return isinstance(error, ValueError | ArithmeticError) or type(error).__name__.endswith("LinAlgError")
-
-
-@dataclass(frozen=True)
-class Run:
-    """One fit. It "reached" the target, "diverged", was too "slow" for its limit, or was "cut" before it."""
-
-    step_size: float
-    seed: int
-    outcome: str
-    steps: float  # to the target, if it was reached
-    seconds: float
-    trace: tuple[tuple[float, float], ...]  # seconds, and the gap to the best ELBO then
-
-    @property
-    def gap(self) -> float:
-        return self.trace[-1][1]
-
-
-def run_to_target(
-    trainer: Trainer,
-    step_size: float,
-    seed: int,
-    gap_of: Callable[[np.ndarray, np.ndarray], float],
-    first_gap: float,
-    within: float,
-    limit: float,
-    deadline: float = math.inf,
-) -> Run:
-    """Fit until the gap is at most `within`, for `limit` seconds of steps at most.
-
-    The clock is stopped while the gap is evaluated, which is done more often as the target nears. The moment
-    of arrival is interpolated. A fit has diverged if it is not finite, or ends further off than it began.
-    """
-    trace, before, due = [(0.0, first_gap)], Stage(0, 0.0, None), 32.0
-    outcome, judging = "diverged", 0.0
-    for stage in trainer.stages(step_size, seed):
-        coming = stage.seconds / stage.steps * stride(stage.steps)
-        late = time.perf_counter() + coming + 2 * judging > deadline
-        last = late or stage.seconds >= limit
-        if stage.point is not None and stage.steps < due and not last:
-            continue
-        begin = time.perf_counter()
-        gap = _gap(gap_of, stage)
-        judging, previous = time.perf_counter() - begin, trace[-1][1]
-        trace.append((stage.seconds, gap))
-        if gap <= within:
-            share = math.log(previous / within) / math.log(previous / max(gap, 1e-3 * within))
-            steps = before.steps + share * (stage.steps - before.steps)
-            seconds = before.seconds + share * (stage.seconds - before.seconds)
-            return Run(step_size, seed, "reached", steps, seconds, tuple(trace))
-        if gap == math.inf:
-            break
-        if last:
-            outcome = "cut" if stage.seconds < limit else "diverged" if gap > first_gap else "slow"
-            break
-        before, due = stage, stage.steps * min((gap / within) ** 0.3, 2.0)
-    return Run(step_size, seed, outcome, stage.steps, stage.seconds, tuple(trace))
-
-
-def _gap(gap_of: Callable[[np.ndarray, np.ndarray], float], stage: Stage) -> float:
-    try:
-        return math.inf if stage.point is None else gap_of(*stage.point)
-    except Exception as error:
-        if not _is_blow_up(error):
-            raise
-        return math.inf

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.batches import Batch
-
-from ..arrays import Array, Ops
-
-Arrays = dict[str, Any]
+from ..arrays import Array, Arrays, Ops
+from ..backends.backend import Backend
+from ..batches import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +37,7 @@ class Model:
     backends: tuple[str, ...] = ("numpy", "jax", "torch")
     has_hessian: bool = True
     thread_safe: bool = True  # whether several threads may evaluate it at once
-    vectorised: bool = True  # whether torch.func can transform its energy
-    compilable: bool = True  # whether torch.compile can
+    built_in: bool = True  # False for a user's code, about whose operations nothing is known
     least_batch: int = 1  # the rows that it evaluates, however small the batch
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
@@ -58,6 +55,22 @@ class Model:
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         """∇²f averaged over the particles of z (S, K, d), by hand: (S, d, d), or (1, d, d) if constant."""
         raise NotImplementedError
+
+    def gradient_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        """∇f at each point of z (..., K, d), by autodiff if the backend has it and otherwise by hand."""
+        if not backend.autodiff:
+            return self.gradient(arrays, z, batch)
+        return backend.grad(lambda z: self.total_energy(backend.xp, arrays, z, batch), z)[0]
+
+    def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        """∇²f averaged over the particles of z (S, K, d), in the same way."""
+        if not backend.autodiff:
+            return self.hessian(arrays, z, batch)
+
+        def shifted(shift: Array, z: Array, *rows: Array) -> Array:
+            return self.energy(backend.xp, arrays, z + shift, Batch(*rows) if rows else None).mean()
+
+        return backend.second_derivatives(shifted, backend.xp.zeros_like(z[0, 0]), z, *(batch or ()))
 
     @property
     def bulk_arrays(self) -> Arrays:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from ..arrays import Array
-from .model import Arrays
+from ..arrays import Array, Arrays
 
 LEVELS = 32  # a column with more distinct values than this is multiplied as it is
 REPEATS = 12  # a group's distinct rows are repeated at least this often, on average
@@ -41,11 +41,11 @@ class Patterns:
     @cached_property
     def _lookup(self) -> Array:
         """The sparse 0/1 matrix that adds up each row's shares."""
-        from scipy import sparse
-
         rows = np.arange(self.n)
         places = [group.get("place", rows) for group in self.arrays.values()]
-        return sparse.hstack([sparse.csr_array((np.ones(self.n), (rows, place))) for place in places], "csr")
+        return scipy.sparse.hstack(
+            [scipy.sparse.csr_array((np.ones(self.n), (rows, place))) for place in places], "csr"
+        )
 
 
 def products(arrays: Arrays, z: Array) -> Array:
@@ -74,7 +74,9 @@ def find_patterns(X: np.ndarray) -> Patterns | None:
     rest = np.setdiff1d(np.arange(d), np.concatenate([[], *(group["columns"] for group in groups)]))
     if sum(group["table"].size / n + LOOKUP for group in groups) + len(rest) > d / 2:
         return None
-    return Patterns(n, groups + [{"columns": rest, "table": X[:, rest]}] * bool(len(rest)))
+    if len(rest):
+        groups.append({"columns": rest, "table": X[:, rest]})
+    return Patterns(n, groups)
 
 
 def _groups(X: np.ndarray, candidates: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:

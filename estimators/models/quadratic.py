@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops, times
-from .model import Arrays, Model, Smoothness
+from ..arrays import Array, Arrays, Ops, times
+from ..batches import Batch
+from .model import Model, Smoothness
 
 
 class Quadratic(Model):

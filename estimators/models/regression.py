@@ -1,17 +1,16 @@
-"""What linear and logistic regression share: f(z) = prior(z) + Σ_n φ(x_nᵀz + offset_n)."""
+"""What every likelihood's regression shares: f(z) = prior(z) + Σ_n φ(x_nᵀz + offset_n)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gradnoise.datasets.batches import Batch
-
-from ..arrays import Array, Ops, flatten, times
-from .model import Arrays, Model, Smoothness
+from ..arrays import Array, Arrays, Ops, flatten, times
+from ..batches import Batch
+from .model import Model, Smoothness
 
 TILE = 2**15  # numbers in a tile of logits: small enough to stay in a core's own cache
 
@@ -148,6 +147,16 @@ class Regression(Model):
         X = arrays["X"][batch.rows]
         eta = z @ X.mT
         return X, eta if self.offset is None else eta + arrays["offset"][batch.rows][..., None, :]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One value of `--model`."""
+
+    name: str
+    # From (X, y, prior, noise variance). X is a copy of the data, which it may change.
+    build: Callable[[np.ndarray, np.ndarray, Prior, float], Regression]
+    quadratic: bool = False  # whether the posterior is Gaussian, on which more of the bounds are proved
 
 
 def gram(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

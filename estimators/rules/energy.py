@@ -1,7 +1,7 @@
 """The reparameterization gradient of the expected energy alone: what Domke (2019) bounds."""
 
 from ..arrays import Array
-from .rule import Draws, Estimator, Terms, Trace
+from .rule import Draws, Estimator, SurrogateInputs, Terms
 
 
 def terms(draws: Draws) -> Terms:
@@ -9,8 +9,8 @@ def terms(draws: Draws) -> Terms:
     return Terms(g, g)
 
 
-def surrogate(q: Trace) -> Array:
+def surrogate(q: SurrogateInputs) -> Array:
     return q.mean_energy(q.sample())
 
 
-ENERGY = Estimator("energy", terms, (), surrogate)
+ENERGY = Estimator("energy", terms, (), surrogate, pathwise="energy")

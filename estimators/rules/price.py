@@ -1,16 +1,16 @@
 """Price's theorem (1958): for a Gaussian q, the scale's gradient is the expected Hessian times C."""
 
 from ..arrays import Array
-from .rule import Draws, Estimator, Terms, Trace
+from .rule import Draws, Estimator, SurrogateInputs, Terms
 
 
 def terms(draws: Draws) -> Terms:
     return Terms(draws.gradient(draws.z), entropy=1.0, matrix=draws.times_scale(draws.hessian(draws.z)))
 
 
-def surrogate(q: Trace) -> Array:
+def surrogate(q: SurrogateInputs) -> Array:
     g, H = q.derivatives(q.xp.stop(q.sample()))
-    return (q.m * g).sum() + q.spread(H) - q.log_det()
+    return (q.m * g).sum() + q.expected_quadratic(H) - q.log_det()
 
 
 PRICE = Estimator("price", terms, ("entropy", "hessian", "gaussian"), surrogate)

@@ -7,13 +7,13 @@ is a loss that JAX and PyTorch differentiate. The two share no algebra, so their
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..arrays import Array, Ops, times
-from ..bases import Base
-from ..families import Family
+from ..variational.bases import Base
+from ..variational.families import Family
 
 NEEDS = ("entropy", "score", "hessian", "gaussian", "independent-particles")
 
@@ -88,7 +88,7 @@ def _no_score(base: Base) -> InputError:
 
 
 @dataclass(frozen=True)
-class Trace:
+class SurrogateInputs:
     """What a surrogate loss sees: one estimate's noise, with m and C being differentiated."""
 
     xp: Ops
@@ -113,7 +113,7 @@ class Trace:
         u = self.family.solve(self.xp, C, z - m)
         return self.base.log_density(self.xp, u).sum(-1) - self.family.log_det(self.xp, C)
 
-    def spread(self, H: Array) -> Array:
+    def expected_quadratic(self, H: Array) -> Array:
         """E ½ (z − m)ᵀH(z − m)."""
         C = self.family.unpack(self.xp, self.C)
         return 0.5 * (C * (H @ C)).sum()
@@ -134,7 +134,15 @@ class Estimator:
     name: str
     terms: Callable[[Draws], Terms]
     needs: tuple[str, ...] = ("entropy",)
-    surrogate: Callable[[Trace], Array] | None = None
+    surrogate: Callable[[SurrogateInputs], Array] | None = None
+    # What it differentiates through z, if that is all of its noise. The exact values and bounds rest on this.
+    pathwise: Literal["energy", "energy + log q"] | None = None
+    hessian_at_location: bool = False  # it takes Hessians at m only, so a full batch has just one
+
+    @property
+    def has_entropy(self) -> bool:
+        """Whether its gradient is that of −ELBO, and not of the energy alone."""
+        return "entropy" in self.needs
 
     def __post_init__(self) -> None:
         for need in self.needs:

@@ -1,7 +1,7 @@
 """The score-function estimator (Ranganath et al. 2014), with no baseline."""
 
 from ..arrays import Array
-from .rule import Draws, Estimator, Terms, Trace
+from .rule import Draws, Estimator, SurrogateInputs, Terms
 
 
 def terms(draws: Draws) -> Terms:
@@ -10,7 +10,7 @@ def terms(draws: Draws) -> Terms:
     return Terms(g, g, entropy=h)
 
 
-def surrogate(q: Trace) -> Array:
+def surrogate(q: SurrogateInputs) -> Array:
     z = q.xp.stop(q.sample())
     log_q = q.log_q(z, q.m, q.C)
     return (q.xp.stop(log_q + q.energy(z)) * log_q).mean()

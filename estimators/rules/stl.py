@@ -1,7 +1,7 @@
 """Sticking the landing (Roeder et al. 2017): differentiate log q through z only."""
 
 from ..arrays import Array
-from .rule import Draws, Estimator, Terms, Trace
+from .rule import Draws, Estimator, SurrogateInputs, Terms
 
 
 def terms(draws: Draws) -> Terms:
@@ -9,9 +9,9 @@ def terms(draws: Draws) -> Terms:
     return Terms(g, g)
 
 
-def surrogate(q: Trace) -> Array:
+def surrogate(q: SurrogateInputs) -> Array:
     z = q.sample()
     return q.mean_energy(z) + q.log_q(z, q.xp.stop(q.m), q.xp.stop(q.C)).mean()
 
 
-STL = Estimator("stl", terms, ("entropy", "score"), surrogate)
+STL = Estimator("stl", terms, ("entropy", "score"), surrogate, pathwise="energy + log q")

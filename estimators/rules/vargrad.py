@@ -1,7 +1,7 @@
 """VarGrad (Richter et al. 2020): the score function with a leave-one-out baseline."""
 
 from ..arrays import Array
-from .rule import Draws, Estimator, Terms, Trace
+from .rule import Draws, Estimator, SurrogateInputs, Terms
 
 
 def terms(draws: Draws) -> Terms:
@@ -12,7 +12,7 @@ def terms(draws: Draws) -> Terms:
     return Terms(g, g)  # the centred weights sum to 0, so the C⁻ᵀ term drops out
 
 
-def surrogate(q: Trace) -> Array:
+def surrogate(q: SurrogateInputs) -> Array:
     z = q.xp.stop(q.sample())
     return 0.5 * q.xp.var(q.log_q(z, q.m, q.C) + q.energy(z), correction=1)
 

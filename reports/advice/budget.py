@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+DEFAULT_BUDGET = 100.0
+
 
 class OutOfTime(BaseException):
     """Not an Exception, so that a user's model cannot swallow it."""

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.noise import NOISES
-from gradnoise.estimators.refusals import combination_refusal, model_refusal
+from gradnoise.estimators.refusals import combination_refusal, model_refusal, refuse, training_refusal
 from gradnoise.estimators.rules import ESTIMATORS
-from gradnoise.estimators.setups import Setup
+from gradnoise.estimators.rules.reparam import REPARAM
+from gradnoise.estimators.rules.rule import Estimator
+from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.variational.noise import NOISES
 
-from ..config import Config
-from ..plugins import find_estimator
+from ..options.config import Config
 from ..wording import counted
 
+AXES = ("estimator", "particles", "sampling", "batch_size", "noise", "backend")
 PARTICLES = (1, 4, 16, 64, 256)
 BATCH_SIZES = (16, 64, 256, 1024, 4096, 16384)
 LARGEST_STEP = 2**26  # numbers held in one step, beyond which a configuration is tried only if pinned
@@ -43,24 +45,20 @@ class Candidate:
         return f"{self.estimator}, {particles}, {self.batch}"
 
 
-class Space:
-    """Every option that is given pins its axis, except that a user's own estimator joins the others."""
+class SearchSpace:
+    """The candidates. An option that is given fixes its axis, but a user's estimator joins the others."""
 
-    def __init__(self, config: Config, pinned: Collection[str], template: Setup) -> None:
+    def __init__(self, config: Config, given: Estimator, pinned: Collection[str], template: Setup) -> None:
         self.template, self.pinned, self.noise = template, pinned, config.noise
-        given, n = find_estimator(config.estimator), template.model.n
-        self.estimators = {name: rule for name, rule in ESTIMATORS.items() if "entropy" in rule.needs}
+        n = template.model.n
+        self.estimators = {name: rule for name, rule in ESTIMATORS.items() if rule.has_entropy}
         self.own: str | None = None
         if ESTIMATORS.get(given.name) is not given:
-            self.own = given.name + " (yours)" * (given.name in ESTIMATORS)
-            self.estimators = {"reparam": ESTIMATORS["reparam"], self.own: given} | self.estimators
+            self.own = f"{given.name} (yours)" if given.name in ESTIMATORS else given.name
+            self.estimators = {REPARAM.name: REPARAM, self.own: given} | self.estimators
         elif "estimator" in pinned:
             self.estimators = {given.name: given}
-        if "entropy" not in given.needs:
-            raise InputError(
-                f"{given.name} leaves out the entropy's gradient, so no fit can be made with it. "
-                "Use reparam, or an estimator of the whole ELBO's gradient."
-            )
+        refuse(training_refusal(given))
         least = 2 if self.noise == "antithetic" else 1
         self.particles = [config.particles] if "particles" in pinned else [max(k, least) for k in PARTICLES]
         self.scheme = config.sampling if "sampling" in pinned else "uniform" if n > 32 else "full"
@@ -102,7 +100,7 @@ class Space:
         )
         return [cell for cell in cells if self.allows(cell)]
 
-    def plainest(self, backend: str) -> Candidate:
+    def simplest(self, backend: str) -> Candidate:
         """What one would use without advice: the fewest particles and the most rows."""
         cells = self.grid(next(iter(self.estimators)), backend)
         return min(reversed(cells), key=lambda cell: cell.particles)

@@ -1,35 +1,20 @@
 """The advice in words and rows, for the terminal and the page alike."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
-from gradnoise.estimators.moments import Estimate
-from gradnoise.estimators.split import row_share
-from gradnoise.estimators.timing import TIE
+from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.timing import TIE
+from gradnoise.estimators.sampling import row_share
 
+from ..html.content import Statement, Table
 from ..wording import counted, duration, listed, number, with_error
 from .race import Entry
-from .records import Advice
+from .records import Evidence
 
 RUNNERS_UP = 3
 
 
-class Statement(NamedTuple):
-    headline: str
-    text: str = ""
-    details: Sequence[str] = ()
-    alarm: bool = False
-
-
-class Rows(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
-
-
-def statements(advice: Advice) -> list[Statement]:
+def statements(advice: Evidence) -> list[Statement]:
     found = []
     if advice.partial:
         text = f"The budget was {number(advice.budget)} s; raise --budget for more."
@@ -44,20 +29,20 @@ def statements(advice: Advice) -> list[Statement]:
     return [*found, *_noise(advice)]
 
 
-def as_text(advice: Advice) -> str:
+def as_text(advice: Evidence) -> str:
     parts = [advice.description]
     for s in statements(advice):
         parts.append("\n".join([f"{s.headline} {s.text}".strip(), *(f"  - {line}" for line in s.details)]))
     return "\n\n".join([*parts, *filter(None, [advice.snippet])])
 
 
-def name(advice: Advice, entry: Entry) -> str:
+def entry_label(advice: Evidence, entry: Entry) -> str:
     """With its backend, where the race had more than one."""
     mixed = len({e.candidate.backend for e in advice.race}) > 1
-    return entry.candidate.label + f", on {entry.candidate.backend}" * mixed
+    return f"{entry.candidate.label}, on {entry.candidate.backend}" if mixed else entry.candidate.label
 
 
-def _recommendation(advice: Advice) -> Statement:
+def _recommendation(advice: Evidence) -> Statement:
     if advice.options is None:
         cause = (
             "Every fit diverged. Try --standardize, or more particles." if advice.race else "No fit was run."
@@ -79,11 +64,11 @@ def _recommendation(advice: Advice) -> Statement:
     return Statement(headline, text)
 
 
-def _runners_up(advice: Advice) -> Statement:
+def _runners_up(advice: Evidence) -> Statement:
     leader, others = advice.race[0], advice.race[1:]
     own = next((entry for entry in advice.race if entry.candidate.estimator == advice.own), None)
     shown = [e for i, e in enumerate(others) if i < RUNNERS_UP or e is own or e in advice.ties]
-    details = [f"{name(advice, e)}: {_against(advice, e)}" for e in shown]
+    details = [f"{entry_label(advice, e)}: {_against(advice, e)}" for e in shown]
     if advice.ties:
         headline = f"It ties with {counted(len(advice.ties), 'other')}."
         text = (
@@ -94,12 +79,12 @@ def _runners_up(advice: Advice) -> Statement:
     return Statement(beaten, "The runners-up:", details)
 
 
-def _against(advice: Advice, entry: Entry) -> str:
+def _against(advice: Evidence, entry: Entry) -> str:
     leader, diverged = advice.race[0].seconds, entry.count("diverged")
-    warning = f", and diverged in {diverged} of {counted(len(entry.runs), 'fit')}" * bool(diverged)
+    warning = f", and diverged in {diverged} of {counted(len(entry.runs), 'fit')}" if diverged else ""
     if entry.seconds is None or leader is None:
         return _shortfall(entry) + warning
-    tie = ", a tie" * (entry in advice.ties)
+    tie = ", a tie" if entry in advice.ties else ""
     return f"{duration(*entry.seconds)}, {entry.seconds.value / leader.value:.2f} times as long{tie}{warning}"
 
 
@@ -110,7 +95,7 @@ def _shortfall(entry: Entry) -> str:
     return f"{number(run.gap, 2)} nats off at {duration(float(f'{run.seconds:.2g}'))}"
 
 
-def _backends(advice: Advice) -> Statement:
+def _backends(advice: Evidence) -> Statement:
     fastest, *others = advice.backends
     ratios = [
         f"{t.backend} {number(t.seconds_per_step.value / fastest.seconds_per_step.value, 2)}" for t in others
@@ -134,7 +119,7 @@ def _backends(advice: Advice) -> Statement:
     return Statement(headline, "The race's times leave out compiling.", details)
 
 
-def _noise(advice: Advice) -> list[Statement]:
+def _noise(advice: Evidence) -> list[Statement]:
     """What a change to the recommendation would do to its variance."""
     if advice.options is None or advice.race[0].predicted is None:
         return []
@@ -162,14 +147,14 @@ def _estimate(estimate: Estimate | None) -> str:
     return number(estimate.value, 6) if estimate.se == 0 else with_error(*estimate)
 
 
-def race_rows(advice: Advice) -> Rows:
+def _race_table(advice: Evidence) -> Table:
     rows = [
         [
-            name(advice, e),
+            entry_label(advice, e),
             f"{e.step_size:g}",
             duration(*e.seconds) if e.seconds else _shortfall(e),
             _estimate(e.steps),
-            f"{e.count('reached')}/{len(e.runs)}" + "*" * (not e.finals),
+            f"{e.count('reached')}/{len(e.runs)}" + ("" if e.finals else "*"),
             f"{e.count('diverged')} ({sum(run.outcome == 'diverged' for run in e.search)}/{len(e.search)})",
             _estimate(e.predicted),
             _estimate(e.measured),
@@ -180,41 +165,49 @@ def race_rows(advice: Advice) -> Rows:
     note = (
         "Diverged: at this step size (and in the whole search). Predicted, measured: variance at the optimum."
     )
-    note += " * From the search, without fresh seeds." * any(not e.finals for e in advice.race)
-    return Rows(f"The race to within {number(advice.within)} nats of the best ELBO", header, rows, note)
+    if not all(e.finals for e in advice.race):
+        note += " * From the search, without fresh seeds."
+    return Table(f"The race to within {number(advice.within)} nats of the best ELBO", header, rows, note)
 
 
-def backend_rows(advice: Advice) -> Rows:
+def _backend_table(advice: Evidence) -> Table:
     rows = [
         [t.backend, duration(*t.seconds_per_step), f"{t.compile_seconds:.2f} s", _estimate(t.pays_after)]
         for t in advice.backends
     ]
     title = f"A training step of {advice.timed.label if advice.timed else ''}"
-    return Rows(title, ["backend", "a step", "compiling", "pays after steps"], rows)
+    return Table(title, ["backend", "a step", "compiling", "pays after steps"], rows)
 
 
-def split_rows(advice: Advice) -> Rows:
+def _components_table(advice: Evidence) -> Table:
     order = list(dict.fromkeys(estimator for estimator, _ in advice.splits))
     rows = [
-        [estimator + "†" * (not s.exact), point, *map(_estimate, (s.noise, s.data, s.interaction))]
+        [estimator if s.exact else f"{estimator}†", point, *map(_estimate, (s.noise, s.data, s.interaction))]
         for (estimator, point), s in sorted(advice.splits.items(), key=lambda item: order.index(item[0][0]))
     ]
     note = "K particles on B rows have the variance noise/K + (data + interaction/K)/B."
-    note += " † Only roughly: its particles are not independent terms." * any("†" in row[0] for row in rows)
-    return Rows("The variance's parts", ["estimator", "at", "noise", "data", "interaction"], rows, note)
+    if not all(components.exact for components in advice.splits.values()):
+        note += " † Only roughly: its particles are not independent terms."
+    return Table("The variance's parts", ["estimator", "at", "noise", "data", "interaction"], rows, note)
 
 
-def prediction_rows(advice: Advice) -> Rows:
+def _prediction_table(advice: Evidence) -> Table:
     """For the leading estimator."""
     estimator = advice.race[0].candidate.estimator if advice.race else next(iter(advice.splits))[0]
     cells = {(c.batch, c.particles): v for c, v in advice.predictions if c.estimator == estimator}
     batches, particles = dict.fromkeys(batch for batch, _ in cells), sorted({k for _, k in cells})
     rows = [[batch, *(_estimate(cells.get((batch, k))) for k in particles)] for batch in batches]
     header = ["", *(counted(k, "particle") for k in particles)]
-    return Rows(f"Predicted variance of {estimator} at the optimum", header, rows)
+    return Table(f"Predicted variance of {estimator} at the optimum", header, rows)
 
 
-def tables(advice: Advice) -> list[Rows]:
-    left_out = Rows("Left out", ["name", "reason"], list(advice.left_out.items()))
-    found = race_rows(advice), backend_rows(advice), split_rows(advice), prediction_rows(advice), left_out
+def tables(advice: Evidence) -> list[Table]:
+    left_out = Table("Left out", ["name", "reason"], list(advice.left_out.items()))
+    found = (
+        _race_table(advice),
+        _backend_table(advice),
+        _components_table(advice),
+        _prediction_table(advice),
+        left_out,
+    )
     return [table for table in found if table.rows]

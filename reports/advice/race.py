@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradnoise.estimators.fitting.training import Run
-from gradnoise.estimators.moments import Estimate
-from gradnoise.estimators.timing import tied
+from gradnoise.estimators.fitting.time_to_target import TimedFit
+from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.timing import tied
 
 from .candidates import Candidate
-from .lab import Lab
+from .evaluator import CandidateEvaluator
 
 STEP_SIZES = tuple(float(f"{digit}e{power}") for power in range(-6, 2) for digit in (1, 2, 5))
 FIRST_STEP_SIZE = 0.05
@@ -27,14 +27,14 @@ class Entry:
     """A candidate and its fits."""
 
     candidate: Candidate
-    search: list[Run] = field(default_factory=list)
-    finals: list[Run] = field(default_factory=list)
+    search: list[TimedFit] = field(default_factory=list)
+    finals: list[TimedFit] = field(default_factory=list)
     step_size: float = FIRST_STEP_SIZE
     predicted: Estimate | None = None  # the variance at the optimum
     measured: Estimate | None = None
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[TimedFit]:
         """What it is judged by: the finals or, failing those, the search at its chosen step size."""
         return self.finals or [run for run in self.search if run.step_size == self.step_size]
 
@@ -50,16 +50,16 @@ class Entry:
         return sum(run.outcome == outcome for run in self.runs)
 
     @property
-    def standing(self) -> tuple[bool, bool, float]:
-        return standing(self.runs)
+    def rank_key(self) -> tuple[bool, bool, float]:
+        return rank_key(self.runs)
 
 
-def expected_time(runs: Sequence[Run]) -> Estimate | None:
+def expected_time(runs: Sequence[TimedFit]) -> Estimate | None:
     """All the time spent ÷ the fits that arrived: the mean time, if every one did."""
     return _ratio([run.seconds for run in runs], runs)
 
 
-def _ratio(amounts: list[float], runs: Sequence[Run]) -> Estimate | None:
+def _ratio(amounts: list[float], runs: Sequence[TimedFit]) -> Estimate | None:
     arrived = np.array([run.outcome == "reached" for run in runs])
     if not arrived.any():
         return None
@@ -68,7 +68,7 @@ def _ratio(amounts: list[float], runs: Sequence[Run]) -> Estimate | None:
     return Estimate(float(value), float(spread * math.sqrt(len(runs)) / arrived.sum()))
 
 
-def standing(runs: Sequence[Run]) -> tuple[bool, bool, float]:
+def rank_key(runs: Sequence[TimedFit]) -> tuple[bool, bool, float]:
     """Lower is better: arriving, then never diverging, then time or else the gap that was left."""
     seconds, diverged = expected_time(runs), any(run.outcome == "diverged" for run in runs)
     if seconds is None:
@@ -77,19 +77,23 @@ def standing(runs: Sequence[Run]) -> tuple[bool, bool, float]:
 
 
 class Race:
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    """The candidates that have been entered, each with its fits."""
+
+    def __init__(self, evaluator: CandidateEvaluator) -> None:
+        self.evaluator = evaluator
         self.entries: dict[Candidate, Entry] = {}
-        self.first_seed = lab.config.seed * 1000
-        self.opening = lab.budget.left / 25  # for a fit, while none has arrived
-        self.ample = min(lab.budget.left / 250, 1.0)  # what any fit may take, however quick the leader
+        self.first_seed = evaluator.config.seed * 1000
+        self.first_limit = evaluator.budget.left / 25  # for a fit, while none has arrived
+        self.least_limit = min(
+            evaluator.budget.left / 250, 1.0
+        )  # what any fit may take, however quick the leader
 
     @property
     def ranked(self) -> list[Entry]:
-        """An entry with finals comes before one that arrived only in the search, which flatters it."""
+        """Best first. The search's best time is too good by chance, so an entry with finals comes first."""
         entries = [entry for entry in self.entries.values() if entry.runs]
         entries = [entry for entry in entries if entry.count("cut") < len(entry.runs)] or entries
-        return sorted(entries, key=lambda e: (*e.standing[:2], not e.finals, e.standing[2]))
+        return sorted(entries, key=lambda e: (*e.rank_key[:2], not e.finals, e.rank_key[2]))
 
     @property
     def leading_time(self) -> float | None:
@@ -97,10 +101,14 @@ class Race:
         return seconds and seconds.value
 
     def limit(self, patience: float = PATIENCE) -> float:
-        return self.opening if self.leading_time is None else max(patience * self.leading_time, self.ample)
+        return (
+            self.first_limit
+            if self.leading_time is None
+            else max(patience * self.leading_time, self.least_limit)
+        )
 
     def affords(self, fits: float, deadline: float) -> bool:
-        return time.perf_counter() + fits * (self.leading_time or self.opening) < deadline
+        return time.perf_counter() + fits * (self.leading_time or self.first_limit) < deadline
 
     def enter(self, candidate: Candidate, deadline: float) -> None:
         """Walk along the step sizes from the leader's, until the best has a worse one on either side."""
@@ -112,7 +120,7 @@ class Race:
             runs = self._try(entry, STEP_SIZES[place], limit, deadline)
             if not runs:
                 return
-            tried[place] = standing(runs)
+            tried[place] = rank_key(runs)
             best = min(tried, key=lambda p: (tried[p], p))
             entry.step_size = STEP_SIZES[best]
             missed, diverged, value = tried[best]
@@ -124,25 +132,25 @@ class Race:
                 return
             place = wanted[0]
 
-    def _try(self, entry: Entry, step_size: float, limit: float, deadline: float) -> list[Run]:
+    def _try(self, entry: Entry, step_size: float, limit: float, deadline: float) -> list[TimedFit]:
         """A second seed guards against a lucky first, where fits are cheap."""
         runs = []
         for seed in (self.first_seed, self.first_seed + 1):
             if time.perf_counter() > deadline:
                 break
-            run = self.lab.run(entry.candidate, step_size, seed, limit, deadline)
+            run = self.evaluator.run(entry.candidate, step_size, seed, limit, deadline)
             if run.outcome == "cut" and entry.search:
                 break
             entry.search.append(run)
             runs.append(run)
-            if run.outcome != "reached" or run.seconds > self.ample:
+            if run.outcome != "reached" or run.seconds > self.least_limit:
                 break
         return runs
 
     def explore(self, estimators: Sequence[str], deadline: float) -> None:
         """Try the leader's neighbours, then other estimators in its place, until none takes the lead."""
         while self.ranked and self.affords(4, deadline):
-            leader, space = self.ranked[0].candidate, self.lab.space
+            leader, space = self.ranked[0].candidate, self.evaluator.space
             near = [*space.neighbours(leader), *(leader.but(estimator=name) for name in estimators)]
             waiting = [c for c in near if c not in self.entries and space.allows(c)]
             if not waiting:
@@ -150,14 +158,14 @@ class Race:
             self.enter(waiting[0], deadline)
 
     def finals(self, deadline: float) -> None:
-        """Entries take turns, so that a slow spell hits them all. The hopeless get what time is left."""
-        self.persevere(deadline)
+        """Fit on new seeds, in turns, so that a slow spell hits them all. Those that missed go last."""
+        self.extend_nearest_fit(deadline)
         if self.leading_time is None:
             return
         limit = self.limit(FINAL_PATIENCE)
         arrived = [entry for entry in self.ranked if entry.seconds]
         # As many as can all have the fewest seeds.
-        costs = np.cumsum([1.3 * FEWEST_SEEDS * entry.standing[2] for entry in arrived])
+        costs = np.cumsum([1.3 * FEWEST_SEEDS * entry.rank_key[2] for entry in arrived])
         finalists = arrived[: max(int((costs < deadline - time.perf_counter()).sum()), 1)]
         for seed in range(MOST_SEEDS):
             if seed >= FEWEST_SEEDS:
@@ -178,15 +186,15 @@ class Race:
             if time.perf_counter() + min(1.5 * (entry.seconds or (limit,))[0], limit) > deadline:
                 continue
             seed = self.first_seed + 2 + len(entry.finals)
-            run = self.lab.run(entry.candidate, entry.step_size, seed, limit, deadline)
+            run = self.evaluator.run(entry.candidate, entry.step_size, seed, limit, deadline)
             if run.outcome != "cut":
                 entry.finals.append(run)
 
-    def persevere(self, deadline: float) -> None:
+    def extend_nearest_fit(self, deadline: float) -> None:
         """If no fit has arrived, the nearest is run again for half of the time that is left."""
         if not self.ranked or self.leading_time is not None:
             return
         entry, limit = self.ranked[0], (deadline - time.perf_counter()) / 2
         if limit > max(run.seconds for run in entry.runs):
-            run = self.lab.run(entry.candidate, entry.step_size, self.first_seed, limit, deadline)
+            run = self.evaluator.run(entry.candidate, entry.step_size, self.first_seed, limit, deadline)
             entry.search = [other for other in entry.search if other.step_size != entry.step_size] + [run]

@@ -4,8 +4,7 @@ import math
 from os import PathLike
 from typing import Any
 
-from .candidates import Candidate
-from .options import AXES
+from .candidates import AXES, Candidate
 from .race import Entry
 
 MARGIN = 1.25  # on the slowest fit's steps
@@ -59,8 +58,11 @@ def snippet(data: Any, has_y: bool, steps: int, step_size: float, options: dict[
     """An object in memory has no source, so it appears as a variable with its argument's name."""
     first = _source("data", data) if isinstance(data, str | PathLike) else "data"
     sources = {name: _source(name, value) for name, value in options.items()}
-    variables = ["data"] * (first == "data") + ["y"] * has_y + [n for n, s in sources.items() if n == s]
-    arguments = [first, *["y"] * has_y, *(f"{name}={source}" for name, source in sources.items())]
+    positional = [first, "y"] if has_y else [first]
+    variables = [name for name in positional if name in ("data", "y")] + [
+        n for n, s in sources.items() if n == s
+    ]
+    arguments = [*positional, *(f"{name}={source}" for name, source in sources.items())]
     arguments += [f"step_size={step_size!r}", f"steps={steps}"]
     lines = ["from gradnoise.reports import fit", ""]
     if variables:

@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from gradnoise.estimators.bias import LIMIT
-from gradnoise.estimators.moments import Estimate
-from gradnoise.estimators.profiling import GROUPS
-from gradnoise.estimators.timing import summarize
+from gradnoise.estimators.measuring.bias import BIAS_LIMIT
+from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.profiler import GROUPS
+from gradnoise.estimators.measuring.timing import summarize
 
-from ..table import Row
+from ..results.schema import Row
 
 VARIANCES = ("variance", "variance_m", "variance_C")
 
 
 @dataclass(frozen=True)
-class Measured:
+class CellResult:
     """One cell's rows."""
 
     rows: list[Row]
@@ -95,7 +95,7 @@ class Change:
         return math.log(self.ratio) / self.error
 
 
-def variance_changes(old: Measured, new: Measured) -> list[Change]:
+def variance_changes(old: CellResult, new: CellResult) -> list[Change]:
     """The parts are judged too: m's is too small a share of the whole to show in it."""
     esn = old.estimate("esn").value
     floor = old.epsilon**1.5 * (esn if esn > 1 else 1)
@@ -103,26 +103,26 @@ def variance_changes(old: Measured, new: Measured) -> list[Change]:
     return [change for change in changes if math.isfinite(change.ratio + change.error)]
 
 
-def time_changes(old: Measured, new: Measured) -> list[Change]:
+def time_changes(old: CellResult, new: CellResult) -> list[Change]:
     """Their error is NaN where a time was sampled only once."""
     changes = [Change(name, old.estimate(name), new.estimate(name)) for name in old.times]
     return [change for change in changes if change.old.value > 0 and change.new.value > 0]
 
 
 @dataclass(frozen=True)
-class Race:
+class PairedTimes:
     """One time on both sides, over several interleaved rounds."""
 
     ratios: tuple[float, ...] = ()  # of each round's medians, new ÷ old
     old_best: float = math.inf
     new_best: float = math.inf
 
-    def after(self, old: Measured, new: Measured, name: str) -> "Race":
+    def after(self, old: CellResult, new: CellResult, name: str) -> "PairedTimes":
         """With one more round, unless a side failed in it."""
         before, now = old.estimate(name).value, new.estimate(name).value
         if not (before > 0 and now > 0):
             return self
-        return Race(
+        return PairedTimes(
             (*self.ratios, now / before),
             min(self.old_best, *(old.numbers[name].get("samples") or [before])),
             min(self.new_best, *(new.numbers[name].get("samples") or [now])),
@@ -138,22 +138,22 @@ class Race:
         return self.new_best / self.old_best
 
 
-def degrees_of_freedom(old: Measured, new: Measured) -> float:
+def degrees_of_freedom(old: CellResult, new: CellResult) -> float:
     """Of a variance's standard error, which comes from the spread between groups of at least 8 draws."""
     draws = min([count for count in (old.draws, new.draws) if count > 0], default=math.inf)
     return max(min(GROUPS, draws / 8), 2) - 1
 
 
-def bias_excess(old: Measured, new: Measured) -> float:
+def bias_excess(old: CellResult, new: CellResult) -> float:
     """Standard errors by which the new bias passes what the old one explains. NaN if there is no score."""
     before, after = (side.estimate("bias_z").value for side in (old, new))
-    if before > LIMIT:  # a known bias, whose score grows with the draws
+    if before > BIAS_LIMIT:  # a known bias, whose score grows with the draws
         growth = math.sqrt(new.draws / old.draws)
         return after - 1.1 * (before + 2) * (growth if growth > 0 else 1)
     return after - (before if before > 0 else 0)
 
 
-def mean_change(old: Measured, new: Measured) -> Change | None:
+def mean_change(old: CellResult, new: CellResult) -> Change | None:
     """The length of the mean gradient, which shows a bias where the true gradient is unknown.
 
     Its error is at most that of the mean, √(variance / draws).

@@ -8,6 +8,7 @@ from pathlib import Path
 from gradnoise.datasets.errors import InputError
 
 from ..running.jobs import PACKAGES
+from ..running.process import PROGRAM
 
 
 def _git(*arguments: str) -> bytes:
@@ -43,4 +44,6 @@ def export(name: str, folder: Path) -> str:
         raise InputError(f"{name} does not hold gradnoise's {', '.join(PACKAGES)} folders: {error}") from None
     with tarfile.open(fileobj=BytesIO(archive)) as files:
         files.extractall(folder / "gradnoise", filter="data")
+    if not (folder / PROGRAM).is_file():
+        raise InputError(f"{name} is from before gradnoise's first release, and cannot be measured.")
     return commit

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Mapping
 from scipy import stats
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.bias import LIMIT
+from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 
-from ..checks import exceeded_bounds
-from ..table import Row, make_table
+from ..results.bound_checks import exceeded_bounds
+from ..results.schema import Row
+from ..results.table import make_table
 from ..wording import counted, duration, number, with_error
 from .changes import (
+    CellResult,
     Change,
-    Measured,
-    Race,
+    PairedTimes,
     bias_excess,
     degrees_of_freedom,
     mean_change,
@@ -24,7 +25,7 @@ from .changes import (
     time_changes,
     variance_changes,
 )
-from .comparison import Comparison, Finding
+from .verdict import Comparison, Finding
 
 FALSE_ALARMS = 0.01  # the chance that sampling error alone fails any variance of a whole comparison
 VARIANCE_RATIO = 1.02  # a smaller change is never reported, however sure
@@ -32,14 +33,14 @@ BIAS_MARGIN = 2.0  # standard errors, so that a score just under the limit may b
 TIME_RATIO, TIME_ERRORS = 1.3, 3.0
 MEMORY_RATIO, MEMORY_BYTES = 1.5, 16e6
 VERDICTS = ("regression", "worse", "better")
-Confirmed = Mapping[tuple[str, str], Race]  # by cell and time
+Confirmed = Mapping[tuple[str, str], PairedTimes]  # by cell and time
 
 
-def by_cell(rows: list[Row]) -> dict[str, Measured]:
+def by_cell(rows: list[Row]) -> dict[str, CellResult]:
     groups = defaultdict(list)
     for row in rows:
         groups[row["cell"]].append(row)
-    return {key: Measured(group) for key, group in groups.items()}
+    return {key: CellResult(group) for key, group in groups.items()}
 
 
 def judge(
@@ -59,7 +60,7 @@ def judge(
             "Measure both with the same study and options."
         )
     pairs = {key: (old[key], new[key]) for key in common if new[key].outcome == "ok"}
-    findings = [*_broken(old, new), *_vanished(baseline, new), *_bounds(new_rows)]
+    findings = [*_failed(old, new), *_vanished(baseline, new), *_bounds(new_rows)]
     pairs = {key: pair for key, pair in pairs.items() if not pair[1].not_finite}
 
     variances = {key: variance_changes(*pair) for key, pair in pairs.items()}
@@ -78,8 +79,8 @@ def judge(
             unsampled += math.isnan(change.error)
             if confirmed is None:
                 findings += _time(key, change, fail_on_time)
-            elif race := confirmed.get((key, change.name)):
-                findings.append(_confirmed(key, change.name, race))
+            elif paired := confirmed.get((key, change.name)):
+                findings.append(_confirmed(key, change.name, paired))
     if unjudged == len(common) and not findings:
         raise InputError(
             f"{names[0]} and {names[1]} share only timings, from different machines or sampled once, so "
@@ -102,7 +103,7 @@ def judge(
     return Comparison(*names, len(common), tuple(findings), tuple(text for text in notes if notes[text]))
 
 
-def _broken(old: dict[str, Measured], new: dict[str, Measured]) -> Iterator[Finding]:
+def _failed(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterator[Finding]:
     for key, cell in new.items():
         if cell.outcome == "failed":
             again = " It failed before, too." if key in old and old[key].outcome == "failed" else ""
@@ -111,7 +112,7 @@ def _broken(old: dict[str, Measured], new: dict[str, Measured]) -> Iterator[Find
             yield Finding(key, "failed", "regression", f"Not finite: {', '.join(cell.not_finite)}.")
 
 
-def _vanished(old: dict[str, Measured], new: dict[str, Measured]) -> Iterator[Finding]:
+def _vanished(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterator[Finding]:
     for key, before in old.items():
         if key not in new:
             yield Finding(key, "vanished", "regression", "It is missing from the new results.")
@@ -140,13 +141,13 @@ def _variance(key: str, changes: list[Change], limit: float) -> Iterator[Finding
         yield Finding(key, "variance", "regression" if c.ratio > 1 else "better", detail, c.ratio)
 
 
-def _bias(key: str, old: Measured, new: Measured) -> Iterator[Finding]:
+def _bias(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:
     before, after = (side.estimate("bias_z").value for side in (old, new))
-    if after > LIMIT and bias_excess(old, new) > BIAS_MARGIN:
+    if after > BIAS_LIMIT and bias_excess(old, new) > BIAS_MARGIN:
         was = "" if math.isnan(before) else f", and was {before:.1f}"
         detail = f"The mean is {after:.1f} standard errors from the true gradient{was}."
         yield Finding(key, "bias", "regression", detail)
-    elif math.isnan(after) and (change := mean_change(old, new)) and mean_shift(change) > LIMIT:
+    elif math.isnan(after) and (change := mean_change(old, new)) and mean_shift(change) > BIAS_LIMIT:
         detail = f"The mean gradient's length {with_error(*change.old)} → {with_error(*change.new)}."
         yield Finding(key, "bias", "regression", detail, change.ratio)
 
@@ -158,15 +159,15 @@ def _time(key: str, change: Change, fails: bool) -> Iterator[Finding]:
         yield Finding(key, "time", verdict, detail, change.ratio)
 
 
-def _confirmed(key: str, name: str, race: Race) -> Finding:
+def _confirmed(key: str, name: str, times: PairedTimes) -> Finding:
     detail = (
-        f"{name} is {number(race.typical)}× the old in the median of {len(race.ratios)} interleaved rounds, "
-        f"and at its fastest {duration(race.old_best)} → {duration(race.new_best)}."
+        f"{name} is {number(times.typical)}× the old in the median of {len(times.ratios)} interleaved "
+        f"rounds, and at its fastest {duration(times.old_best)} → {duration(times.new_best)}."
     )
-    return Finding(key, "time", "regression", detail, race.typical)
+    return Finding(key, "time", "regression", detail, times.typical)
 
 
-def _memory(key: str, old: Measured, new: Measured) -> Iterator[Finding]:
+def _memory(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:
     """It is sampled once, so it never fails the gate."""
     before, after = (side.estimate("memory_bytes").value for side in (old, new))
     if after > MEMORY_RATIO * before and after - before > MEMORY_BYTES:

@@ -6,37 +6,47 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.timing import TIE
+from gradnoise.estimators.measuring.timing import TIE
 
-from ..checks import exceeded_bounds
-from ..commands.shared import note, progress
+from ..progress import note, progress
+from ..results.bound_checks import exceeded_bounds
+from ..results.table import make_table
 from ..running.jobs import Job, make_jobs
 from ..running.preflight import inspect_inputs
 from ..running.process import CellProcess
-from ..studies import Study
-from ..table import make_table
+from ..studies.study import Study
 from ..wording import counted
-from .changes import Measured, Race, bias_excess, mean_change, mean_shift, time_changes, variance_changes
+from .changes import (
+    CellResult,
+    PairedTimes,
+    bias_excess,
+    mean_change,
+    mean_shift,
+    time_changes,
+    variance_changes,
+)
 from .commits import export, label
-from .comparison import Comparison
 from .judging import TIME_RATIO, VARIANCE_RATIO, judge
+from .verdict import Comparison
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
 FEWEST_ROUNDS, ROUNDS = 4, 10  # for a suspect time; every time has two
-Pair = tuple[Measured, Measured]
+Pair = tuple[CellResult, CellResult]
 
 
 @dataclass(frozen=True)
-class Rivals:
+class CommitPair:
+    """The old commit's process and the new one's."""
+
     processes: tuple[CellProcess, CellProcess]
     time_limit: float
 
     def measure(self, job: Job, turn: int) -> Pair:
-        """One straight after the other. They take turns to go first."""
+        """The job on one side straight after the other. The sides take turns to go first."""
         order = (1, 0) if turn % 2 else (0, 1)
         replies = {side: self.processes[side].ask(job.request(), self.time_limit) for side in order}
-        return Measured(job.rows(replies[0])), Measured(job.rows(replies[1]))
+        return CellResult(job.rows(replies[0])), CellResult(job.rows(replies[1]))
 
     def restart(self) -> None:
         for process in self.processes:
@@ -54,14 +64,14 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float) -> Comp
         first, second = (stack.enter_context(CellProcess(scratch / side)) for side in ("old", "new"))
         if reason := first.start():
             raise InputError(f"{old} cannot be measured. {reason}")
-        rivals = Rivals((first, second), time_limit)
+        commits = CommitPair((first, second), time_limit)
         pairs = {}
         with progress("Cells", len(jobs)) as update:
             for turn, job in enumerate(jobs):
-                pairs[job] = rivals.measure(job, turn)
+                pairs[job] = commits.measure(job, turn)
                 update(turn + 1, job.cell.sweep)
-        redrawn = _redraw(rivals, pairs)
-        suspects, confirmed = _retime(rivals, pairs)
+        redrawn = _redraw(commits, pairs)
+        suspects, confirmed = _retime(commits, pairs)
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
     result = judge(old_rows, new_rows, names, confirmed=confirmed)
     notes = {
@@ -75,7 +85,7 @@ def _usable(pair: Pair) -> bool:
     return all(side.outcome == "ok" for side in pair)
 
 
-def _suspect(old: Measured, new: Measured) -> bool:
+def _suspect(old: CellResult, new: CellResult) -> bool:
     """Both sides have the same seed, so a change that leaves the mathematics alone makes no suspect."""
     return (
         any(c.z > SUSPECT and c.ratio > VARIANCE_RATIO for c in variance_changes(old, new))
@@ -85,7 +95,7 @@ def _suspect(old: Measured, new: Measured) -> bool:
     )
 
 
-def _redraw(rivals: Rivals, pairs: dict[Job, Pair]) -> int:
+def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
     """Replace each suspect by a larger sample from another seed, which owes nothing to the suspicion."""
     suspects = [
         job
@@ -98,21 +108,21 @@ def _redraw(rivals: Rivals, pairs: dict[Job, Pair]) -> int:
             larger = config.but(
                 draws=MORE_DRAWS * int(pairs[job][0].draws), precision=None, seed=(config.seed + 1009) % 2**31
             )
-            pair = rivals.measure(replace(job, cell=replace(job.cell, config=larger)), turn)
+            pair = commits.measure(replace(job, cell=replace(job.cell, config=larger)), turn)
             if _usable(pair):
-                old, new = (Measured([row | {"cell": job.cell.key} for row in side.rows]) for side in pair)
+                old, new = (CellResult([row | {"cell": job.cell.key} for row in side.rows]) for side in pair)
                 pairs[job] = old, new
             update(turn + 1, job.cell.sweep)
     return len(suspects)
 
 
-def _retime(rivals: Rivals, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str, str], Race]]:
+def _retime(commits: CommitPair, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str, str], PairedTimes]]:
     """The number of suspect times, and those that held up.
 
     Each round of suspects has new processes: one can be slower than another for as long as it lives.
     """
-    races = {
-        (job, change.name): Race().after(*pair, change.name)
+    suspect_times = {
+        (job, change.name): PairedTimes().after(*pair, change.name)
         for job, pair in pairs.items()
         for change in time_changes(*pair)
     }
@@ -120,25 +130,29 @@ def _retime(rivals: Rivals, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str
     with progress("Rounds of timing", ROUNDS) as update:
         for turn in range(1, ROUNDS):
             if turn > 1:
-                rivals.restart()
-            for job in dict.fromkeys(job for job, _ in races):
-                pair = rivals.measure(job, turn)
+                commits.restart()
+            for job in dict.fromkeys(job for job, _ in suspect_times):
+                pair = commits.measure(job, turn)
                 if _usable(pair):
                     pairs[job] = pair
                 for name in pair[0].times:
-                    if (job, name) in races:
-                        races[job, name] = races[job, name].after(*pair, name)
+                    if (job, name) in suspect_times:
+                        suspect_times[job, name] = suspect_times[job, name].after(*pair, name)
                 update(turn, job.cell.sweep)
             if turn == 1:
-                races = {
-                    key: race for key, race in races.items() if max(race.fastest, *race.ratios) > TIME_RATIO
+                suspect_times = {
+                    key: times
+                    for key, times in suspect_times.items()
+                    if max(times.fastest, *times.ratios) > TIME_RATIO
                 }
-                suspects = len(races)
+                suspects = len(suspect_times)
             elif turn + 1 >= FEWEST_ROUNDS:
-                races = {
-                    key: race
-                    for key, race in races.items()
-                    if race.fastest > TIE or race.typical > TIME_RATIO
+                suspect_times = {
+                    key: times
+                    for key, times in suspect_times.items()
+                    if times.fastest > TIE or times.typical > TIME_RATIO
                 }
-    held = {key: race for key, race in races.items() if min(race.fastest, race.typical) > TIME_RATIO}
-    return suspects, {(job.cell.key, name): race for (job, name), race in held.items()}
+    held = {
+        key: times for key, times in suspect_times.items() if min(times.fastest, times.typical) > TIME_RATIO
+    }
+    return suspects, {(job.cell.key, name): times for (job, name), times in held.items()}

@@ -5,22 +5,21 @@ import os
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gradnoise.datasets.errors import InputError
 
-from ..store import is_run, read_run
-from ..table import Row, to_rows
+from ..html.report import Results
+from ..results.asv_results import read_asv
+from ..results.schema import Row
+from ..results.store import is_run, read_run
+from ..results.table import to_rows
 from .commits import resolve
-
-if TYPE_CHECKING:
-    from ..results import Results
 
 HASH = re.compile("[0-9a-f]{4,}")
 Setting = tuple[str, str]  # a machine, and the versions of its libraries
 
 
-def stored_rows(source: "str | os.PathLike[str] | Results", asv_results: Path | None) -> list[Row]:
+def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | None) -> list[Row]:
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "table"):
             raise InputError(f"Compare results, folders, files or commits, not a {type(source).__name__}.")
@@ -31,7 +30,7 @@ def stored_rows(source: "str | os.PathLike[str] | Results", asv_results: Path | 
     if path.is_file() and is_run(path.parent):
         raise InputError(f"{path} is part of a run. Give its folder, {path.parent}.")
     if path.is_file():
-        return _read_asv(path)
+        return read_asv(path)
     commit = resolve(str(source))
     if path.is_dir() and commit is None:
         raise InputError(
@@ -39,12 +38,6 @@ def stored_rows(source: "str | os.PathLike[str] | Results", asv_results: Path | 
             "For asv's results, give two result files, or two commits and --asv-results."
         )
     return _of_commit(str(source), commit, asv_results or _configured_folder())
-
-
-def _read_asv(path: Path) -> list[Row]:
-    from ..asv_results import read_asv
-
-    return read_asv(path)
 
 
 def _configured_folder() -> Path:
@@ -57,7 +50,7 @@ def _configured_folder() -> Path:
 def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
     """Outside a checkout, a hash or its beginning is looked up as it is."""
     start = commit or name
-    stored = _read_asv(folder) if folder.is_dir() and HASH.fullmatch(start) else []
+    stored = read_asv(folder) if folder.is_dir() and HASH.fullmatch(start) else []
     rows = [
         row for row in stored if row["commit"] and start[: len(row["commit"])] == row["commit"][: len(start)]
     ]
@@ -70,7 +63,7 @@ def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
     raise InputError(f"{name} is not a run's folder, a result file, or a commit with results in {folder}.")
 
 
-def like_with_like(old: list[Row], new: list[Row]) -> tuple[list[Row], list[Row]]:
+def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[Row]]:
     """Where a cell was measured in several settings, pair those that both sides have, or else the latest."""
     sides = _by_setting(old), _by_setting(new)
     if not any(map(_repeats, sides)):

@@ -14,7 +14,7 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError
 
-from ..commands.shared import note
+from ..progress import note
 from . import remote
 from .inputs import Input
 from .jobs import Job, code_digest
@@ -69,7 +69,7 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator["Cluster"]:
         stack.callback(_close_quietly, client)
         cluster = Cluster(client)
         stack.callback(cluster.close)
-        cluster.muster()
+        cluster.refresh_workers()
         yield cluster
 
 
@@ -83,18 +83,20 @@ def _close_quietly(client: Any) -> None:
         logger.disabled = before
 
 
-def next_job(worker: Worker, workers: list[Worker], waiting: list[Job], homes: dict[str, str]) -> Job | None:
-    """What an idle worker may start. `homes` keeps a sweep's timings on one machine, to be comparable."""
+def next_job(
+    worker: Worker, workers: list[Worker], waiting: list[Job], machine_of_sweep: dict[str, str]
+) -> Job | None:
+    """What an idle worker may start. A sweep's timings are kept on one machine, to be comparable."""
     beside = [other.job for other in workers if other.machine == worker.machine and other.job]
-    if any(job.cell.timed for job in beside):
+    if any(job.timed for job in beside):
         return None
-    if untimed := next((job for job in waiting if not job.cell.timed), None):
+    if untimed := next((job for job in waiting if not job.timed), None):
         return untimed
     machines = {other.machine for other in workers}
     for job in () if beside else waiting:
-        home = homes.get(job.cell.sweep)
-        if home == worker.machine or home not in machines:
-            homes[job.cell.sweep] = worker.machine
+        chosen = machine_of_sweep.get(job.cell.sweep)
+        if chosen == worker.machine or chosen not in machines:
+            machine_of_sweep[job.cell.sweep] = worker.machine
             return job
     return None
 
@@ -105,11 +107,11 @@ class Cluster:
         self.workers: dict[str, Worker] = {}
         self.lost: list[Job] = []
         self.refused: set[str] = set()
-        self.news = threading.Event()
+        self.finished_cell = threading.Event()
         self.environment = ""  # of the workers that were there at the start
 
-    def muster(self) -> None:
-        """Meet the workers that have joined and forget those that have gone. Wait if there are none."""
+    def refresh_workers(self) -> None:
+        """Admit the workers that have joined and forget those that have gone. Wait if there are none."""
         begin, told = time.monotonic(), False
         while True:
             present = self._addresses()
@@ -117,7 +119,7 @@ class Cluster:
                 self._drop(worker)
             for address in sorted(present - self.workers.keys() - self.refused):
                 try:
-                    self._meet(address)
+                    self._admit(address)
                 except OSError:  # it went as it came
                     continue
                 except InputError as error:
@@ -138,10 +140,10 @@ class Cluster:
 
     def run(self, jobs: list[Job], time_limit: float) -> Iterator[tuple[Job, Message]]:
         """Each job with its reply, as they finish. A lost worker's job goes to another."""
-        waiting, homes, losses = list(jobs), dict[str, str](), Counter[Job]()
+        waiting, machine_of_sweep, losses = list(jobs), dict[str, str](), Counter[Job]()
         errors: dict[Job, str] = {}
         while waiting or self.lost or any(worker.job for worker in self.workers.values()):
-            self.muster()
+            self.refresh_workers()
             while self.lost:
                 losses[lost := self.lost.pop()] += 1
                 if losses[lost] < ATTEMPTS:
@@ -150,11 +152,13 @@ class Cluster:
                     reason = f"The worker that ran it was lost {ATTEMPTS} times.{errors.get(lost, '')}"
                     yield lost, {"failed": reason}
             for worker in list(self.workers.values()):
-                if not worker.job and (job := next_job(worker, [*self.workers.values()], waiting, homes)):
+                if not worker.job and (
+                    job := next_job(worker, [*self.workers.values()], waiting, machine_of_sweep)
+                ):
                     waiting.remove(job)
                     self._submit(worker, job, time_limit)
-            self.news.wait(1)
-            self.news.clear()
+            self.finished_cell.wait(1)
+            self.finished_cell.clear()
             for worker in list(self.workers.values()):
                 if worker.job and worker.future.done():
                     try:
@@ -179,7 +183,7 @@ class Cluster:
     def _call(self, address: str, function: Any, *arguments: Any) -> Any:
         return self.client.run(function, *arguments, workers=[address])[address]
 
-    def _meet(self, address: str) -> None:
+    def _admit(self, address: str) -> None:
         session = uuid.uuid4().hex
         try:
             facts = self._call(address, remote.open_session, session)
@@ -211,9 +215,9 @@ class Cluster:
         except OSError:
             self._drop(worker)
             return
-        arguments = worker.session, job.request(), copies, job.cell.timed, time_limit
+        arguments = worker.session, job.request(), copies, job.timed, time_limit
         worker.future = self.client.submit(remote.run_cell, *arguments, workers=[worker.address], pure=False)
-        worker.future.add_done_callback(lambda _: self.news.set())
+        worker.future.add_done_callback(lambda _: self.finished_cell.set())
 
     def _send(self, worker: Worker, source: Input) -> str:
         """Copy an input to the worker, once, and return its name there."""

@@ -1,4 +1,4 @@
-"""What a user brings to a cell, as files: their digests tell stale cells, and copies reach the workers."""
+"""A user's data, models and points as files, to be fingerprinted and to be copied to workers."""
 
 import ast
 import hashlib
@@ -40,7 +40,7 @@ class Input:
         return self.files[self.name]
 
     def check_unchanged(self) -> None:
-        """Other files that a model names are let off: one may be a log that it writes."""
+        """Only the input and its modules are checked. Another file that a model names may be its own log."""
         for path, stamp in zip(self.files.values(), self.stamps, strict=True):
             if (path == self.path or path.suffix == ".py") and _stamp(path) != stamp:
                 raise InputError(f"{path} changed during the run. Run the same command again.")
@@ -89,7 +89,7 @@ def _add_companions(source: Path, folder: Path, files: dict[str, Path]) -> None:
                     _add_companions(path, folder, files)
 
 
-def freeze(value: Any, label: str, folder: Path) -> Input:
+def pickled_input(value: Any, label: str, folder: Path) -> Input:
     """An object as a file in `folder`. The user's own functions and classes go in it by value."""
     by_value: set[ModuleType] = set()
     with ExitStack() as stack:

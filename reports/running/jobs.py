@@ -7,10 +7,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..cells import Cell
-from ..config import OBJECT_FIELDS, OPTIONS
-from ..table import Row, provenance
-from .inputs import Input, digest_files, freeze
+from ..measurement.tasks import TASKS
+from ..options.config import OBJECT_FIELDS, OPTIONS
+from ..options.names import user_files
+from ..results.cells import Cell
+from ..results.provenance import provenance
+from ..results.schema import Row
+from .inputs import Input, digest_files, pickled_input
 from .process import Message
 
 PACKAGES = ("datasets", "estimators", "reports")
@@ -20,6 +23,10 @@ PACKAGES = ("datasets", "estimators", "reports")
 class Job:
     cell: Cell
     inputs: dict[str, Input]  # by the option that names each
+
+    @property
+    def timed(self) -> bool:
+        return TASKS[self.cell.task].timed
 
     def request(self) -> Message:
         config, changed = self.cell.config, self.cell.config.changes()
@@ -38,7 +45,7 @@ class Job:
             rows = self.cell.skipped(reply["skipped"]) if skipped else self.cell.failed(reply["failed"])
             return [row | reply.get("provenance", {}) for row in rows]
         (own,) = self.cell.rows([{}])
-        identity = {name: own[name] for name in ("cell", "sweep", "axis", *OBJECT_FIELDS)}
+        identity = {name: own[name] for name in ("cell", "sweep", "axis", "swept", *OBJECT_FIELDS)}
         return [row | identity for row in reply["rows"]]
 
     def fingerprint(self, environment: str) -> str:
@@ -55,7 +62,7 @@ def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
     known: dict[Any, Input] = {}
     jobs = []
     for cell in cells:
-        inputs, files = {}, cell.config.files()
+        inputs, files = {}, user_files(cell.config)
         for name in OBJECT_FIELDS:
             value = getattr(cell.config, name)
             if name in files:
@@ -64,7 +71,9 @@ def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
                 inputs[name] = known[files[name]]
             elif not isinstance(value, str):
                 if id(value) not in known:
-                    known[id(value)] = freeze(value, f"The {name} “{cell.config.labels()[name]}”", scratch)
+                    known[id(value)] = pickled_input(
+                        value, f"The {name} “{cell.config.labels()[name]}”", scratch
+                    )
                 inputs[name] = known[id(value)]
         jobs.append(Job(cell, inputs))
     return jobs

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gradnoise.datasets.errors import InputError
 
-from ..problems import MODEL_OPTIONS
+from ..options.config import MODEL_OPTIONS
 from .jobs import Job
 from .process import CellProcess, Message
 

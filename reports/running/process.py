@@ -15,6 +15,7 @@ import psutil
 
 from . import serve
 
+PROGRAM = "gradnoise/reports/running/serve.py"  # in every commit since the first release
 STARTUP_SECONDS = 300.0
 Message = dict[str, Any]
 
@@ -22,7 +23,7 @@ Message = dict[str, Any]
 class CellProcess:
     """It lives from cell to cell, which keeps frameworks imported and data and fits cached.
 
-    With `library`, it imports gradnoise from that folder in place of the installed one.
+    With `library`, the folder of an exported commit, it is that commit's own program and code that run.
     """
 
     def __init__(self, library: Path | None = None) -> None:
@@ -67,9 +68,10 @@ class CellProcess:
 
     def _spawn(self) -> None:
         library = [str(self.library)] if self.library else []
+        program = self.library / PROGRAM if self.library else serve.__file__
         paths = [*library, *filter(None, [os.environ.get("PYTHONPATH")])]
         child = subprocess.Popen(
-            [sys.executable, "-P", serve.__file__, *library],
+            [sys.executable, "-P", program, *library],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -2,16 +2,20 @@
 
 import os
 import platform
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..config import split_reference
-from ..table import provenance
+from ..options.config import split_reference
+from ..results.provenance import provenance
 from .jobs import code_digest, environment
 from .process import CellProcess, Message
+
+if sys.platform != "win32":
+    import fcntl
 
 IDLE_SECONDS = 600.0
 
@@ -73,7 +77,7 @@ def run_cell(name: str, request: Message, copies: dict[str, str], timed: bool, t
             member = split_reference(options[option])[1]
             options[option] = str(path) if member is None else f"{path}:{member}"
             folder = path.parent  # where a model looks for the files that it names
-    with _cores(alone=timed):
+    with machine_lock(alone=timed):
         reply = session.ask(
             request | {"options": options, "objects": objects, "folder": str(folder)}, time_limit
         )
@@ -81,13 +85,11 @@ def run_cell(name: str, request: Message, copies: dict[str, str], timed: bool, t
 
 
 @contextmanager
-def _cores(alone: bool) -> Iterator[None]:
+def machine_lock(alone: bool) -> Iterator[None]:
     """A run keeps its own cells off a timed cell's machine. This lock does so between runs."""
-    if os.name != "posix":
+    if sys.platform == "win32":
         yield
         return
-    import fcntl
-
     with Path(tempfile.gettempdir(), f"gradnoise-cores-{os.getuid()}.lock").open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         yield

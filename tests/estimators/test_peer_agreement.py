@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import NUMPY, make_model, make_setup
 
-from gradnoise.datasets.batches import Batch
+from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.gradients import gradient_at
 
 N, D = 12, 4

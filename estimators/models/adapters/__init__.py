@@ -10,6 +10,7 @@ from typing import Any
 from gradnoise.datasets.errors import InputError
 
 from ..model import Model
+from .numpy import NumpyDensity
 from .records import Constants, Rows
 
 Function = Callable[..., Any]
@@ -56,8 +57,6 @@ def from_numpy(
     name: str | None = None,
 ) -> Model:
     """A log density of z (d,), its gradient (d,) and its Hessian (d, d). With `rows`, the prior's."""
-    from .numpy import NumpyDensity
-
     return NumpyDensity(log_density, gradient, hessian, d, rows, name).checked(constants)
 
 

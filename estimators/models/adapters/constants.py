@@ -4,11 +4,12 @@ import math
 import numbers
 
 import numpy as np
+import scipy
 
 from gradnoise.datasets.errors import InputError
 
+from ..evaluation import Evaluator
 from ..model import Smoothness
-from .probing import Probe
 from .records import Constants
 
 SLACK = 1e-4  # relative: constants are often rounded, or worked out in float32
@@ -16,18 +17,18 @@ LARGEST_HESSIAN = 512  # dimensions up to which a Hessian by finite differences 
 DISTANCES = (1e-2, 1.0, 10.0)
 
 
-def assume(constants: Constants, probe: Probe) -> Smoothness:
+def checked_smoothness(constants: Constants, evaluate: Evaluator) -> Smoothness:
     if not isinstance(constants, Constants):
         raise InputError("constants must be Constants(smoothness, convexity, mode).")
-    scalar, matrix = _smoothness(constants, probe.model.d)
+    scalar, matrix = _smoothness(constants, evaluate.model.d)
     convexity = constants.convexity
     if convexity is not None and not (isinstance(convexity, numbers.Real) and 0 < convexity <= scalar):
         raise InputError(
             f"convexity must be positive and at most the smoothness, {scalar:.6g}, not {convexity!r}."
         )
-    center = _stationary_point(constants, probe)
+    center = _stationary_point(constants, evaluate)
     stated = Smoothness(center, scalar, convexity and float(convexity), matrix, assumed=True)
-    _try_to_refute(stated, probe)
+    _try_to_refute(stated, evaluate)
     return stated
 
 
@@ -50,34 +51,33 @@ def _smoothness(constants: Constants, d: int) -> tuple[float, np.ndarray | None]
     return float(spectrum[-1]), (M + M.T) / 2 if M.ndim else None
 
 
-def _hessian(probe: Probe, z: np.ndarray) -> np.ndarray | None:
+def _hessian(evaluate: Evaluator, z: np.ndarray) -> np.ndarray | None:
     if len(z) > LARGEST_HESSIAN:
         return None
     h = 1e-6 * (1 + np.abs(z))
-    H = (probe(z + np.diag(h))[1] - probe(z - np.diag(h))[1]) / (2 * h[:, None])
+    H = (evaluate(z + np.diag(h))[1] - evaluate(z - np.diag(h))[1]) / (2 * h[:, None])
     return (H + H.T) / 2 if np.isfinite(H).all() else None
 
 
-def _stationary_point(constants: Constants, probe: Probe) -> np.ndarray:
+def _stationary_point(constants: Constants, evaluate: Evaluator) -> np.ndarray:
     """A given mode is polished too, since the bounds take its gradient to be zero."""
-    from scipy.optimize import minimize
 
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-        f, g = probe(z[None])
+        f, g = evaluate(z[None])
         return float(f[0]), g[0]
 
     def steepness(z: np.ndarray) -> float:
         return float(np.linalg.norm(loss(z)[1]))
 
-    d, name = probe.model.d, probe.model.name
+    d, name = evaluate.model.d, evaluate.model.name
     given = None if constants.mode is None else _numbers("mode", constants.mode, (d,))
     with np.errstate(all="ignore"):
         options = {"maxiter": 1000, "maxcor": 25, "ftol": 0.0, "gtol": 1e-10}
         z = given if given is not None else np.zeros(d)
         if given is None:
-            z = minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
+            z = scipy.optimize.minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
         for _ in range(3):
-            if (H := _hessian(probe, z)) is None:
+            if (H := _hessian(evaluate, z)) is None:
                 break
             newton = z - np.linalg.lstsq(H, loss(z)[1])[0]
             if not steepness(newton) < steepness(z):
@@ -99,18 +99,18 @@ def _stationary_point(constants: Constants, probe: Probe) -> np.ndarray:
     return z
 
 
-def _try_to_refute(stated: Smoothness, probe: Probe) -> None:
+def _try_to_refute(stated: Smoothness, evaluate: Evaluator) -> None:
     """Step from the mode in random directions, and in those where its Hessian is nearest to each constant."""
-    d, name = probe.model.d, probe.model.name
+    d, name = evaluate.model.d, evaluate.model.name
     M = stated.matrix
     directions = list(np.random.default_rng(0).standard_normal((6, d)))
-    if (H := _hessian(probe, stated.center)) is not None:
+    if (H := _hessian(evaluate, stated.center)) is not None:
         relative = H if M is None else np.linalg.solve(M, H).T
         steepest = np.linalg.svd(relative)[2][0]
         directions += [steepest if M is None else np.linalg.solve(M, steepest), np.linalg.eigh(H)[1][:, 0]]
     units = np.array(directions) / np.linalg.norm(directions, axis=1, keepdims=True)
     steps = np.concatenate([sign * r * units for r in DISTANCES for sign in (1, -1)])
-    changes = probe(stated.center + steps)[1] - probe(stated.center[None])[1]
+    changes = evaluate(stated.center + steps)[1] - evaluate(stated.center[None])[1]
     for v, change in zip(steps, changes, strict=True):
         if not np.isfinite(change).all():  # an overflow says nothing either way
             continue

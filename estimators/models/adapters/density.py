@@ -8,14 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Array, Ops
+from ...arrays import Array, Arrays, Ops
 from ...backends import find_backend
-from ..model import Arrays, Model, Smoothness
-from .constants import assume
-from .probing import Probe, check_gradient
+from ...batches import Batch
+from ..evaluation import Evaluator
+from ..model import Model, Smoothness
+from .constants import checked_smoothness
+from .probing import check_gradient
 from .records import Constants, Rows
 
 LARGEST_DIMENSION = 8192  # q's scale is a d × d matrix in every family
@@ -25,7 +26,7 @@ class Density(Model):
     """log p(z) = log_density(z) + Σ rows. It runs in its own framework only."""
 
     thread_safe = False  # it is arbitrary Python, and effect handlers share one stack
-    compilable = False
+    built_in = False
     function: Callable[..., Any]
     rows: Rows | None
     named: bool  # whether the user chose its name
@@ -45,10 +46,10 @@ class Density(Model):
 
     def checked(self, constants: Constants | None) -> Self:
         """This model, once it has been seen to work."""
-        probe = Probe(self)
-        check_gradient(probe)
+        evaluate = Evaluator(self)
+        check_gradient(evaluate)
         if constants is not None:
-            self._smoothness = assume(constants, probe)
+            self._smoothness = checked_smoothness(constants, evaluate)
         return self
 
     @property
@@ -122,7 +123,7 @@ class Differentiated(Density):
     def has_hessian(self) -> bool:  # type: ignore[override]
         backend = find_backend(self.backends[0])
         with backend.context():
-            hessian = backend.compile(lambda arrays, z: backend.hessian(self, arrays, z, None))
+            hessian = backend.compile(lambda arrays, z: self.hessian_on(backend, arrays, z, None))
             try:
                 hessian(backend.put(self.arrays), backend.put(np.full((2, 1, self.d), 0.1)))
             except (InputError, RuntimeError, TypeError, ValueError):

@@ -13,8 +13,8 @@ from gradnoise.datasets.errors import InputError
 from ...arrays import Array
 from ...backends import find_backend
 from .density import Differentiated
-from .faults import explain, guarded
 from .records import Constants
+from .user_errors import describe_failure, guarded
 
 UNTRACEABLE = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError)
 MARK = 251  # a number of points that is unlikely to be the length of any other axis
@@ -52,7 +52,7 @@ def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:
             return function(*args)
         except UNTRACEABLE as error:
             remedy = "It must run under jax.jit: use jax.numpy for NumPy, and jnp.where for `if`."
-            raise explain(subject, error, remedy) from error
+            raise describe_failure(subject, error, remedy) from error
 
     return guarded(subject, run)
 

@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Ops
-from ..model import Arrays
+from ...arrays import Arrays, Ops
+from ...batches import Batch
+from ..evaluation import Evaluator
 from .density import Density
-from .faults import guarded
-from .probing import Probe, check_hessian, probe_points
+from .probing import check_hessian, probe_points
 from .records import Constants, Rows
+from .user_errors import guarded
 
 ORDERS = (("log density", "log likelihood"), ("gradient", "gradient"), ("Hessian", "Hessian"))
 CHUNK = 2**20  # numbers that one call for the rows may return
@@ -44,12 +44,14 @@ class NumpyDensity(Density):
         self.has_hessian = hessian is not None
         # A finite gradient can hide a NaN density. Only a model seen to give one pays for testing it.
         with np.errstate(all="ignore"):
-            self.has_gaps = not np.isfinite(self._each(0, self.arrays, probe_points(d)[0], None)).all()
+            self.has_undefined_points = not np.isfinite(
+                self._each(0, self.arrays, probe_points(d)[0], None)
+            ).all()
 
     def checked(self, constants: Constants | None) -> Self:
         super().checked(constants)
         if self.has_hessian:
-            check_hessian(Probe(self))
+            check_hessian(Evaluator(self))
         return self
 
     def energy(self, xp: Ops, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
@@ -57,7 +59,7 @@ class NumpyDensity(Density):
 
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         g = self._each(1, arrays, z, batch)
-        return g + 0 * self._each(0, arrays, z, batch)[..., None] if self.has_gaps else g
+        return g + 0 * self._each(0, arrays, z, batch)[..., None] if self.has_undefined_points else g
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         if not self.has_hessian:

@@ -9,29 +9,28 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_feasible
 from numpyro.infer.util import potential_energy
 
-from ...arrays import Array
+from ...arrays import Array, Arrays
 from ...backends import find_backend
-from ..model import Arrays
 from .jax import JaxDensity, traced
-from .programs import Program, Survey
+from .programs import Program, Structure
 
 
 class NumpyroProgram(Program, JaxDensity):
     library = "NumPyro"
 
-    def survey(self) -> Survey:
-        survey = Survey()
+    def read_structure(self) -> Structure:
+        structure = Structure()
 
         def start(site: Any) -> Array | None:
             if site["type"] != "sample" or site["value"] is not None:
                 return None
             support = site["fn"].support
             if support.is_discrete:
-                raise self.discrete(site["name"])
+                raise self.discrete_site_error(site["name"])
             try:
                 biject_to(support)
             except NotImplementedError:
-                raise self.untransformable(site["name"], support) from None
+                raise self.no_bijection_error(site["name"], support) from None
             return init_to_feasible(site)
 
         def run() -> dict[str, Array]:
@@ -39,20 +38,20 @@ class NumpyroProgram(Program, JaxDensity):
             finite = {}
             for name, site in handlers.trace(model).get_trace().items():
                 if site["type"] == "plate":
-                    survey.plates[name] = site["args"][0], len(site["value"])
+                    structure.plates[name] = site["args"][0], len(site["value"])
                 elif site["type"] == "sample":
-                    survey.axes[name] = {frame.name: frame.dim for frame in site["cond_indep_stack"]}
+                    structure.axes[name] = {frame.name: frame.dim for frame in site["cond_indep_stack"]}
                     if site["is_observed"]:
                         finite[name] = jnp.isfinite(site["fn"].log_prob(site["value"])).all()
                     else:
-                        survey.latent[name] = jnp.shape(biject_to(site["fn"].support).inv(site["value"]))
+                        structure.latent[name] = jnp.shape(biject_to(site["fn"].support).inv(site["value"]))
             return finite
 
         with find_backend("jax").context():
             for name, finite in traced(f"The model {self.name}", jax.jit(run)).items():
                 if not finite:
-                    raise self.impossible(name)
-        return survey
+                    raise self.not_finite_error(name)
+        return structure
 
     def log_joint(self, values: Arrays, indices: Array | None) -> tuple[Array, Arrays]:
         def run() -> tuple[Array, Arrays]:

@@ -4,54 +4,30 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Array
-from ...backends import find_backend
-from ..model import Arrays, Model
+from ..evaluation import Evaluator
 
 STEPS = (1e-2, 1e-4, 1e-6)  # a derivative passes if any one of these finite differences agrees with it
-BLOCK = 4  # points in a call: one shape, so one compilation
-
-
-class Probe:
-    """The energies and gradients of a model on all its rows, in float64, from and to NumPy."""
-
-    def __init__(self, model: Model) -> None:
-        backend = find_backend(model.backends[0])
-        self.model, self.backend = model, backend
-
-        def both(arrays: Arrays, z: Array) -> tuple[Array, Array]:
-            return model.energy(backend.xp, arrays, z, None), backend.gradient(model, arrays, z, None)
-
-        with backend.context():
-            self.arrays, self.both = backend.put(model.arrays), backend.compile(both)
-
-    def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        backend = self.backend
-        padded = np.resize(z, (-(-len(z) // BLOCK), BLOCK, self.model.d))
-        with backend.context():
-            results = [list(map(backend.get, self.both(self.arrays, backend.put(x)))) for x in padded]
-        f, g = (np.concatenate(part)[: len(z)] for part in zip(*results, strict=True))
-        return f, g
+TRIAL_POINTS = 4
 
 
 def probe_points(d: int) -> tuple[np.ndarray, np.ndarray]:
     """Points around the origin, and a unit direction at each."""
-    z, v = np.random.default_rng(0).standard_normal((2, BLOCK, d))
-    return z * np.geomspace(0.1, 1, BLOCK)[:, None], v / np.linalg.norm(v, axis=1, keepdims=True)
+    z, v = np.random.default_rng(0).standard_normal((2, TRIAL_POINTS, d))
+    return z * np.geomspace(0.1, 1, TRIAL_POINTS)[:, None], v / np.linalg.norm(v, axis=1, keepdims=True)
 
 
-def check_gradient(probe: Probe) -> None:
+def check_gradient(evaluate: Evaluator) -> None:
     """Points where the model is not finite are passed over: q may never go there."""
-    name, (z, v) = probe.model.name, probe_points(probe.model.d)
-    f, g = probe(z)
-    if not np.allclose(f, probe(z)[0], rtol=1e-10, atol=1e-10, equal_nan=True):
+    name, (z, v) = evaluate.model.name, probe_points(evaluate.model.d)
+    f, g = evaluate(z)
+    if not np.allclose(f, evaluate(z)[0], rtol=1e-10, atol=1e-10, equal_nan=True):
         raise InputError(
             f"{name} gave two different log densities at one point. It must not draw random numbers "
             "or keep state. To subsample, give it rows."
         )
     with np.errstate(all="ignore"):
         claimed = (g * v).sum(1)
-        found = np.array([(probe(z + h * v)[0] - probe(z - h * v)[0]) / (2 * h) for h in STEPS])
+        found = np.array([(evaluate(z + h * v)[0] - evaluate(z - h * v)[0]) / (2 * h) for h in STEPS])
         rounding = 1e-14 * np.abs(f) / np.array(STEPS)[:, None] + 1e-8
         slack = 3e-3 * (
             np.abs(claimed) + np.sqrt((g * g).mean(1))
@@ -61,7 +37,7 @@ def check_gradient(probe: Probe) -> None:
         i = int(wrong.argmax())
         hint = (
             "Check its sign, and that it is the gradient of the log density."
-            if probe.backend.name == "numpy"
+            if evaluate.backend.name == "numpy"
             else "Part of it is hidden from autodiff: look for .item(), detach or stop_gradient."
         )
         raise InputError(
@@ -70,11 +46,11 @@ def check_gradient(probe: Probe) -> None:
         )
 
 
-def check_hessian(probe: Probe) -> None:
-    model, (z, v) = probe.model, probe_points(probe.model.d)
+def check_hessian(evaluate: Evaluator) -> None:
+    model, (z, v) = evaluate.model, probe_points(evaluate.model.d)
     with np.errstate(all="ignore"):
         claimed = np.einsum("sij,sj->si", model.hessian(model.arrays, z[:, None], None), v)
-        found = np.array([(probe(z + h * v)[1] - probe(z - h * v)[1]) / (2 * h) for h in STEPS])
+        found = np.array([(evaluate(z + h * v)[1] - evaluate(z - h * v)[1]) / (2 * h) for h in STEPS])
         slack = 1e-3 * np.linalg.norm(claimed, axis=1) + 1e-8
         wrong = (np.linalg.norm(found - claimed, axis=2) > slack).all(0)
     if wrong.sum() >= 2:

@@ -10,8 +10,7 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, unknown_name
 
-from ...arrays import Array, Ops
-from ..model import Arrays
+from ...arrays import Array, Arrays, Ops
 from .density import LARGEST_DIMENSION, Differentiated, name_of
 
 
@@ -20,8 +19,8 @@ class NoLatentSites(InputError):
 
 
 @dataclass
-class Survey:
-    """What one run of a model showed."""
+class Structure:
+    """A model's sites and plates, as one run of it shows them."""
 
     latent: dict[str, tuple[int, ...]] = field(default_factory=dict)  # each site's unconstrained shape
     axes: dict[str, dict[str, int]] = field(default_factory=dict)  # each site's plates, with their axes
@@ -47,8 +46,8 @@ class Program(Differentiated):
                 f"from_{self.library.lower()}(model, (X, y), {{'scale': 1.0}})."
             )
         self.run, self.name = partial(model, *args, **kwargs or {}), name or name_of(model)
-        survey = self.survey()
-        self.shapes = survey.latent
+        structure = self.read_structure()
+        self.shapes = structure.latent
         ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
         if not ends[-1]:
             raise NoLatentSites(
@@ -58,13 +57,13 @@ class Program(Differentiated):
             raise InputError(f"{self.name} has {ends[-1]:,} dimensions. The limit is {LARGEST_DIMENSION:,}.")
         super().__init__(model, ends[-1], None, name)
         self.sites = {site: slice(*ends[i : i + 2]) for i, site in enumerate(self.shapes)}
-        self.plate = self._choose_plate(survey, plate)
+        self.plate = self._choose_plate(structure, plate)
         self.row_axes: dict[str, int] = {}
         if self.plate is not None:
-            self.n, self.least_batch = survey.plates[self.plate]
-            self.row_axes = self._observations(survey, self.plate)
+            self.n, self.least_batch = structure.plates[self.plate]
+            self.row_axes = self._observations(structure, self.plate)
 
-    def survey(self) -> Survey:
+    def read_structure(self) -> Structure:
         """Run the model once, at z = 0."""
         raise NotImplementedError
 
@@ -97,30 +96,30 @@ class Program(Differentiated):
         runs = self.map(joined, places if rows is None else rows[places])
         return runs[0, 0], runs[:, 1:].reshape(-1)[:count]
 
-    def discrete(self, site: str) -> InputError:
+    def discrete_site_error(self, site: str) -> InputError:
         return InputError(
             f"The latent site {site!r} of {self.name} is discrete, and q has only continuous coordinates. "
             "If it is data, pass its values. Otherwise sum it out, as MixtureSameFamily does."
         )
 
-    def untransformable(self, site: str, support: object) -> InputError:
+    def no_bijection_error(self, site: str, support: object) -> InputError:
         return InputError(
             f"{self.library} has no bijection from the reals to {support}, the support of the latent site "
             f"{site!r} of {self.name}. Reparameterize that site."
         )
 
-    def impossible(self, site: str) -> InputError:
+    def not_finite_error(self, site: str) -> InputError:
         return InputError(
             f"The log density of the site {site!r} of {self.name} is not finite at z = 0. "
             "Look for NaN, or for data outside its distribution's support."
         )
 
-    def _choose_plate(self, survey: Survey, plate: str | None) -> str | None:
-        subsampled = [name for name, (n, size) in survey.plates.items() if size < n]
-        if plate is not None and plate not in survey.plates:
-            if not survey.plates:
+    def _choose_plate(self, structure: Structure, plate: str | None) -> str | None:
+        subsampled = [name for name, (n, size) in structure.plates.items() if size < n]
+        if plate is not None and plate not in structure.plates:
+            if not structure.plates:
                 raise InputError(f"{self.name} has no plates, so {plate!r} cannot give its rows.")
-            raise unknown_name("plate", plate, survey.plates)
+            raise unknown_name("plate", plate, structure.plates)
         plate = plate or next(iter(subsampled), None)
         if others := [name for name in subsampled if name != plate]:
             raise InputError(
@@ -129,9 +128,9 @@ class Program(Differentiated):
             )
         return plate
 
-    def _observations(self, survey: Survey, plate: str) -> dict[str, int]:
-        inside = {site: axes[plate] for site, axes in survey.axes.items() if plate in axes}
-        local = [site for site in inside if site in survey.latent]
+    def _observations(self, structure: Structure, plate: str) -> dict[str, int]:
+        inside = {site: axes[plate] for site, axes in structure.axes.items() if plate in axes}
+        local = [site for site in inside if site in structure.latent]
         if local and self.least_batch < self.n:
             raise InputError(
                 f"The latent site {local[0]!r} of {self.name} lies in the subsampled plate {plate!r}, "

@@ -11,11 +11,10 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch.distributions import biject_to
 
-from ...arrays import Array
-from ..model import Arrays
-from .faults import guarded
-from .programs import Program, Survey
-from .torch import Conform, TorchDensity, default_dtype
+from ...arrays import Array, Arrays
+from .programs import Program, Structure
+from .torch import CastTensors, TorchDensity, default_dtype
+from .user_errors import guarded
 
 
 class PyroProgram(Program, TorchDensity):
@@ -26,11 +25,11 @@ class PyroProgram(Program, TorchDensity):
         with super().unvalidated(), pyro.validation_enabled(False):
             yield
 
-    def survey(self) -> Survey:
-        surveyor = _Surveyor(self)
-        with default_dtype(torch.float64), Conform(torch.float64, torch.device("cpu")), surveyor:
+    def read_structure(self) -> Structure:
+        reader = _StructureReader(self)
+        with default_dtype(torch.float64), CastTensors(torch.float64, torch.device("cpu")), reader:
             guarded(f"The model {self.name}", self.run)
-        return surveyor.survey
+        return reader.structure
 
     def log_joint(self, values: Arrays, indices: Array | None) -> tuple[Array, Arrays]:
         scorer = _Scorer(self, values, indices)
@@ -44,39 +43,39 @@ def _log_prob(site: Any) -> Array:
     return scale_and_mask(log_prob, site["scale"], site["mask"])
 
 
-class _Surveyor(Messenger):
+class _StructureReader(Messenger):
     """Sets each latent site to the image of zero. Nothing is drawn, so the user's seed is left alone."""
 
     def __init__(self, program: Program) -> None:
         super().__init__()
-        self.program, self.survey = program, Survey()
+        self.program, self.structure = program, Structure()
 
     def _pyro_sample(self, site: Any) -> None:
         name, fn = site["name"], site["fn"]
         if site_is_subsample(site):
             if site["value"] is None:
                 size = min(fn.subsample_size or fn.size, fn.size)
-                site["value"], self.survey.plates[name] = torch.arange(size), (fn.size, size)
+                site["value"], self.structure.plates[name] = torch.arange(size), (fn.size, size)
             else:  # the model's own choice of rows, weighted as it says
-                self.survey.plates[name] = (len(site["value"]),) * 2
+                self.structure.plates[name] = (len(site["value"]),) * 2
             return
-        if name in self.survey.axes:
+        if name in self.structure.axes:
             raise ValueError(f"two sites are named {name!r}")
-        self.survey.axes[name] = {f.name: f.dim for f in site["cond_indep_stack"] if f.vectorized}
+        self.structure.axes[name] = {f.name: f.dim for f in site["cond_indep_stack"] if f.vectorized}
         if site["value"] is not None:
             return
         if fn.support.is_discrete:
-            raise self.program.discrete(name)
+            raise self.program.discrete_site_error(name)
         try:
             transform = biject_to(fn.support)
         except NotImplementedError:
-            raise self.program.untransformable(name, fn.support) from None
-        self.survey.latent[name] = shape = tuple(transform.inverse_shape(fn.batch_shape + fn.event_shape))
+            raise self.program.no_bijection_error(name, fn.support) from None
+        self.structure.latent[name] = shape = tuple(transform.inverse_shape(fn.batch_shape + fn.event_shape))
         site["value"] = transform(torch.zeros(shape))
 
     def _pyro_post_sample(self, site: Any) -> None:
         if site["is_observed"] and not torch.isfinite(_log_prob(site)).all():
-            raise self.program.impossible(site["name"])
+            raise self.program.not_finite_error(site["name"])
 
 
 class _Scorer(Messenger):

@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from gradnoise.datasets.batches import Batch
 from gradnoise.datasets.errors import InputError, InputWarning
 
-from ...arrays import Array, Ops
+from ...arrays import Array, Arrays, Ops
 from ...backends import find_backend
-from ..model import Arrays
+from ...backends.backend import Backend
+from ...batches import Batch
 from .density import Differentiated
-from .faults import guarded
 from .probing import probe_points
 from .records import Constants
+from .user_errors import guarded
 
 DESCRIBING = ("__get__", "__len__", "dim", "numel", "size")  # these read no values
 ASSIGNING = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ipow__")
 
 
-class Conform(TorchFunctionMode):
+class CastTensors(TorchFunctionMode):
     """Brings every tensor that an operation meets to one dtype and device, and notes if any had to be.
 
     Left alone, PyTorch refuses a float32 matrix times a float64 vector, and rounds a float64 scalar
@@ -36,9 +36,9 @@ class Conform(TorchFunctionMode):
         super().__init__()
         self.dtype, self.device, self.needed, self.largest = dtype, device, False, 0
 
-    def _conform(self, x: Any) -> Any:
+    def _cast(self, x: Any) -> Any:
         if type(x) in (list, tuple):
-            return type(x)(map(self._conform, x))
+            return type(x)(map(self._cast, x))
         if not isinstance(x, torch.Tensor):
             return x
         dtype = self.dtype if x.is_floating_point() else x.dtype
@@ -51,12 +51,12 @@ class Conform(TorchFunctionMode):
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if name in DESCRIBING:
             return function(*args, **kwargs)
-        kwargs = {key: self._conform(value) for key, value in kwargs.items()}
+        kwargs = {key: self._cast(value) for key, value in kwargs.items()}
         if name in ASSIGNING or (
             name.endswith("_") and not name.endswith("__")
         ):  # a copy would lose the write
-            return function(*args[:1], *self._conform(args[1:]), **kwargs)
-        result = self._conform(function(*self._conform(args), **kwargs))
+            return function(*args[:1], *self._cast(args[1:]), **kwargs)
+        result = self._cast(function(*self._cast(args), **kwargs))
         if isinstance(result, torch.Tensor) and result.requires_grad:
             self.largest = max(self.largest, result.numel())
         return result
@@ -74,6 +74,7 @@ def default_dtype(dtype: Any) -> Iterator[None]:
 
 class TorchDensity(Differentiated):
     backends = ("torch",)
+    vectorised = True  # whether torch.func can transform its energy
 
     @cached_property
     def native(self) -> set[tuple[Any, Any]]:
@@ -106,23 +107,35 @@ class TorchDensity(Differentiated):
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         key = z.dtype, z.device
-        mode: AbstractContextManager[Any] = nullcontext() if key in self.native else Conform(*key)
+        mode: AbstractContextManager[Any] = nullcontext() if key in self.native else CastTensors(*key)
         with default_dtype(z.dtype), self.unvalidated(), mode:
             f = super().energy(xp, arrays, z, batch)
         # A model that branches on z may meet other constants at the next point.
-        if isinstance(mode, Conform) and not mode.needed and self.vectorised:
+        if isinstance(mode, CastTensors) and not mode.needed and self.vectorised:
             self.native.add(key)
         return f
+
+    def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        if self.vectorised:
+            return super().hessian_on(backend, arrays, z, batch)
+
+        def of_estimate(s: int) -> Array:
+            rows = batch and Batch(batch.rows[s], batch.weights[s])
+            return torch.autograd.functional.hessian(
+                lambda shift: self.energy(backend.xp, arrays, z[s] + shift, rows).mean(), 0 * z[s, 0]
+            )
+
+        return torch.stack([of_estimate(s) for s in range(len(z))])
 
     def checked(self, constants: Constants | None) -> Self:
         backend = find_backend("torch")
         with backend.context():
             arrays, z = backend.put(self.arrays), backend.put(probe_points(self.d)[0])
             self.vectorised = False
-            alone = guarded(f"Differentiating {self.name}", backend.gradient, self, arrays, z, None)
+            alone = guarded(f"Differentiating {self.name}", self.gradient_on, backend, arrays, z, None)
             self.vectorised = True
             try:
-                together = backend.gradient(self, arrays, z, None)
+                together = self.gradient_on(backend, arrays, z, None)
                 self.vectorised = bool(torch.allclose(alone, together, equal_nan=True))
             except (InputError, RuntimeError):
                 self.vectorised = False
@@ -143,6 +156,6 @@ class TorchDensity(Differentiated):
         backend = find_backend("torch")
         with backend.context():
             z = backend.put(np.full((1, self.d), 0.1)).requires_grad_()
-            with Conform(z.dtype, z.device) as mode:
+            with CastTensors(z.dtype, z.device) as mode:
                 self.energy(backend.xp, backend.put(self.arrays), z, None)
         return self.d + max(mode.largest, self.n)

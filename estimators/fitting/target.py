@@ -1,0 +1,102 @@
+"""How far a q is from the best ELBO, cheaply enough to be asked thousands of times."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from ..measuring.threads import single_threaded_blas
+from ..models.model import Model
+from ..variational.bases import Base
+from ..variational.families import Family
+from .objective import Objective
+from .optimum import Fit, optimum
+
+JUDGING_DRAWS = 1024
+PATIENCE = 40  # iterations without progress: more than one round of L-BFGS
+
+
+@cache
+def _mixture(size: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    """Variances and weights of centred Gaussians that add up to the logistic density.
+
+    A logistic variate is 2KZ, for Z standard normal and K of Kolmogorov's law. This is Gauss's rule in log K.
+    """
+    x, j = np.linspace(math.log(0.2), math.log(5), 400), np.arange(1, 40)[:, None]
+    exponents = 2 * (j * np.exp(x)) ** 2
+    density = np.abs(((-1.0) ** j * exponents * np.exp(-exponents)).sum(0))
+    basis = np.linalg.qr(np.sqrt(density)[:, None] * np.vander(x, size, increasing=True))[0]
+    nodes, vectors = np.linalg.eigh(basis.T @ (x[:, None] * basis))
+    return 4 * np.exp(2 * nodes), vectors[0] ** 2
+
+
+def mixture_moments(mu: np.ndarray, s: np.ndarray) -> np.ndarray:
+    """E φ, E φ′ and E φ″ at N(μ, s²) for φ(η) = log(1 + e^η), to 1e-6, from one closed form a component."""
+    out = np.zeros((3, len(mu)))
+    for variance, weight in zip(*_mixture(), strict=True):
+        scale = np.sqrt(s * s + variance)
+        x = mu / scale
+        below, density = special.ndtr(x), np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+        out += weight * np.array([mu * below + scale * density, below, density / scale])
+    return out
+
+
+class QuickObjective(Objective):
+    """Several times faster on logistic regression, and exact to 1e-6 a row in place of 1e-12."""
+
+    loss_moments = staticmethod(mixture_moments)
+
+
+@dataclass(frozen=True)
+class ElboTarget:
+    """The best q that was found, and the objective on which others are compared with it."""
+
+    objective: Objective
+    best: Fit
+
+    def gap(self, m: np.ndarray, C: np.ndarray) -> float:
+        """The best ELBO less that of (m, C), in nats. It is infinite where the ELBO is not finite.
+
+        It runs on one thread, since a pool that is still spinning would slow the timed steps that follow.
+        """
+        with np.errstate(all="ignore"), single_threaded_blas():
+            gap = self.best.elbo.value - self.objective.elbo(m, C).value
+        return gap if math.isfinite(gap) else math.inf
+
+
+@dataclass
+class _Progress:
+    """Stops the search once the ELBO has stalled, or if one more iteration would pass the deadline."""
+
+    deadline: float
+    slack: float
+    last_call: float
+    best: float = -math.inf
+    idle: int = 0
+    stalled: bool = False
+    late: bool = False
+
+    def __call__(self, objective: Objective, elbo: float) -> bool:
+        self.best, self.idle = (elbo, 0) if elbo > self.best + self.slack else (self.best, self.idle + 1)
+        self.stalled = self.idle > PATIENCE and (objective.exact or objective.draws >= JUDGING_DRAWS)
+        now = time.perf_counter()
+        self.late, self.last_call = 2 * now - self.last_call > self.deadline, now
+        return self.stalled or self.late
+
+
+def find_target(model: Model, base: Base, family: Family, deadline: float, slack: float) -> ElboTarget:
+    """The optimum, sought until the ELBO rises by less than `slack` or `time.perf_counter` passes `deadline`.
+
+    A sampled ELBO is judged on other draws than it was fitted to, where it has no advantage from overfitting.
+    """
+    objective = QuickObjective(model, base, JUDGING_DRAWS, seed=1)
+    progress = _Progress(deadline, slack, time.perf_counter())
+    found = optimum(model, base, family, kind=QuickObjective, stop=progress)
+    if progress.stalled:
+        found = replace(found, converged=True, method="L-BFGS, until it made no progress")
+    elif progress.late:
+        found = replace(found, converged=False, method="L-BFGS, until its time ran out")
+    return ElboTarget(objective, replace(found, elbo=objective.elbo(found.m, found.C)))

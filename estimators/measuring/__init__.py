@@ -1,0 +1,1 @@
+"""Measuring a gradient: its moments, its bias and its time."""

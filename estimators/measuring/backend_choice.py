@@ -1,0 +1,53 @@
+"""What `--backend auto` chooses: the installed backend that does a job soonest."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from gradnoise.datasets.errors import InputError
+
+from ..backends import find_backend, missing
+from ..models.model import Model
+from .timing import wait_until_idle
+
+T = TypeVar("T")
+WORTH_A_TRIAL = 6.0  # seconds of NumPy's time: about what importing and trying the others costs
+
+
+def usable_backends(model: Model, device: str = "cpu", choice: str = "auto") -> list[str]:
+    """The one chosen or, for `auto`, those installed that can run this model on this device, NumPy first."""
+    if choice != "auto":
+        return [choice]
+    reasons = {name: missing(name) or _off_device(name, device) for name in model.backends}
+    if all(reasons.values()):
+        raise InputError(f"No backend can run {model.name}. {' '.join(filter(None, reasons.values()))}")
+    return [name for name, reason in reasons.items() if not reason]
+
+
+def _off_device(name: str, device: str) -> str | None:
+    try:
+        if device != "cpu":  # on the CPU there is no need to import the framework
+            find_backend(name, device=device)
+    except InputError as reason:
+        return str(reason)
+    return None
+
+
+def fastest_backend(
+    names: list[str], prepare: Callable[[str], T], seconds: Callable[[T], float], long_job: bool = False
+) -> T:
+    """`prepare(name)` for the backend whose job takes the fewest `seconds`, as a short trial estimates them.
+
+    NumPy is given a job that it can finish before the others could have started, unless the job
+    is only a sample of a `long_job`.
+    """
+    if len(names) == 1:
+        return prepare(names[0])
+    trials: list[tuple[float, T]] = []
+    for name in names:
+        prepared = prepare(name)
+        if trials or long_job:
+            wait_until_idle()
+        trials.append((seconds(prepared), prepared))
+        if name == "numpy" and not long_job and trials[0][0] < WORTH_A_TRIAL:
+            break
+    return min(trials, key=lambda trial: trial[0])[1]

@@ -1,0 +1,94 @@
+"""A block of estimates reduced to its mean and spread, with no matrix for each draw where none is needed."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import Array, Arrays, Ops, flatten
+from ..backends.backend import Backend
+from ..batches import Batch
+from ..gradients import evaluate_terms, is_number, scale_gradients
+from ..rules.rule import Terms
+from ..setup import Setup
+from ..variational.coordinates import convert
+from ..variational.families import Family
+
+
+def uses_factors(setup: Setup) -> bool:
+    return setup.coordinates == "plain" and setup.family.prefers_factors(setup.particles, setup.model.d)
+
+
+def block_size(setup: Setup, backend: Backend) -> int:
+    """Estimates in a block: a power of two that keeps its temporaries within the backend's budget."""
+    d, particles = setup.model.d, setup.particles
+    rows = setup.model.width if setup.sampler is None else max(setup.batch_size, setup.model.least_batch)
+    numbers = particles * (8 * d + rows) + (0 if setup.sampler is None else rows * d)
+    if "hessian" in setup.estimator.needs:
+        shared = setup.sampler is None and setup.estimator.hessian_at_location
+        numbers = numbers if shared else numbers + d * (d + particles * rows * backend.autodiff)
+    if not uses_factors(setup):
+        numbers += 3 * setup.packed.size
+    size = backend.block // numbers
+    if uses_factors(setup) and "hessian" not in setup.estimator.needs:
+        # A block makes several passes over d × d numbers, and thin matrix products run slowly.
+        size = max(size, min(max(2 * d, 256) // particles, 16 * backend.block // numbers))
+    return 1 << max(size, 1).bit_length() - 1
+
+
+def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array, ...]]:
+    """(fixed, u, batch) -> the mean and summed squared deviation of the m part, then of the C part.
+
+    The last result is the multiple of −P∘C⁻ᵀ that is in every estimate and was left out.
+    """
+    xp, family = backend.xp, setup.family
+
+    def reduce(fixed: Arrays, u: Array, batch: Batch | None) -> tuple[Array, ...]:
+        C, entropy = fixed["C"], fixed["entropy"]
+        terms = evaluate_terms(setup, backend, fixed["arrays"], (fixed["m"], C), u, batch, fixed["inverse"])
+        in_m = _centred(xp, terms.m[:, 0] if setup.particles == 1 else terms.m.mean(1))
+        if (
+            uses_factors(setup)
+            and terms.outer is not None
+            and (terms.matrix is None or len(terms.matrix) == 1)
+        ):
+            in_C = _factored(xp, family, terms, u, entropy)
+        else:
+            G = scale_gradients(xp, family, terms, u, C, entropy)
+            in_C = _centred(xp, convert(xp, setup.coordinates, C, G))
+        return *in_m, *in_C, terms.entropy if is_number(terms.entropy) else 0.0
+
+    return reduce
+
+
+def fixed_arrays(setup: Setup, backend: Backend) -> Arrays:
+    """What every block reads. Inverting C once is cheaper than solving with it in each block."""
+    invert = "score" in setup.estimator.needs and setup.packed.ndim == 2
+    bulk = setup.model.bulk_arrays if setup.sampler is None and backend.device == "cpu" else {}
+    return {
+        "arrays": setup.model.arrays | bulk,
+        "m": setup.m,
+        "C": setup.packed,
+        "entropy": setup.entropy_gradient,
+        "inverse": np.linalg.inv(setup.C) if invert else None,
+    }
+
+
+def _centred(xp: Ops, x: Array) -> tuple[Array, Array]:
+    mean = x.mean(0)
+    deviations = x - mean
+    return mean, xp.dot(deviations, deviations)
+
+
+def _factored(xp: Ops, family: Family, terms: Terms, u: Array, entropy: Array) -> tuple[Array, Array]:
+    """The sum of squares less the mean's share. v uᵀ varies with u, so the two are never close."""
+    count, particles, _ = u.shape
+    v = terms.outer if particles == 1 else terms.outer / particles
+    total = family.outer(xp, flatten(v), flatten(u))
+    squares = family.outer_norm(xp, v, u)
+    if not is_number(terms.entropy):
+        weights = terms.entropy.mean(1)
+        overlaps = (v * family.apply(xp, entropy, u)).sum((1, 2))
+        squares = squares + xp.dot(weights, weights * xp.dot(entropy, entropy) - 2 * overlaps)
+        total = total - weights.sum() * entropy
+    total /= count
+    return total if terms.matrix is None else total + terms.matrix[0], squares - count * xp.dot(total, total)

@@ -1,0 +1,210 @@
+"""Many gradients reduced to their moments. This is the path that is profiled.
+
+Draws are made in groups, each from its own seed, and the spread between groups gives the standard
+errors. On the CPU every backend is handed the same NumPy noise, so a variance depends on neither
+the backend, the block size nor the number of threads. On a GPU the noise is drawn on the device.
+"""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradnoise.datasets.errors import InputError
+
+from ..backends import find_backend
+from ..backends.backend import Backend
+from ..backends.numpy import OPS, NumpyRandom
+from ..batches import Batch
+from ..gradients import draw
+from ..refusals import backend_refusal, refuse
+from ..setup import Setup
+from ..variational.coordinates import convert
+from .blocks import block_function, block_size, fixed_arrays
+from .moments import Estimate, Moments, Scatter, esn_and_variance
+from .threads import available_threads, single_threaded_blas
+
+GROUPS = 48  # at least this many, given 8 draws for each
+FEWEST_DRAWS = 4
+FEWEST_TO_JUDGE = 128  # below this, too few groups stand behind a standard error for a verdict to rest on it
+Group = tuple[Scatter, Scatter, float]
+
+
+class NonFiniteGradient(InputError):
+    """A draw gave a NaN or infinite gradient."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    draws: int
+    esn: Estimate
+    variance: Estimate
+    esn_m: Estimate
+    variance_m: Estimate
+    esn_C: Estimate
+    variance_C: Estimate
+    mean: tuple[np.ndarray, np.ndarray]  # C's part packed
+    projections: tuple[Estimate, Estimate]  # of the mean's parts on the probes
+
+
+class Profiler:
+    """A setup compiled for one backend, to be run any number of times."""
+
+    def __init__(self, setup: Setup, backend: Backend) -> None:
+        refuse(backend_refusal(setup.model, backend.name))
+        self.setup, self.backend, self.block = setup, backend, block_size(setup, backend)
+        self.on_host = backend.device == "cpu"
+        self.source = find_backend("numpy", backend.dtype.name) if self.on_host else backend
+        with backend.context():
+            self.fixed = backend.put(fixed_arrays(setup, backend))
+            self.tables = self.source.put(setup.sampler.tables if setup.sampler else None)
+            self.reduce = backend.compile(block_function(setup, backend))
+
+    def run(
+        self,
+        draws: int,
+        seed: int = 0,
+        precision: float | None = None,
+        probes: tuple[Any, Any] = (None, None),
+        progress: Callable[[int], None] | None = None,
+        floor: float = 0.0,
+    ) -> Profile:
+        """Make `draws` estimates. With `precision`, stop once the variance's relative error is that small.
+
+        `floor` is a proved lower bound on the variance. An estimate that falls short of it is not precise.
+        """
+        if draws < FEWEST_DRAWS:
+            raise InputError(f"A variance with a standard error needs at least {FEWEST_DRAWS} draws.")
+        parts, done = (Moments(probe=probes[0]), Moments(probe=probes[1])), 0
+        wanted = draws if precision is None else min(draws, 4096)
+        while wanted:
+            for in_m, in_C, entropy in self._groups(seed, len(parts[0].groups), done, _group_sizes(wanted)):
+                if entropy and not done:
+                    gradient = -entropy * self.setup.entropy_gradient
+                    parts[1].offset = convert(OPS, self.setup.coordinates, self.setup.packed, gradient)
+                parts[0].add(in_m)
+                parts[1].add(in_C)
+                done += in_m.count
+                if progress:
+                    progress(done)
+            esn, variance = esn_and_variance(*parts)
+            if not all(map(math.isfinite, (*esn, *variance))):
+                raise NonFiniteGradient("The gradient's squared norm overflows. Rescale the data or q.")
+            wanted = _more_draws(variance, done, draws, precision, floor)
+        means, along = (parts[0].mean, parts[1].mean), (parts[0].projection, parts[1].projection)
+        split = (*esn_and_variance(parts[0]), *esn_and_variance(parts[1]))
+        return Profile(done, esn, variance, *split, means, along)
+
+    def seconds_per_draw(self, draws: int) -> float:
+        """A short trial with the blocks that a run of `draws` would use, after compiling them."""
+        size = max(min(self.block, _group_sizes(draws)[0]), 2)
+        self._group((0, 0), 0, size)
+        best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.25
+        while True:
+            begin = time.perf_counter()
+            deque(self._groups(0, 0, 0, [size] * count), maxlen=0)
+            end = time.perf_counter()
+            best = min(best, (end - begin) / (size * count))
+            if end > deadline or best * draws < 0.1:
+                return best
+            count *= 2
+
+    def _groups(self, seed: int, first: int, done: int, sizes: list[int]) -> Iterator[Group]:
+        """The groups in order, made on all threads, with only a few in memory at a time."""
+        starts = np.cumsum([done, *sizes]).tolist()
+        jobs = [((seed, first + i), starts[i], size) for i, size in enumerate(sizes)]
+        workers = available_threads() if self.on_host and self.setup.model.thread_safe else 1
+        if workers == 1:
+            yield from (self._group(*job) for job in jobs)
+            return
+        with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
+            pending: deque[Future[Group]] = deque()
+            for job in jobs:
+                pending.append(pool.submit(self._group, *job))
+                if len(pending) > workers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def _group(self, seed: tuple[int, int], start: int, size: int) -> Group:
+        total: Group | None = None
+        block = min(self.block, 1 << size.bit_length() - 1)
+        with self.backend.context():
+            next_block = self._noise(seed)
+            for offset in range(0, size, block):
+                u, batch = next_block(min(block, size - offset))
+                part = self._block(u, batch)
+                if not math.isfinite(part[0].squares + part[1].squares):
+                    raise self._non_finite_error(u, batch, start + offset)
+                if total is None:
+                    total = part
+                else:
+                    total[0].absorb(part[0])
+                    total[1].absorb(part[1])
+        assert total is not None
+        return total
+
+    def _noise(self, seed: tuple[int, int]) -> Callable[[int], tuple[Any, Batch | None]]:
+        if self.on_host:
+            streams: list[Any] = [NumpyRandom((*seed, i), self.source.dtype) for i in range(2)]
+        else:
+            streams = [self.source.random(int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1))] * 2
+        return lambda count: draw(self.setup, self.source.xp, self.tables, (count,), *streams)
+
+    def _block(self, u: Any, batch: Batch | None) -> Group:
+        if self.on_host:
+            u, batch = self.backend.put(u), self.backend.put(batch)
+        m, m_squares, C, C_squares, entropy = map(self.backend.get, self.reduce(self.fixed, u, batch))
+        C_spread = Scatter(len(u), C, float(np.maximum(C_squares, 0)))
+        return Scatter(len(u), m, float(m_squares)), C_spread, float(entropy)
+
+    def _non_finite_error(self, u: Any, batch: Batch | None, start: int) -> NonFiniteGradient:
+        """Name the first draw of a block whose gradient is not finite."""
+        for i in range(len(u)):
+            rows = None if batch is None else Batch(batch.rows[i : i + 1], batch.weights[i : i + 1])
+            parts = self._block(u[i : i + 1], rows)[:2]
+            if all(np.isfinite(part.mean).all() for part in parts):
+                continue
+            noise = self.source.get(u[i])
+            shown = [_show(x) for x in (noise, self.setup.m + noise @ self.setup.C.T)]
+            where = "" if rows is None else f", on rows {_show(self.source.get(rows.rows).astype(int))}"
+            return NonFiniteGradient(
+                f"Draw {start + i} gave a NaN or infinite gradient: u = {shown[0]}, z = {shown[1]}{where}. "
+                "The log density must be finite and differentiable at every z."
+            )
+        return NonFiniteGradient(
+            f"The gradient's squared norm overflows {self.backend.dtype.name} near draw {start}. "
+            "Rescale the data or q."
+        )
+
+
+def _show(x: np.ndarray) -> str:
+    text = np.array2string(x[0] if len(x) == 1 else x, precision=6, threshold=40, separator=", ")
+    return " ".join(text.split())
+
+
+def _group_sizes(draws: int) -> list[int]:
+    """Equal powers of two, with the rest in the last: a compiled backend then sees few shapes."""
+    size = 1 << max(draws // GROUPS, min(8, draws // 16), 2).bit_length() - 1
+    count, rest = divmod(draws, size)
+    return [size] * (count - 1) + [size + rest]
+
+
+def is_below_floor(variance: Estimate, floor: float) -> bool:
+    """Whether the draws have missed rare large gradients, which leaves a variance and its error too small."""
+    return variance.value + 5 * variance.se < 0.9 * floor
+
+
+def _more_draws(variance: Estimate, done: int, cap: int, precision: float | None, floor: float) -> int:
+    if precision is None or cap - done < FEWEST_DRAWS:
+        return 0
+    if is_below_floor(variance, floor):
+        return min(cap - done, 15 * done)
+    if variance.se <= precision * variance.value:
+        return 0
+    excess = min(variance.se / variance.value / precision, 4.0)
+    return min(cap - done, max(int(done * (1.1 * excess**2 - 1)), 1024))

@@ -1,0 +1,32 @@
+"""The likelihoods of the built-in regressions, one to a file."""
+
+import math
+
+import numpy as np
+
+from gradnoise.datasets import Dataset, InputError
+
+from ..quadratic import Quadratic
+from ..regression import Prior, Regression
+from .linear import LINEAR
+from .logistic import LOGISTIC
+
+LIKELIHOODS = {likelihood.name: likelihood for likelihood in (LINEAR, LOGISTIC)}
+QUADRATIC_MODELS = (
+    Quadratic.name,
+    *(name for name, likelihood in LIKELIHOODS.items() if likelihood.quadratic),
+)
+
+
+def regression(
+    data: Dataset, prior_variance: float = 1.0, noise_variance: float = 4.0, intercept: bool = True
+) -> Regression:
+    """The model that `data` names, with a N(0, prior_variance·I) prior. Any intercept comes last."""
+    for name, value in (("prior", prior_variance), ("noise", noise_variance)):
+        if not (math.isfinite(value) and value > 0):
+            raise InputError(f"The {name} variance must be positive and finite, not {value}.")
+    X = np.column_stack([data.X, np.ones(len(data.X))]) if intercept else data.X.copy()
+    if not X.shape[1]:
+        raise InputError("The data have no features and there is no intercept, so there is nothing to infer.")
+    prior = Prior.isotropic(prior_variance, X.shape[1])
+    return LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance)

@@ -1,0 +1,124 @@
+"""Timing, profiling and fitting any candidate on one problem."""
+
+import math
+from collections.abc import Collection
+from importlib import import_module
+from statistics import median
+
+from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.backends import find_backend, framework
+from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.fitting.target import find_target
+from gradnoise.estimators.fitting.time_to_target import TimedFit, run_to_target
+from gradnoise.estimators.fitting.training import Trainer
+from gradnoise.estimators.measuring.backend_choice import usable_backends
+from gradnoise.estimators.measuring.bias import Bias, profile_with_bias
+from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profiler
+from gradnoise.estimators.measuring.timing import wait_until_idle
+from gradnoise.estimators.measuring.variance_components import variance_within
+from gradnoise.estimators.refusals import backend_refusal, refuse
+from gradnoise.estimators.rules.reparam import REPARAM
+from gradnoise.estimators.setup import Setup
+
+from ..options.config import Config
+from ..options.names import resolve_names
+from ..options.preparing import prepare
+from ..wording import number
+from .budget import Budget
+from .candidates import Candidate, SearchSpace
+
+PARAMETERS_A_NAT = 2000
+
+
+def default_distance(setup: Setup) -> float:
+    """The ELBO that noise costs grows with the number of parameters, so the target does too."""
+    parameters = setup.model.d + setup.family.pattern(setup.model.d).sum()
+    return max(float(f"{parameters / PARAMETERS_A_NAT:.0e}"), 0.1)
+
+
+class CandidateEvaluator:
+    """It holds the problem and its best ELBO, and does all the measuring, within the budget."""
+
+    def __init__(self, config: Config, pinned: Collection[str], budget: Budget, within: float | None) -> None:
+        estimator = resolve_names(config).estimator
+        self.config, self.budget = config, budget
+        plain = config.but(estimator=REPARAM, particles=1, sampling="full", batch_size=1, noise="iid")
+        self.problem, start, _ = prepare(plain)
+        self.space = SearchSpace(config, estimator, pinned, start)
+        self.backends = usable_backends(start.model, config.device, config.backend)
+        if config.backend != "auto":
+            refuse(backend_refusal(start.model, self.backend(config.backend).name))
+        self.within = within or default_distance(start)
+        import_module("scipy.optimize")  # before the search's share of the time is set
+        budget.check()
+        self.target = find_target(
+            start.model, start.base, start.family, budget.deadline(0.2), self.within / 100
+        )
+        best = self.target.best
+        self.points = {"optimum": {"m": best.m, "C": best.C}, "start": {"m": start.m, "C": start.C}}
+        self.first_gap = self.target.gap(start.m, start.C)
+        if self.first_gap == math.inf:
+            raise InputError(
+                "The ELBO is not finite at the start or at the best q found. The log density must be "
+                "finite and differentiable at every z."
+            )
+        if self.first_gap <= self.within and not best.converged:
+            raise InputError("There was no time to find a better q than the start. Raise --budget.")
+        if self.first_gap <= self.within:
+            raise InputError(
+                f"The start is already within {number(self.within)} nats of the best ELBO, so there is "
+                "nothing to race for. Give a smaller --within, or another start with --at."
+            )
+        self.trainers: dict[Candidate, Trainer] = {}
+        self._variances = 0
+
+    def backend(self, name: str) -> Backend:
+        return find_backend(name, self.config.dtype, self.config.device)
+
+    def compile_seconds(self, backend: str) -> float:
+        """What making another trainer there may take."""
+        made = [t.compile_seconds + 2 * t.one_step for c, t in self.trainers.items() if c.backend == backend]
+        return 1.5 * median(made or [0.0])
+
+    def trainer(self, candidate: Candidate) -> Trainer:
+        if candidate not in self.trainers:
+            self.budget.check(self.compile_seconds(candidate.backend))
+            if candidate.noise == "sobol":  # or the import would be counted as compiling
+                import_module("scipy.stats")
+            self.trainers[candidate] = Trainer(self.space.setup(candidate), self.backend(candidate.backend))
+        return self.trainers[candidate]
+
+    def step_time(self, candidate: Candidate) -> Estimate:
+        trainer = self.trainer(candidate)
+        self.budget.check(0.15 + 4 * trainer.one_step)
+        return trainer.seconds_per_step()
+
+    def variance(self, setup: Setup) -> Estimate:
+        """Each call has its own seed."""
+        seconds = min(self.budget.usable / 400, 0.5)
+        self.budget.check(seconds)
+        self._variances += 1
+        seed = self.config.seed * 10_000 + self._variances
+        return variance_within(setup, self._for_profiling(), seconds, seed)
+
+    def bias(self, setup: Setup) -> Bias | None:
+        profiler = Profiler(setup, self._for_profiling())
+        affordable = self.budget.left / 60 / profiler.seconds_per_draw(1024)
+        return profile_with_bias(
+            profiler, int(min(max(affordable, FEWEST_TO_JUDGE), 20_000)), self.config.seed
+        )[1]
+
+    def _for_profiling(self) -> Backend:
+        """Any backend gives the same moments, and NumPy compiles nothing."""
+        by_hand = "numpy" in self.space.template.model.backends and self.config.device == "cpu"
+        return self.backend("numpy" if by_hand else framework(self.backends[0]))
+
+    def run(
+        self, candidate: Candidate, step_size: float, seed: int, limit: float, deadline: float
+    ) -> TimedFit:
+        trainer = self.trainer(candidate)
+        self.budget.check(2 * trainer.one_step)
+        wait_until_idle()
+        gap = self.target.gap
+        return run_to_target(trainer, step_size, seed, gap, self.first_gap, self.within, limit, deadline)

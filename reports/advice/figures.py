@@ -1,0 +1,136 @@
+"""The figures on the advice's page."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..html import figures
+from ..html.content import CaptionedFigure
+from .explain import entry_label
+from .race import Entry, expected_time
+from .records import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SHOWN = 6  # entries in a figure
+GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 1}
+
+
+def advice_figures(advice: Evidence) -> list[CaptionedFigure]:
+    drawn = [_race(advice)] if advice.race else []
+    if len(advice.backends) > 1:
+        drawn.append(_backends(advice))
+    return [*drawn, *_predictions(advice)]
+
+
+def _finish(
+    axes: "Axes", title: str, x: str, y: str, x_seconds: bool = False, y_seconds: bool = False
+) -> None:
+    axes.set(xscale="log", yscale="log", title=title, xlabel=x, ylabel=y)
+    figures.log_ticks(axes.xaxis, x_seconds)
+    figures.log_ticks(axes.yaxis, y_seconds)
+
+
+def _leading(advice: Evidence) -> list[Entry]:
+    """The best of each estimator, and then the best of the rest."""
+    firsts = {entry.candidate.estimator: i for i, entry in reversed(list(enumerate(advice.race)))}
+    order = sorted(range(len(advice.race)), key=lambda i: (i not in firsts.values(), i))
+    return [advice.race[i] for i in sorted(order[:SHOWN])]
+
+
+def _race(advice: Evidence) -> CaptionedFigure:
+    entries = {entry_label(advice, entry): entry for entry in _leading(advice)}
+    styles = figures.series_styles(list(entries))
+
+    def progress(axes: "Axes") -> None:
+        for label, entry in reversed(entries.items()):
+            for run in entry.runs[:5]:
+                points = [
+                    (t, max(gap, advice.within / 3)) for t, gap in run.trace if t > 0 and gap < math.inf
+                ]
+                if points:
+                    axes.plot(
+                        *zip(*points, strict=True), alpha=0.65, markersize=2.5, linewidth=1, **styles[label]
+                    )
+        axes.axhline(advice.within, **GUIDE)
+        axes.plot([entries[next(iter(entries))].runs[0].seconds or 1e-6], [advice.first_gap], alpha=0)
+        _finish(
+            axes, "Progress of the fits", "time spent stepping", "nats below the best ELBO", x_seconds=True
+        )
+
+    def search(axes: "Axes") -> None:
+        for label, entry in reversed(entries.items()):
+            for size in sorted({run.step_size for run in entry.search}):
+                runs = [run for run in entry.search if run.step_size == size]
+                arrived = expected_time(runs)
+                seconds = arrived.value if arrived else max(max(run.seconds for run in runs), 1e-6)
+                axes.plot(
+                    size, seconds, markerfacecolor=None if arrived else "none", markersize=6, **styles[label]
+                )
+        _finish(axes, "The search for a step size", "step size", "time to the target", y_seconds=True)
+
+    caption = (
+        "Left: each line is one seed at the chosen step size, and the dashed line is the target. "
+        "Right: a hollow mark is a fit that was stopped, or diverged, at that time without arriving. "
+        "The clock counts steps only."
+    )
+    return figures.panel_figure("The race", caption, [progress, search], styles)
+
+
+def _backends(advice: Evidence) -> CaptionedFigure:
+    styles = figures.series_styles([timing.backend for timing in advice.backends])
+    marks = [advice.steps or 1000, *(t.pays_after.value for t in advice.backends if t.pays_after)]
+    steps = np.geomspace(max(min(marks) / 30, 1), 30 * max(marks), 80)
+
+    def panel(axes: "Axes") -> None:
+        for timing in advice.backends:
+            total = timing.compile_seconds + steps * timing.seconds_per_step.value
+            axes.plot(steps, total, markevery=16, **styles[timing.backend])
+        if advice.steps:
+            axes.axvline(advice.steps, **GUIDE)
+        _finish(axes, "", "steps", "compiling and steps", y_seconds=True)
+
+    caption = (
+        "From the measured time to compile and time a step. Compiling has paid where a line crosses under "
+        "another. The dashed line is the recommended number of steps."
+    )
+    return figures.panel_figure("When compiling pays", caption, [panel], styles)
+
+
+def _predictions(advice: Evidence) -> list[CaptionedFigure]:
+    known = [p for p in advice.predictions if p.variance.value > 0]
+    ranked = [entry.candidate.estimator for entry in advice.race] + [p.candidate.estimator for p in known]
+    estimators = [e for e in dict.fromkeys(ranked) if any(p.candidate.estimator == e for p in known)][:2]
+    styles = figures.series_styles(list(dict.fromkeys(p.candidate.batch for p in known)))
+
+    def panel(estimator: str, axes: "Axes") -> None:
+        for batch, style in styles.items():
+            line = [(c.particles, *v) for c, v in known if (c.estimator, c.batch) == (estimator, batch)]
+            if line:
+                k, value, se = np.array(line).T
+                axes.plot(k, value, color=style["color"], marker="" if len(k) > 1 else "_")
+                axes.fill_between(
+                    k, np.maximum(value - se, value / 3), value + se, color=style["color"], alpha=0.15
+                )
+        for entry in advice.race:
+            c, measured = entry.candidate, entry.measured
+            if (
+                c.estimator == estimator
+                and entry.predicted
+                and measured
+                and measured.value
+                and c.batch in styles
+            ):
+                axes.errorbar(c.particles, measured.value, measured.se, **styles[c.batch])
+        _finish(axes, figures.literal_text(estimator, 40), "particles", "variance at the optimum")
+
+    caption = (
+        "Lines are predicted from the variance's three parts, and marks are measured directly, each with "
+        "one standard error. Where a line levels off, the rows are the source of the noise, and particles "
+        "stop helping."
+    )
+    panels = [partial(panel, estimator) for estimator in estimators]
+    return [figures.panel_figure("Particles against rows", caption, panels, styles)] if panels else []

@@ -1,0 +1,68 @@
+"""The command line, one command to a file.
+
+A command reaches its work through a package's lazy names, such as `reports.run`, so that --help is instant.
+"""
+
+import sys
+import warnings
+from importlib import metadata
+from typing import Annotated, Any
+
+import typer
+
+from gradnoise.datasets.errors import InputError, InputWarning
+
+from . import advise, compare, listing, measure, report, run
+
+app = typer.Typer(
+    help="How noisy a variational gradient is, how noisy it must be, and which framework is fastest.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("measure")(measure.command)
+app.command("run")(run.command)
+app.command("report")(report.command)
+app.command("advise")(advise.command)
+app.command("compare")(compare.command)
+app.command("list")(listing.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gradnoise {metadata.version('gradnoise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version and exit.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """It only declares the options that stand before a command's name."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit status: 0 done, 1 a regression found, 2 bad input or nothing to judge."""
+    said: set[str] = set()
+    usual = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *rest: Any) -> None:
+        if not issubclass(category, InputWarning):
+            usual(message, category, *rest)
+        elif str(message) not in said:
+            said.add(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            app(arguments, prog_name="gradnoise")
+        except (InputError, OSError, MemoryError) as error:
+            remedy = " Use a smaller dimension, batch or number of particles."
+            print(f"Error: {error}{remedy if isinstance(error, MemoryError) else ''}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,84 @@
+"""gradnoise advise"""
+
+import sys
+import textwrap
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gradnoise import reports
+from gradnoise.datasets.errors import InputError
+
+from .. import advice
+from ..advice.budget import DEFAULT_BUDGET, Budget
+from ..options.config import OPTIONS
+from ..options.fit_options import MEASURE_ONLY, positive
+from ..progress import note, progress
+from .options import Data, Json, given, with_options
+from .output import print_json, print_table
+
+NAMES = tuple(name for name in OPTIONS if name not in MEASURE_ONLY)
+HELP = {
+    "estimator": "Race this built-in estimator alone, or add file.py:name to the built-in ones.",
+    "family": "dense, triangular or diagonal. Default: triangular.",
+    "sampling": "Use only this scheme, as in `measure`. Default: full and uniform are both tried.",
+    "batch_size": "Use only batches of this many rows. Default: several sizes are tried.",
+    "particles": "Use only this many particles. Default: several counts are tried.",
+    "noise": "Use only iid, antithetic or sobol noise. Default: the leader is tried with each.",
+    "coordinates": "What Adam optimises: plain, log or softplus. Default: log, or plain if dense.",
+    "backend": "Use only numpy, jax, torch or torch-compile. Default: every installed one is timed.",
+    "at": "Where the fits begin: start, or an .npz file with m and C. Default: start.",
+}
+# Seconds of the budget kept for starting and ending the process, and for drawing the page.
+FOR_PROCESS, FOR_PAGE = 1.5, 3.5
+
+
+@with_options(NAMES, HELP)
+def command(
+    data: Data,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="The most time to take.")] = DEFAULT_BUDGET,
+    within: Annotated[
+        float | None,
+        typer.Option(
+            metavar="NATS",
+            help="Race to this distance from the best ELBO. "
+            "Default: 1 for each 2,000 parameters, at least 0.1.",
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Say which estimator, particles, batch and backend fit soonest."""
+    clock = Budget(positive("--budget", budget), FOR_PROCESS + (FOR_PAGE if out else 0))
+    if out and out.is_dir():
+        raise InputError(f"{out} is a folder. --out takes the name of an HTML file.")
+    # A user's model may print, and standard output is the result's alone.
+    with redirect_stdout(sys.stderr), progress("Advising", len(advice.STAGES)) as update:
+        result = advice.advise_within(
+            clock, data, None, within, given(options), enforce=True, progress=update
+        )
+    if as_json:
+        note(result.description)
+        print_json(result.to_dict())
+    else:
+        _show(result)
+    if out:
+        result.write(out)
+        note(f"Wrote {out}")
+
+
+def _show(result: "reports.Advice") -> None:
+    """The evidence first, so that the answer is what stays on the screen."""
+    print(result.description, end="\n\n")
+    for table in reversed(advice.tables(result)):
+        print(textwrap.fill(f"{table.title}. {table.note}", 110))
+        print_table(table.header, table.rows)
+    for statement in advice.statements(result):
+        print(textwrap.fill(f"{statement.headline} {statement.text}", 110))
+        for line in statement.details:
+            print(textwrap.fill(line, 110, initial_indent="  - ", subsequent_indent="    "))
+        print()
+    print(result.snippet or "", end="")

@@ -1,0 +1,86 @@
+"""gradnoise measure"""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+from gradnoise import reports
+
+from .. import measurement
+from .. import options as configuration
+from ..options.config import OPTIONS
+from ..progress import note, progress
+from ..wording import counted, duration, number, with_error
+from .options import Data, Json, given, with_options
+from .output import print_json, print_table
+
+
+@with_options(OPTIONS)
+def command(data: Data, as_json: Json = False, **options: Any) -> None:
+    """Measure one configuration: variance, bounds and time."""
+    config = configuration.configure(data, None, given(options))
+    # A user's model may print, and standard output is the result's alone.
+    with redirect_stdout(sys.stderr), progress("Drawing", config.draw_count) as update:
+        result = measurement.measure_config(config, progress=update)
+    if as_json:
+        note(result.description)
+        print_json(result.to_dict())
+    else:
+        _show(result)
+
+
+def _show(result: "reports.Measurement") -> None:
+    o = result.options
+    batch = "full batch" if o["sampling"] == "full" else f"{o['sampling']} batches of {o['batch_size']}"
+    particles = counted(o["particles"], "particle" if o["noise"] == "iid" else f"{o['noise']} particle")
+    print(result.description)
+    q = f"d = {result.d}, {o['base']} base, {o['family']} family"
+    print(f"{o['estimator']} at {o['at']}: {q}, {batch}, {particles}")
+    if fit := result.fit:
+        state = "converged" if fit.converged else "NOT converged"
+        print(f"Fit: {state} ({fit.method}), ELBO {with_error(*fit.elbo)}".removesuffix(" ± 0"))
+    rows = [
+        [label, *(with_error(*getattr(result, of + part)) for of in ("variance", "esn"))]
+        for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
+    ]
+    if result.exact:
+        rows.append(["exact", number(result.exact.variance, 6), number(result.exact.esn, 6)])
+    print_table([f"{result.draws:,} draws", "variance", "expected squared norm"], rows)
+
+    by_name: dict[str, dict[str, Any]] = {}
+    for bound in result.bounds:
+        by_name.setdefault(bound.name, {})[bound.of] = bound
+    rows = []
+    for name, pair in sorted(
+        by_name.items(), key=lambda item: (item[1]["variance"].side, item[1]["variance"].value)
+    ):
+        bound, esn = pair["variance"], pair.get("esn")
+        ratio = number(bound.value / result.variance.value) if result.variance.value else "–"
+        rows.append(
+            [
+                name,
+                bound.side,
+                number(bound.value, 4),
+                ratio,
+                number(esn.value, 4) if esn else "–",
+                bound.status,
+            ]
+        )
+    if rows:
+        print_table(["bound", "side", "on variance", "÷ measured", "on squared norm", "status"], rows)
+    notes = {
+        bound.note: [b for b in by_name if by_name[b]["variance"].note == bound.note]
+        for bound in result.bounds
+    }
+    for text, names in notes.items():
+        if text:
+            print(f"{', '.join(names)}: {text}")
+    if result.bounds_note:
+        print(result.bounds_note)
+    if bias := result.bias:
+        verdict = "BIASED" if bias.detected else "No bias found"
+        print(f"{verdict}: the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient.")
+    if result.seconds_per_gradient:
+        print(
+            f"One gradient takes {duration(*result.seconds_per_gradient)} on {o['backend']} in {o['dtype']}."
+        )

@@ -1,0 +1,58 @@
+"""`compare`: finding or measuring the two sides, and judging them."""
+
+import os
+from pathlib import Path
+
+from gradnoise.datasets.errors import InputError
+
+from ..html.report import Results
+from ..running import TIME_LIMIT
+from ..running.runner import check_time_limit
+from ..studies.reading import StudySource, read_study
+from .judging import judge
+from .measuring import compare_commits
+from .sources import check_one_commit, matching_settings, stored_rows
+from .verdict import Comparison
+
+
+def compare(
+    old: str | os.PathLike[str] | Results,
+    new: str | os.PathLike[str] | Results,
+    *,
+    fail_on_time: bool = False,
+    asv_results: str | os.PathLike[str] | None = None,
+    measure: bool = False,
+    study: StudySource | None = None,
+    quick: bool = False,
+    time_limit: float = TIME_LIMIT,
+) -> Comparison:
+    """Judge whether `new` is worse than `old`, beyond sampling error.
+
+    Args:
+        old, new: Each is the results of `run`, a run's folder, an asv result file, or a commit.
+        fail_on_time: Count a slower stored timing as a regression. Otherwise it is only reported.
+        asv_results: Where commits are looked up. The default is asv.conf.json's results folder.
+        measure: Measure two commits of the checkout in the working directory now, side by side.
+            A slowdown that holds when it is measured again is then a regression.
+        study, quick, time_limit: What `measure` runs, as for `run`.
+
+    Raises:
+        InputError: A side cannot be read, or the two have nothing in common.
+    """
+    names = _name(old, "old"), _name(new, "new")
+    if measure:
+        if asv_results is not None:
+            raise InputError("--measure reads no stored results. Leave out --asv-results.")
+        check_time_limit(time_limit)
+        return compare_commits(*names, read_study("default" if study is None else study, quick), time_limit)
+    if study is not None or quick:
+        raise InputError("--study and --quick say what to measure. Add --measure, or leave them out.")
+    folder = None if asv_results is None else Path(asv_results)
+    sides = stored_rows(old, folder), stored_rows(new, folder)
+    for rows, name in zip(sides, names, strict=True):
+        check_one_commit(rows, name)
+    return judge(*matching_settings(*sides), names, fail_on_time)
+
+
+def _name(source: object, fallback: str) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else fallback

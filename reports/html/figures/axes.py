@@ -1,0 +1,86 @@
+"""Placing an option's values along an axis, and estimates with their error bars on it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from ...options.points import step_number
+from ...wording import number
+from ..sweeps import AXIS_TITLES, short
+from .style import literal_text, log_ticks
+
+ERRORS = "Error bars are two standard errors, and may be hidden by the marker."
+
+
+class XAxis:
+    """Positive numbers and the steps of a fit lie on a log scale. Anything else is a category."""
+
+    def __init__(self, option: str, rows: pd.DataFrame) -> None:
+        self.option, values = option, list(dict.fromkeys(rows[option]))
+        self.title = AXIS_TITLES.get(option, option.replace("_", " "))
+        steps = {v: step for v in values if option == "at" and (step := step_number(v))}
+        numeric = all(isinstance(v, int | float) and not isinstance(v, bool) and v > 0 for v in values)
+        self.places: dict[Any, float]
+        if len(steps) > 1 and set(values) <= {*steps, "fit"}:
+            self.places = {v: steps.get(v, 6 * max(steps.values())) for v in values}
+            decades = [v for v, step in steps.items() if str(step).strip("0") == "1"]
+            self.ticks = {v: number(steps[v]) for v in (decades if len(decades) > 1 else steps)}
+            self.ticks |= {"fit": "optimum"} if "fit" in values else {}
+        elif numeric and len(values) > 1:
+            self.places, self.ticks = {v: v for v in values}, {v: number(v, 7) for v in values}
+        else:
+            self.places = {v: i for i, v in enumerate(values)}
+            self.ticks = {v: literal_text(short(option, v), 22) for v in values}
+            self.title = "point" if option == "at" else self.title
+        self.ordered = 0 not in self.places.values()
+        self.slanted = not self.ordered and sum(map(len, self.ticks.values())) > 30
+
+    @property
+    def room(self) -> float:
+        """The inches that its labels need."""
+        return 0.62 + (0.045 * max(map(len, self.ticks.values())) if self.slanted else 0)
+
+    def of(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.array([self.places[value] for value in rows[self.option]], dtype=float)
+
+    def finish(self, ax: Axes, title: str, y_label: str, seconds: bool = False, log: bool = True) -> None:
+        if self.ordered:
+            ax.set_xscale("log")
+            ax.xaxis.set_minor_locator(NullLocator())
+        else:
+            ax.set_xlim(-0.6, len(self.places) - 0.4)
+            ax.xaxis.grid(False)
+        slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if self.slanted else {}
+        ax.set_xticks([self.places[value] for value in self.ticks], list(self.ticks.values()), **slant)
+        if log:
+            log_y(ax, seconds)
+        ax.set(xlabel=self.title, ylabel=y_label, title=literal_text(title, 36))
+
+
+def log_y(ax: Axes, seconds: bool = False) -> None:
+    if ax.dataLim.y1 > 0:
+        ax.set_yscale("log", nonpositive="clip")
+        low, high = ax.dataLim.minposy, ax.dataLim.y1
+        margin = max((high / low) ** 0.06, 1.15)
+        ax.set_ylim(low / margin, high * margin)
+        log_ticks(ax.yaxis, seconds)
+
+
+def draw_estimates(ax: Axes, axis: XAxis, rows: pd.DataFrame, shift: float = 0.0, **style: Any) -> None:
+    """Points with error bars, joined where the axis is ordered. `shift` moves them within a category."""
+    x, y = axis.of(rows) + (0 if axis.ordered else shift), rows.value.to_numpy()
+    joined = {"linestyle": "-" if axis.ordered else ""}
+    sns.lineplot(x=x, y=y, ax=ax, estimator=None, markeredgewidth=0, zorder=5, **joined | style)
+    error = 2 * rows.se.fillna(0).to_numpy()
+    lower = np.where(y > 0, np.minimum(error, 0.9 * np.abs(y)), error)  # a log axis has no zero to reach
+    ax.errorbar(x, y, [lower, error], fmt="none", ecolor=style["color"], capsize=2, linewidth=1, zorder=5)
+
+
+def draw_series(ax: Axes, axis: XAxis, parts: dict[str, pd.DataFrame], styles: dict[str, Any]) -> None:
+    for name, rows in parts.items():
+        shift = (list(styles).index(name) - (len(styles) - 1) / 2) * 0.6 / len(styles)
+        draw_estimates(ax, axis, rows, shift, **styles[name])

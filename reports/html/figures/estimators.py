@@ -1,0 +1,87 @@
+"""Time against variance, for rival estimators."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from ..content import CaptionedFigure
+from ..rankings import ranking
+from ..sweeps import SweepView, grouped, short
+from .axes import ERRORS, XAxis, draw_estimates, log_y
+from .style import OTHER_COLOURS, literal_text, log_ticks, panel_figure
+
+NOISE_MARKERS = {"iid": "o", "antithetic": "s", "sobol": "^"}
+ZERO = " An estimator with no variance at all, or none above rounding error, is drawn at the bottom edge."
+
+
+def ranking_figures(view: SweepView) -> Iterator[CaptionedFigure]:
+    rows, facets = ranking(view)
+    names = list(dict.fromkeys(rows.estimator))
+    colours = {name: OTHER_COLOURS[i % len(OTHER_COLOURS)] for i, name in enumerate(names)}
+    legend: dict[str, dict[str, Any]] = {
+        short("estimator", name): {"color": colour, "linewidth": 6} for name, colour in colours.items()
+    }
+    if rows.noise.nunique() > 1:
+        shapes = {"color": "#555555", "markerfacecolor": "none", "linestyle": ""}
+        legend |= {noise: {"marker": NOISE_MARKERS[noise], **shapes} for noise in dict.fromkeys(rows.noise)}
+    rows = rows.assign(colour=rows.estimator.map(colours), marker=rows.noise.map(NOISE_MARKERS))
+    parts = [(title, _lifted(part)) for title, part in grouped(rows, facets)]
+    ending = (ZERO if any(part.lifted.any() for _, part in parts) else "") + f" {ERRORS}{view.setting()}"
+
+    axis = XAxis("estimator", rows)
+    panels = [partial(_by_estimator, axis, *part) for part in parts]
+    yield panel_figure(f"{view.name}: variance", "Lower is better." + ending, panels, legend, axis.room)
+    if rows.seconds.notna().any():
+        caption = (
+            "Each estimator on its fastest backend, with its times at all points pooled. Down and left is "
+            "better. The dashed line has the least variance × time other than 0: anything above it is "
+            "noisier for the same work."
+        )
+        panels = [partial(_against_time, title, part) for title, part in parts if part.seconds.notna().any()]
+        yield panel_figure(f"{view.name}: time against variance", caption + ending, panels, legend)
+
+
+def _lifted(rows: pd.DataFrame) -> pd.DataFrame:
+    lifted = rows.value <= 0
+    floor = rows.value[~lifted].min() / 30 if not lifted.all() else 1.0
+    return rows.assign(lifted=lifted, value=rows.value.mask(lifted, floor), se=rows.se.mask(lifted, 0))
+
+
+def _mark_zero(ax: Axes, rows: pd.DataFrame) -> None:
+    if rows.lifted.any():
+        level = rows.value[rows.lifted].iloc[0]
+        ax.axhspan(ax.get_ylim()[0], level * 2.5, color="#eeeeee", zorder=0.9)
+        ax.text(0.01, 0.01, "≈ 0", transform=ax.transAxes, va="bottom", color="#555555")
+
+
+def _by_estimator(axis: XAxis, title: str, rows: pd.DataFrame, ax: Axes) -> None:
+    markers = list(dict.fromkeys(rows.marker))
+    for (colour, marker), part in rows.groupby(["colour", "marker"], sort=False):
+        shift = 0.25 * (markers.index(marker) - (len(markers) - 1) / 2)
+        draw_estimates(ax, axis, part, shift, color=colour, marker=marker, markersize=6)
+    axis.finish(ax, title, "variance")
+    _mark_zero(ax, rows)
+
+
+def _against_time(title: str, rows: pd.DataFrame, ax: Axes) -> None:
+    rows = rows[rows.seconds.notna()]
+    for marker, part in rows.groupby("marker", sort=False):
+        sns.scatterplot(
+            x=part.seconds, y=part.value, color=list(part.colour), marker=marker, s=45, zorder=5, ax=ax
+        )
+    x_error = np.minimum(2 * rows.seconds_se.fillna(0), 0.9 * rows.seconds)
+    y_error = np.minimum(2 * rows.se, 0.9 * rows.value)
+    ax.errorbar(rows.seconds, rows.value, y_error, x_error, fmt="none", ecolor="#777777", linewidth=0.8)
+    ax.set(xscale="log", xlabel="time per gradient", ylabel="variance", title=literal_text(title, 36))
+    log_y(ax)
+    x = np.array([rows.seconds.min() / 1.6, rows.seconds.max() * 1.6])
+    ax.set_xlim(*x)
+    log_ticks(ax.xaxis, seconds=True)
+    _mark_zero(ax, rows)
+    if len(products := rows["product"][~rows.lifted]):
+        ax.plot(x, products.min() / x, "--", color="#999999", linewidth=0.9, scaley=False)

@@ -1,0 +1,58 @@
+"""Rivals set against each other: estimators by variance and by variance × time, and schemes by their gain."""
+
+import numpy as np
+import pandas as pd
+
+from .sweeps import SweepView, short
+
+WHO = ("estimator", "noise")
+
+
+def is_ranking(view: SweepView) -> bool:
+    return view.axis in WHO and len(view.metric("variance")) > 1
+
+
+def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
+    """The variance rows with `who`, `bias_z`, and the fastest backend's `seconds` and `product`.
+
+    The options that separate one ranking from another come second.
+    """
+    facets = view.others(*WHO, "backend")
+    keys = [*WHO, *facets]
+    rows = view.metric("variance").drop_duplicates(keys)
+    timed = [key for key in keys if key != "at"]
+    rows = rows.merge(_fastest_times(view.metric("gradient_seconds"), timed), on=timed, how="left")
+    bias = view.metric("bias_z").set_index("cell").value
+    who = [
+        short("estimator", e) + ("" if n == "iid" else f" + {n}")
+        for e, n in zip(rows.estimator, rows.noise, strict=True)
+    ]
+    return rows.assign(
+        who=who,
+        bias_z=rows.cell.map(bias),
+        product=rows.value * rows.seconds,
+        product_se=np.hypot(rows.se * rows.seconds, rows.value * rows.seconds_se.fillna(0)),
+    ), facets
+
+
+def _fastest_times(times: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A gradient costs the same at every point, so its times at several are pooled as repeats."""
+    repeats = times.groupby([*keys, "backend"], sort=False, dropna=False)
+    error = np.fmax(repeats.value.std(), repeats.se.mean()) / np.sqrt(repeats.size())
+    pooled = pd.DataFrame({"seconds": repeats.value.median(), "seconds_se": error}).reset_index()
+    return pooled.rename(columns={"backend": "timed_on"}).sort_values("seconds").drop_duplicates(keys)
+
+
+def gains(view: SweepView) -> pd.DataFrame:
+    """Uniform sampling's variance ÷ each scheme's, from exact values where all of them are known."""
+    keys, rows = [name for name in view.swept if name != "sampling"], view.metric("variance")
+    exact = view.metric("exact").query("of == 'variance'").set_index("cell").value
+    known = rows.cell.map(exact)
+    rows = rows.assign(value=known.fillna(rows.value), se=rows.se.where(known.isna(), 0.0))
+    rows = rows[rows.value > 0]
+    uniform = rows[rows.sampling == "uniform"][[*keys, "value", "se"]]
+    rows = rows[rows.sampling != "uniform"].merge(uniform, on=keys, suffixes=("", "_uniform"))
+    gain = rows.value_uniform / rows.value
+    return rows.assign(
+        gain=gain, gain_se=gain * np.hypot(rows.se / rows.value, rows.se_uniform / rows.value_uniform)
+    )

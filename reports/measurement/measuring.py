@@ -1,0 +1,134 @@
+"""One configuration measured: variance, bounds and time."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gradnoise.datasets import InputWarning
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.bounds.kinds import Bound
+from gradnoise.estimators.bounds.theory import Exact, theory
+from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
+from gradnoise.estimators.measuring.bias import Bias, profile_with_bias
+from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
+from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
+from gradnoise.estimators.setup import Setup
+
+from ..options.config import Config
+from ..options.preparing import configure, prepare
+
+ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """ESN is the expected squared norm of the gradient, and variance the trace of its covariance.
+
+    The names ending in _m and _C are the parts due to the location and to the scale.
+    """
+
+    description: str
+    options: dict[str, Any]  # with the model and the backend as they were resolved
+    n: int
+    d: int
+    positive: str | None
+    draws: int
+    esn: Estimate
+    variance: Estimate
+    esn_m: Estimate
+    variance_m: Estimate
+    esn_C: Estimate
+    variance_C: Estimate
+    exact: Exact | None
+    bounds: tuple[Bound, ...]
+    bounds_note: str  # why there are none
+    bias: Bias | None
+    fit: Fit | None
+    seconds_per_gradient: Estimate | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `gradnoise measure --json` prints."""
+        plain = ("description", "options", "n", "d", "positive", "draws", "bounds_note")
+        records = {name: getattr(self, name) for name in (*ESTIMATES, "exact", "seconds_per_gradient")}
+        bias, fit = self.bias, self.fit
+        return {
+            "version": 1,
+            **{name: getattr(self, name) for name in plain},
+            **{name: record and record._asdict() for name, record in records.items()},
+            "bounds": [bound._asdict() for bound in self.bounds],
+            "bias": bias and {"z": bias.z, "detected": bias.detected, "reference": bias.reference},
+            "fit": fit and {"elbo": fit.elbo._asdict(), "converged": fit.converged, "method": fit.method},
+        }
+
+
+def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
+    """Measure one estimator's gradient noise, with its bounds and its time per gradient.
+
+    `data` is a catalogue name, a file, `file.py:name`, a DataFrame, an array or sparse matrix
+    with the target `y`, or a model. `options` are the command line's, with underscores.
+    """
+    result = measure_config(configure(data, y, options))
+    asked = Config.of(data, **options).labels()  # with `y`, these were applied as the data were joined
+    return replace(result, options=result.options | {name: asked[name] for name in ("drop", "standardize")})
+
+
+def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profiler:
+    """On the backend that is asked for, or the fastest. All get the same noise and give one variance."""
+    draws = config.draw_count
+    if config.precision:
+        draws = min(draws, int(4 / max(config.precision, 1e-6) ** 2) + 4)
+    return fastest_backend(
+        usable_backends(setup.model, config.device, config.backend),
+        lambda name: Profiler(setup, find_backend(name, config.dtype, config.device)),
+        lambda profiler: draws * profiler.seconds_per_draw(draws),
+        long_job,
+    )
+
+
+def measure_config(
+    config: Config, timed: bool = True, progress: Callable[[int], None] | None = None
+) -> Measurement:
+    with limit_threads(config.threads):
+        problem, setup, fit = prepare(config)
+        profiler, known = make_profiler(config, setup), theory(setup)
+        profile, bias = profile_with_bias(
+            profiler, config.draw_count, config.seed, config.precision, progress, known.floor
+        )
+        seconds = None
+        if timed:
+            calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
+            seconds = summarize(sample_times(calls, rounds=7))
+    if caveat := _caveat(config, profile, known.floor):
+        warnings.warn(caveat, InputWarning, stacklevel=2)
+    return Measurement(
+        description=problem.description,
+        options=config.labels() | {"model": setup.model.name, "backend": profiler.backend.name},
+        n=setup.model.n,
+        d=setup.model.d,
+        positive=problem.positive,
+        draws=profile.draws,
+        **{name: getattr(profile, name) for name in ESTIMATES},
+        exact=known.exact,
+        bounds=known.bounds,
+        bounds_note=known.note,
+        bias=bias,
+        fit=fit,
+        seconds_per_gradient=seconds,
+    )
+
+
+def _caveat(config: Config, profile: Profile, floor: float) -> str | None:
+    value, se = profile.variance
+    if profile.draws >= FEWEST_TO_JUDGE and is_below_floor(profile.variance, floor):
+        return (
+            f"The measured variance, {value:.3g}, is below a proved floor of {floor:.3g}: the draws "
+            "have missed rare large gradients, so the estimates and their errors are too small. Raise --draws"
+            + (", or use --sampling optimal-matrix." if config.sampling != "full" else ".")
+        )
+    if config.precision and se > config.precision * value:
+        return f"Stopped at {profile.draws:,} draws with a relative error of {se / value:.2g}. Raise --draws."
+    return None

@@ -1,0 +1,36 @@
+"""Measurements as rows of the table."""
+
+from collections.abc import Sequence
+
+from gradnoise.estimators.measuring.timing import summarize
+
+from ..results.schema import Row
+from .measuring import ESTIMATES, Measurement
+
+
+def variance_rows(result: Measurement) -> list[Row]:
+    rows = [{"metric": name, **getattr(result, name)._asdict()} for name in ESTIMATES]
+    if result.exact:
+        rows += [
+            {"metric": "exact", "of": of, "value": value} for of, value in result.exact._asdict().items()
+        ]
+    rows += [{"metric": "bound", **bound._asdict()} for bound in result.bounds]
+    if result.bounds_note:
+        rows.append({"metric": "no_bounds", "note": result.bounds_note})
+    if result.bias:
+        rows.append({"metric": "bias_z", "name": result.bias.reference, "value": result.bias.z})
+    shared = {name: result.options[name] for name in ("model", "backend")}
+    return [shared | {"n": result.n, "d": result.d, "draws": result.draws} | row for row in rows]
+
+
+def timed_row(metric: str, samples: Sequence[float], backend: str, name: str = "") -> Row:
+    estimate = summarize(samples)
+    se = estimate.se if len(samples) > 1 else None
+    return {
+        "metric": metric,
+        "name": name,
+        "value": estimate.value,
+        "se": se,
+        "samples": [*samples],
+        "backend": backend,
+    }

@@ -1,0 +1,133 @@
+"""What a study can `measure`. Each task gives rows of the table, and for every cost lower is better."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gradnoise.datasets.errors import InputError, InputWarning, unknown_name
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
+from gradnoise.estimators.measuring.profiler import NonFiniteGradient
+from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.measuring.timing import TimedGradient, sample_times
+from gradnoise.estimators.setup import Setup
+
+from ..options.config import QUICK_DRAWS, Config
+from ..options.preparing import prepare
+from ..results.cells import Cell
+from ..results.schema import Row
+from .cold_start import first_gradient, in_new_process, memory_growth
+from .measuring import make_profiler, measure_config
+from .peers import comparisons
+from .rows import timed_row, variance_rows
+
+
+def _variance(config: Config) -> list[Row]:
+    return variance_rows(measure_config(config, timed=False))
+
+
+def _timed_gradient(config: Config, setup: Setup) -> TimedGradient:
+    """On the backend that is asked for, or the one that is fastest for a single call."""
+    return fastest_backend(
+        usable_backends(setup.model, config.device, config.backend),
+        lambda name: TimedGradient.of(setup, find_backend(name, config.dtype, config.device)),
+        lambda gradient: min(sample_times(gradient.single_calls(), rounds=3)),
+        long_job=True,
+    )
+
+
+def _time(config: Config, setup: Setup) -> list[Row]:
+    gradient = _timed_gradient(config, setup)
+    samples = sample_times(gradient.single_calls(config.seed), rounds=11)
+    return [timed_row("gradient_seconds", samples, gradient.backend.name)]
+
+
+def _loop(config: Config, setup: Setup) -> list[Row]:
+    gradient = _timed_gradient(config, setup)
+    samples = sample_times(gradient.loop_steps(config.seed), rounds=11)
+    return [timed_row("step_seconds", samples, gradient.backend.name)]
+
+
+def _throughput(config: Config, setup: Setup) -> list[Row]:
+    profiler, draws = make_profiler(config, setup, long_job=True), config.draw_count
+    samples = sample_times(lambda count: [profiler.run(draws, config.seed) for _ in range(count)], rounds=5)
+    return [timed_row("draw_seconds", [sample / draws for sample in samples], profiler.backend.name)]
+
+
+def _first_gradient(config: Config, setup: Setup) -> list[Row]:
+    name = _timed_gradient(config, setup).backend.name
+    repeats = 3 if config.draw_count > QUICK_DRAWS else 2  # each costs seconds
+    runs = [
+        in_new_process("first-gradient", first_gradient, config.but(backend=name)) for _ in range(repeats)
+    ]
+    return [timed_row(metric, [run[metric] for run in runs], name) for metric in runs[0]]
+
+
+def _memory(config: Config, setup: Setup) -> list[Row]:
+    name = make_profiler(config, setup).backend.name
+    growth = in_new_process("memory", memory_growth, config.but(backend=name))
+    return [{"metric": "memory_bytes", "value": growth, "backend": name}]
+
+
+def _elbo(config: Config, setup: Setup) -> list[Row]:
+    elbo = Objective(setup.model, setup.base).elbo(setup.m, setup.C)
+    return [{"metric": "elbo", **elbo._asdict(), "backend": setup.model.backends[0]}]
+
+
+def _on_setup(measure: Callable[[Config, Setup], list[Row]]) -> Callable[[Config], list[Row]]:
+    """`measure`, given its setup and its threads, with the problem's size added to each row."""
+
+    def rows(config: Config) -> list[Row]:
+        setup = prepare(config).setup
+        size = {"n": setup.model.n, "d": setup.model.d, "model": setup.model.name}
+        with limit_threads(config.threads):
+            return [size | row for row in measure(config, setup)]
+
+    return rows
+
+
+class Task(NamedTuple):
+    measure: Callable[[Config], list[Row]]
+    timed: bool = True  # whether it must have its machine to itself
+    by_backend: bool = True  # whether its result depends on the backend
+
+
+TASKS = {
+    "variance": Task(_variance, timed=False, by_backend=False),
+    "elbo": Task(_on_setup(_elbo), timed=False, by_backend=False),
+    "memory": Task(_on_setup(_memory), timed=False),
+    "time": Task(_on_setup(_time)),
+    "loop": Task(_on_setup(_loop)),
+    "first-gradient": Task(_on_setup(_first_gradient)),
+    "throughput": Task(_on_setup(_throughput)),
+    "peers-profile": Task(_on_setup(comparisons.profiling)),
+    "peers-gradient": Task(_on_setup(comparisons.one_gradient)),
+}
+
+
+def find_task(name: str) -> Task:
+    if not isinstance(name, str) or name not in TASKS:
+        raise unknown_name("thing to measure", name, TASKS)
+    return TASKS[name]
+
+
+def execute(cell: Cell) -> list[Row]:
+    """Run a cell in this process. It returns a reason in place of raising, and warnings as rows."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InputWarning)
+        try:
+            results = find_task(cell.task).measure(cell.config)
+        except NonFiniteGradient as error:
+            return cell.failed(str(error))
+        except InputError as error:
+            return cell.skipped(str(error))
+        except Exception as error:
+            return cell.failed(f"{type(error).__name__}: {error}")
+    for row in results:
+        if not all(math.isfinite(row.get(column) or 0) for column in ("value", "se")):
+            return cell.failed(f"{row['metric']} is not finite: {row['value']} ± {row.get('se')}.")
+    notes = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, InputWarning))
+    shared = {name: results[0][name] for name in ("n", "d", "model", "backend")}
+    return cell.rows(results + [shared | {"metric": "warning", "note": note} for note in notes])

@@ -1,0 +1,3 @@
+from .names import known_names as known_names
+from .names import missing_backends as missing_backends
+from .preparing import configure as configure

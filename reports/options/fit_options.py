@@ -1,0 +1,38 @@
+"""The options of `advise` and `fit`: those of a measurement, with the defaults that suit a fit."""
+
+import math
+import numbers
+from typing import Any
+
+from gradnoise.datasets.errors import InputError
+
+from .config import Config
+
+MEASURE_ONLY = ("draws", "precision")
+
+
+def with_fit_defaults(data: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with a triangular C in log coordinates unless they say otherwise.
+
+    That family holds the same Gaussians as the dense one at O(d²) a step, and no step can take a
+    logarithm's diagonal through 0.
+    """
+    config = Config.of(data, **options)
+    for name in MEASURE_ONLY:
+        if name in options:
+            raise InputError(f"{name} is an option of `measure` only. Leave it out.")
+    family = options.get("family", "triangular")
+    defaults = {"family": family, "coordinates": "plain" if family == "dense" else "log"}
+    if "batch_size" in options:
+        defaults["sampling"] = "uniform"
+    if isinstance(config.at, str) and config.at == "fit":
+        raise InputError(
+            "--at is where a fit begins, and at its optimum nothing is left to do. Leave it out."
+        )
+    return defaults | options
+
+
+def positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
+    return float(value)

@@ -1,0 +1,71 @@
+"""From a user's arguments to a configuration, and from that to the setup that it describes."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from gradnoise.datasets.errors import InputWarning
+from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.models.model import Model
+from gradnoise.estimators.refusals import refuse
+from gradnoise.estimators.setup import Setup
+
+from .config import MODEL_OPTIONS, Config, split_reference
+from .names import resolve_names
+from .points import find_point
+from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, read_data
+
+
+class Prepared(NamedTuple):
+    problem: Problem
+    setup: Setup
+    fit: Fit | None  # with --at fit
+
+
+def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
+    """A target `y` that is given apart is joined to the data here."""
+    config = Config.of(data, **options)
+    warn_of_idle_options([config])
+    if y is None:
+        return config
+    return config.but(data=read_data(data, y, config), target=None, drop=(), standardize=False)
+
+
+def prepare(config: Config) -> Prepared:
+    choices = resolve_names(config)
+    refuse(choices.refusal(config))
+    problem = find_problem(config)
+    m, C, fit = find_point(config.at, problem, choices.base, choices.family)
+    setup = Setup(
+        problem.model,
+        m,
+        C,
+        *choices,
+        config.sampling,
+        config.batch_size,
+        config.particles,
+        config.noise,
+        config.coordinates,
+    )
+    return Prepared(problem, setup, fit)
+
+
+def warn_of_idle_options(configs: list[Config]) -> None:
+    """Name the options that were set but that none of these configurations uses."""
+    for name in dict.fromkeys(name for config in configs for name in config.changes()):
+        if any(_uses(config, name) for config in configs):
+            continue
+        where = f"on {configs[0].labels()['data']}"
+        if name == "batch_size":
+            where = "on the full batch. Add --sampling uniform to subsample"
+        warnings.warn(f"The option {name} has no effect {where}.", InputWarning, stacklevel=4)
+
+
+def _uses(config: Config, option: str) -> bool:
+    if option == "batch_size":
+        return config.sampling != "full"
+    if option not in MODEL_OPTIONS or option in ("data", "rescale"):
+        return True
+    if built_in := built_in_problem(config.data):
+        return option in built_in.options
+    is_model = isinstance(config.data, Model) or split_reference(config.labels()["data"])[1]
+    return option in DATA_OPTIONS and not is_model

@@ -1,0 +1,145 @@
+"""What DATA may name: the registry of built-in problems, a data file, or a user's model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradnoise.datasets import Dataset, InputError, load, synthetic
+from gradnoise.datasets.catalogue import CATALOGUE
+from gradnoise.estimators.models.likelihoods import regression
+from gradnoise.estimators.models.likelihoods.logistic import LOGISTIC
+from gradnoise.estimators.models.model import Model
+from gradnoise.estimators.models.quadratic import Quadratic
+from gradnoise.estimators.models.regression import Regression
+from gradnoise.estimators.models.rescaling import Rescaled, rescale
+from gradnoise.estimators.refusals import refuse, rescaling_refusal
+
+from .config import MODEL_OPTIONS, Config, named_file
+from .user_code import find_model
+
+LARGEST_QUADRATIC = 8192
+CACHED_NUMBERS = 30_000_000
+DATA_OPTIONS = ("target", "model", "prior_variance", "noise_variance", "intercept", "standardize", "drop")
+
+
+class Size(NamedTuple):
+    model: str
+    n: int
+    d: int
+
+
+@dataclass(frozen=True)
+class BuiltInProblem:
+    """One name that DATA may take."""
+
+    make: Callable[[Config], Any]  # a `Model`, or data in any form that `load` reads
+    size: Callable[[Config], Size]  # known without making it
+    options: tuple[str, ...] = DATA_OPTIONS  # those that have an effect on it
+
+
+def _quadratic(config: Config) -> Model:
+    if config.dim > LARGEST_QUADRATIC or config.condition < 1:
+        raise InputError(f"A quadratic needs --dim at most {LARGEST_QUADRATIC} and --condition at least 1.")
+    return Quadratic(np.geomspace(1, config.condition, config.dim), np.full(config.dim, config.dim**-0.5))
+
+
+def _synthetic(uneven: bool) -> BuiltInProblem:
+    def size(config: Config) -> Size:
+        return Size(config.model or LOGISTIC.name, config.rows, config.dim)
+
+    def make(config: Config) -> Dataset:
+        if config.dim <= config.intercept:
+            raise InputError("Synthetic data with an intercept need --dim 2 or more.")
+        model, rows, d = size(config)
+        return synthetic(
+            rows,
+            d - config.intercept,
+            model=model,
+            condition=config.condition,
+            uneven=uneven,
+            seed=config.data_seed,
+        )
+
+    return BuiltInProblem(make, size, (*DATA_OPTIONS, "rows", "dim", "condition", "data_seed"))
+
+
+def _fixed_data(source: Any, model: str, rows: int, features: int) -> BuiltInProblem:
+    def size(config: Config) -> Size:
+        return Size(config.model or model, rows, features - len(config.drop) + config.intercept)
+
+    return BuiltInProblem(lambda config: source, size)
+
+
+GENERATED = {
+    "quadratic": BuiltInProblem(
+        _quadratic, lambda config: Size(Quadratic.name, 0, config.dim), ("dim", "condition")
+    ),
+    "synthetic": _synthetic(uneven=False),
+    "synthetic-uneven": _synthetic(uneven=True),
+    "counterexample": _fixed_data(np.array([[19.0, -1, 1], [54, 6, 0], [-37, 0, 1]]), LOGISTIC.name, 3, 2),
+}
+PROBLEMS = {name: _fixed_data(name, e.model, e.rows, e.features) for name, e in CATALOGUE.items()} | GENERATED
+
+
+def built_in_problem(data: Any) -> BuiltInProblem | None:
+    return PROBLEMS.get(data) if isinstance(data, str) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model, made from DATA and the options that describe it."""
+
+    model: Model
+    description: str  # what was understood
+    positive: str | None = None
+    rescaled: Rescaled | None = None
+    fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
+
+
+_problems: dict[object, Problem] = {}  # the least recently used comes first
+
+
+def find_problem(config: Config) -> Problem:
+    """Problems named by text are cached, until their file changes."""
+    options = tuple(getattr(config, name) for name in MODEL_OPTIONS)
+    if not isinstance(config.data, str):
+        return _build(config)
+    file = None if config.data in PROBLEMS else named_file(config.data)
+    stamp = file and (
+        find_model(config.data) or (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
+    )
+    key = options, stamp
+    problem = _problems[key] = _problems.pop(key) if key in _problems else _build(config)
+    while len(_problems) > 1 and sum(map(_numbers, _problems.values())) > CACHED_NUMBERS:
+        del _problems[next(iter(_problems))]
+    return problem
+
+
+def _numbers(problem: Problem) -> int:
+    return (problem.model.n + 20 * problem.model.d) * problem.model.d + 100_000
+
+
+def _build(config: Config) -> Problem:
+    built_in = built_in_problem(config.data)
+    source = built_in.make(config) if built_in else config.data
+    if model := find_model(source):
+        rows = f", {model.n:,} rows" if model.n else ""
+        problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
+    else:
+        data = read_data(source, None, config)
+        model = regression(data, config.prior_variance, config.noise_variance, config.intercept)
+        problem = Problem(model, data.describe(), data.positive)
+    if not config.rescale:
+        return problem
+    refuse(rescaling_refusal(model))
+    assert isinstance(model, Regression)
+    rescaled = rescale(model)
+    return Problem(rescaled.model, f"{problem.description}; rescaled", problem.positive, rescaled)
+
+
+def read_data(source: Any, y: Any, config: Config) -> Dataset:
+    return load(
+        source, y, target=config.target, model=config.model, drop=config.drop, standardize=config.standardize
+    )

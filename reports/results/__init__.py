@@ -1,0 +1,6 @@
+"""What has been measured, as one table: its columns, a run's folder, and asv's result files."""
+
+import lazy_loader
+
+# __init__.pyi lists the names. Each is imported on first use, so that the command line starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .table import to_rows as to_rows

@@ -1,0 +1,141 @@
+"""asv's result files, read into the tidy table.
+
+A benchmark's `version` is the JSON list ["gradnoise", format, task, sweep, parameter names, number],
+where the number orders the sweeps on the page. A result file is therefore readable alone, whatever has
+happened to the suite since.
+"""
+
+import ast
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.bounds.kinds import ASSUMED, BOUNDS, PROVED, Bound, Status
+from gradnoise.estimators.measuring.timing import quartile_error
+from gradnoise.estimators.models.likelihoods import QUADRATIC_MODELS
+
+from ..options.config import Config
+from ..options.names import resolve_names
+from ..options.problems import built_in_problem
+from .cells import Cell
+from .provenance import LIBRARIES
+from .schema import Row
+
+FORMAT = 1
+
+
+def read_asv(path: str | PathLike[str]) -> list[Row]:
+    """Every commit, machine and environment in a results folder, or one result file."""
+    path = Path(path)
+    files = [path] if path.is_file() else [*sorted(path.glob("*.json")), *sorted(path.glob("*/*.json"))]
+    rows = []
+    for file in files:
+        if file.name not in ("benchmarks.json", "machine.json"):
+            try:
+                rows += _read_file(json.loads(file.read_text(encoding="utf-8")))
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from None
+            except (ValueError, KeyError, TypeError, IndexError, AttributeError, SyntaxError) as error:
+                raise InputError(
+                    f"{file} is damaged, or is not one of asv's result files ({error!r})."
+                ) from None
+    if not rows:
+        raise InputError(f"{path} holds no gradnoise results. Make some with `asv run` or `gradnoise run`.")
+    return rows
+
+
+def _read_file(content: dict[str, Any]) -> list[Row]:
+    by_version: dict[str, dict[str, dict[str, Any]]] = {}
+    for name, values in content["results"].items():
+        record = dict(zip(content["result_columns"], values, strict=False))
+        if str(record.get("version")).startswith('["gradnoise"'):
+            by_version.setdefault(record["version"], {})[name.rpartition(".")[2].partition("_")[2]] = record
+    for version in by_version:
+        if json.loads(version)[1] > FORMAT:
+            raise InputError("These results come from a newer gradnoise. Upgrade it to read them.")
+    machine, pins = content["params"], content["requirements"]
+    known = {name.removeprefix("pip+").lower(): pin for name, pin in pins.items() if pin}
+    versions = [f"{library} {known[library]}" for library in LIBRARIES if library in known]
+    python = f"python {Path(content['python']).name.removeprefix('python')}".strip()
+    origin = {
+        "machine": machine.get("machine", ""),
+        "hardware": f"{machine.get('cpu')}, {machine.get('num_cpu')} cores, {machine.get('os')}",
+        "versions": ", ".join([python, *(versions or ["libraries not recorded (an existing environment)"])]),
+        "commit": content["commit_hash"],
+        "date": datetime.fromtimestamp(content["date"] / 1000, UTC).isoformat(timespec="seconds"),
+    }
+    ordered = sorted(by_version, key=lambda version: json.loads(version)[5])
+    return [row | origin for version in ordered for row in _read_sweep(version, by_version[version])]
+
+
+def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Row]:
+    _, _, task, name, axes, _ = json.loads(version)
+    found: dict[str, tuple[Cell, dict[tuple[str, str], Row]]] = {}
+    for metric, record in records.items():
+        params = [[ast.literal_eval(text) for text in choices] for choices in record["params"]]
+        swept = tuple(axis for axis, choices in zip(axes, params, strict=False) if len(choices) > 1)
+        for index, values in enumerate(itertools.product(*params)):
+            cell = Cell(task, Config(**dict(zip(axes, values, strict=False))), name, axes[0], swept)
+            label = values[-1] if len(values) > len(axes) else ""
+            found.setdefault(cell.key, (cell, {}))[1][metric, label] = _entry(record, index)
+    for cell, entries in found.values():
+        present = {key: entry for key, entry in entries.items() if not _is_nan(entry["value"])}
+        if any(entry["value"] is None or math.isinf(entry["value"]) for entry in present.values()):
+            yield from cell.failed("The benchmark failed. `asv run --show-stderr` gives the cause.")
+        elif present:
+            yield from cell.rows([_size(cell) | row for row in _metrics(cell, present)])
+        else:
+            reason = resolve_names(cell.config).refusal(cell.config)
+            yield from cell.skipped(reason or "asv skipped it: not selected, or a library is missing.")
+
+
+def _entry(record: dict[str, Any], index: int) -> Row:
+    value, low, high, count, samples = (
+        (record.get(column) or [None] * (index + 1))[index]
+        for column in ("result", "stats_q_25", "stats_q_75", "stats_repeat", "samples")
+    )
+    se = quartile_error(low, high, count) if count and count > 1 and None not in (low, high) else None
+    return {"value": value, "se": se, "samples": samples}
+
+
+def _is_nan(value: float | None) -> bool:
+    return value is not None and math.isnan(value)
+
+
+def _metrics(cell: Cell, entries: dict[tuple[str, str], Row]) -> Iterator[Row]:
+    for (metric, name), entry in entries.items():
+        if metric == "bound_ratio":
+            if ("variance", "") in entries:
+                value = entry["value"] * entries["variance", ""]["value"]
+                status = _status(cell, name, entries.get(("bound_is_proved", name)))
+                bound = Bound(name, BOUNDS[name].side, "variance", value, *status)
+                yield {"metric": "bound", **bound._asdict()}
+        elif metric == "exact_variance":
+            yield {"metric": "exact", "of": "variance", "value": entry["value"]}
+        elif metric != "bound_is_proved" and not metric.endswith("_se"):
+            error = entries.get((f"{metric}_se", name))
+            row = {"metric": "gradient_seconds" if metric == "gradient" else metric, "name": name, **entry}
+            yield row | ({"se": error["value"]} if error else {})
+
+
+def _status(cell: Cell, bound: str, is_proved: Row | None) -> Status:
+    """The first release did not track whether a bound was proved. There it follows from the model."""
+    kind = BOUNDS[bound]
+    if is_proved is None:
+        return kind.status(quadratic=_size(cell).get("model") in QUADRATIC_MODELS)
+    if is_proved["value"]:
+        return PROVED
+    return ASSUMED if kind.unless_quadratic is PROVED else kind.unless_quadratic
+
+
+def _size(cell: Cell) -> Row:
+    """asv stores only numbers that change, so the model and its shape come from the registry of problems."""
+    built_in = built_in_problem(cell.config.data)
+    size = built_in.size(cell.config)._asdict() if built_in else {}
+    return size | ({"draws": cell.config.draw_count} if cell.task == "variance" else {})

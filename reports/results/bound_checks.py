@@ -1,0 +1,36 @@
+"""Measurements set against their bounds."""
+
+import numpy as np
+import pandas as pd
+
+from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE
+
+SIGMAS = 5.0  # a page holds thousands of comparisons, and many bounds are attained exactly
+RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measurement of a cell
+
+
+def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged` (on enough draws) and `exceeded`."""
+    measured = table[table.metric.isin(["esn", "variance"])][[*RUN, "metric", "value", "se"]]
+    measured = measured.rename(columns={"metric": "of", "value": "measured", "se": "measured_se"})
+    rows = table[table.metric == "bound"].merge(measured, on=[*RUN, "of"])
+    ratio = rows.value / rows.measured.where(rows.measured > 0)
+    excess = (rows.measured - rows.value) * np.where(rows.side == "upper", 1, -1)
+    # Heavy tails make an estimate and its error too small together, so a floor is judged
+    # by the error that the estimate would have if it stood at the floor.
+    error = rows.measured_se * ratio.fillna(1).clip(lower=1)
+    rounding = (rows.value + 1e-3) * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
+    judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE)
+    return rows.assign(ratio=ratio, judged=judged, exceeded=judged & (excess > SIGMAS * error + rounding))
+
+
+def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:
+    """The proved bounds that a measurement passes by more than its sampling error."""
+    rows = bound_ratios(table)
+    return rows[rows.exceeded & (rows.status == "proved")]
+
+
+def tightest(ratios: pd.DataFrame, side: str) -> pd.DataFrame:
+    """For each cell, its best proved bound on the variance from one side."""
+    rows = ratios[(ratios.of == "variance") & (ratios.side == side) & (ratios.status == "proved")]
+    return rows.sort_values("value", ascending=side == "upper", kind="stable").drop_duplicates("cell")

@@ -1,0 +1,14 @@
+"""The columns of the one tidy table that every measurement becomes. Pages and the gate read nothing else.
+
+Each row is one number. docs/results.md describes the columns.
+"""
+
+from typing import Any
+
+from ..options.config import OPTIONS
+
+Row = dict[str, Any]  # JSON values only
+SETTINGS = ("data", *OPTIONS)
+TEXT = ("cell", "sweep", "axis", "swept", "task", "outcome", "metric", "name", "side", "of", "status", "note")
+PROVENANCE = ("machine", "hardware", "versions", "commit", "date")
+COLUMNS = (*TEXT, "value", "se", "samples", "n", "d", *SETTINGS, *PROVENANCE)

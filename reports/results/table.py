@@ -1,0 +1,32 @@
+"""The table as a DataFrame, and as CSV."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from .schema import COLUMNS, PROVENANCE, TEXT, Row
+
+
+def make_table(rows: Iterable[Row]) -> pd.DataFrame:
+    table = pd.DataFrame(list(rows), columns=list(COLUMNS))
+    for name in (*TEXT, *PROVENANCE):
+        table[name] = table[name].astype(object).fillna("").astype(str)
+    return table.astype({"value": float, "se": float, "n": "Int64", "d": "Int64"})
+
+
+def to_rows(table: pd.DataFrame) -> list[Row]:
+    """The inverse of `make_table`, with None for what is missing."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV in which no text can run as a spreadsheet's formula."""
+
+    def inert(value: Any) -> Any:
+        risky = isinstance(value, str) and value.lstrip(" ").startswith(
+            ("=", "+", "-", "@", "\t", "\r", "\n")
+        )
+        return f"'{value}" if risky else value
+
+    return table.astype(object).map(inert).to_csv(index=False, lineterminator="\n")

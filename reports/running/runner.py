@@ -1,0 +1,173 @@
+"""Running a study: every cell that the folder does not hold yet, stored as it finishes."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gradnoise.datasets.errors import InputError, InputWarning
+
+from ..html.report import Results
+from ..progress import note, progress
+from ..results import store
+from ..results.cells import mark_swept
+from ..results.schema import Row
+from ..results.table import make_table
+from ..studies.reading import StudySource, read_study
+from ..studies.study import Study
+from ..wording import counted
+from . import TIME_LIMIT
+from .cluster import connect
+from .jobs import Job, environment, make_jobs
+from .preflight import inspect_inputs
+from .process import CellProcess, Message
+
+UNFINISHED = "Not measured: the run was interrupted or is still going. The same command resumes it."
+Runner = Callable[[list[Job], float], Iterator[tuple[Job, Message]]]
+
+
+def run(
+    study: StudySource = "default",
+    out: str | os.PathLike[str] | None = None,
+    *,
+    quick: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    time_limit: float = TIME_LIMIT,
+    **overrides: Any,
+) -> Results:
+    """Measure every cell of a study. A cell that crashes or overruns is recorded, and the rest go on.
+
+    Args:
+        study: A built-in study's name, a TOML file, the same as a dictionary, or a data or model file.
+            A dictionary may hold DataFrames, data sets, models and estimators.
+        out: A folder for the cells and report.html. The same call resumes there. With None nothing is kept.
+        quick: Use the study's smaller grid and few draws.
+        workers: Run this many cells at once, on a Dask cluster on this machine.
+        scheduler: The address of a Dask scheduler whose workers are to run the cells.
+        time_limit: Seconds that one cell may take.
+        overrides: Options of `measure`, which replace the study's in every sweep.
+
+    Raises:
+        InputError: The study or one of its files is broken, or no cell could be measured.
+    """
+    plan = read_study(study, quick, **overrides)
+    folder = None if out is None else Path(out)
+    check_time_limit(time_limit)
+    if workers is not None and scheduler is not None:
+        raise InputError("Give --workers to start a cluster or --scheduler to use one, not both.")
+    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+        raise InputError(f"workers must be a whole number from 1, not {workers!r}.")
+    with ExitStack() as stack:
+        jobs = make_jobs(plan.cells(), Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        process = stack.enter_context(CellProcess())
+        notes = inspect_inputs(jobs, process, max(time_limit, TIME_LIMIT), note)
+        runner: Runner
+        if workers is None and scheduler is None:
+            software, runner = environment(), lambda todo, limit: _one_by_one(process, todo, limit)
+        else:
+            process.stop()
+            cluster = stack.enter_context(connect(workers, scheduler))
+            software, runner = cluster.environment, cluster.run
+        if folder:
+            stack.enter_context(store.locked(folder))
+        fingerprints = {job: job.fingerprint(software) for job in jobs}
+        rows = _complete(plan, fingerprints, notes, folder, runner, time_limit)
+        _check_measured(rows)
+        results = Results(plan.title, plan.description, make_table(rows))
+        if folder:
+            results.write(folder / store.REPORT)
+    return results
+
+
+def check_time_limit(seconds: float) -> None:
+    if not (isinstance(seconds, int | float) and seconds > 0):
+        raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
+
+
+def _one_by_one(process: CellProcess, jobs: list[Job], time_limit: float) -> Iterator[tuple[Job, Message]]:
+    for job in jobs:
+        yield job, process.ask(job.request(), time_limit)
+
+
+def _complete(
+    plan: Study,
+    fingerprints: dict[Job, str],
+    notes: dict[Job, list[str]],
+    folder: Path | None,
+    runner: Runner,
+    time_limit: float,
+) -> list[Row]:
+    """The rows of every cell, in the study's order."""
+    unfinished = {name: job.cell.skipped(UNFINISHED)[0] for job, name in fingerprints.items()}
+    said: set[str] = set()
+
+    def warn(messages: Iterable[str]) -> None:
+        for message in messages:
+            if message not in said:
+                said.add(message)
+                warnings.warn(message, InputWarning, stacklevel=4)
+
+    @cache
+    def write_index(folder: Path) -> None:
+        """It waits for a first result, so that a run that measures nothing leaves the last one readable."""
+        store.write_index(folder, plan.title, plan.description, unfinished)
+
+    warn(message for messages in notes.values() for message in messages)
+    done = _stored(folder, fingerprints) if folder else {}
+    if folder and done:
+        write_index(folder)
+        note(f"Resuming: {folder} holds {len(done):,} of {counted(len(fingerprints), 'cell')}.")
+        warn(message for rows in done.values() for message in _warnings(rows))
+    with progress("Cells", len(fingerprints)) as update:
+        update(len(done))
+        for job, reply in runner([job for job in fingerprints if job not in done], time_limit):
+            for source in job.inputs.values():
+                source.check_unchanged()
+            rows = done[job] = _with_warnings(job.rows(reply), notes.get(job, []))
+            if folder:
+                store.write_cell(folder, fingerprints[job], rows)
+                if rows[0]["outcome"] == "ok":
+                    write_index(folder)
+            warn(_warnings(rows))
+            update(len(done), job.cell.sweep)
+    return mark_swept((row for job in fingerprints for row in done[job]), unfinished.values())
+
+
+def _stored(folder: Path, fingerprints: dict[Job, str]) -> dict[Job, list[Row]]:
+    """The cells that need not run again."""
+    found = {}
+    for job, fingerprint in fingerprints.items():
+        try:
+            rows = store.read_cell(folder, fingerprint)
+        except store.Damaged:
+            note(f"The stored cell “{job.cell.key}” is damaged, and is measured again.")
+            continue
+        if rows and rows[0]["outcome"] == "ok":
+            found[job] = rows
+    return found
+
+
+def _warnings(rows: list[Row]) -> list[str]:
+    return [row["note"] for row in rows if row.get("metric") == "warning"]
+
+
+def _with_warnings(rows: list[Row], messages: list[str]) -> list[Row]:
+    """The rows, with the data's warnings. Data are cached, so only the first cell to read them saw those."""
+    if rows[0]["outcome"] != "ok":
+        return rows
+    measured = ("name", "side", "of", "status", "value", "se", "samples")
+    blank = {name: value for name, value in rows[0].items() if name not in measured}
+    fresh = [message for message in dict.fromkeys(messages) if message not in _warnings(rows)]
+    return rows + [blank | {"metric": "warning", "note": message} for message in fresh]
+
+
+def _check_measured(rows: list[Row]) -> None:
+    if all(row["outcome"] != "ok" for row in rows):
+        reasons = list(dict.fromkeys(row["note"] for row in rows))
+        more = f" And {counted(len(reasons) - 3, 'other reason')}." if len(reasons) > 3 else ""
+        raise InputError(f"No cell could be measured. {' '.join(reasons[:3])}{more}")

@@ -1,0 +1,130 @@
+"""Reading a study from a built-in name, a TOML file, a dictionary or a data file."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gradnoise.datasets.catalogue import CATALOGUE
+from gradnoise.datasets.errors import InputError, unknown_name
+
+from ..measurement.tasks import find_task
+from ..options.config import OBJECT_FIELDS, QUICK_DRAWS, Config, named_file, split_reference
+from ..options.names import resolve_names
+from ..options.preparing import warn_of_idle_options
+from ..results.schema import SETTINGS
+from . import BUILT_IN
+from .study import Study, Sweep
+
+StudySource = str | PathLike[str] | Mapping[str, Any]
+SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
+
+
+def read_study(source: StudySource, quick: bool = False, **overrides: Any) -> Study:
+    """A built-in study, a TOML file, the same as a dictionary, or a data file to put through every axis.
+
+    `overrides` replace an option in every sweep.
+    """
+    if isinstance(source, Mapping):
+        return _parse(dict(source), "Study", Path(), quick, overrides)
+    path = BUILT_IN.get(str(source), Path(source))
+    if path.suffix != ".toml":
+        return _parse(_about_data(str(source)), str(source), Path(), quick, overrides)
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the study {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from None
+    try:
+        return _parse(content, path.stem, path.parent, quick, overrides)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+
+
+def _about_data(source: str) -> dict[str, Any]:
+    if source not in CATALOGUE and not named_file(source):
+        raise unknown_name("study", source, [*BUILT_IN, *CATALOGUE])
+    return tomllib.loads((Path(__file__).parent / "templates/data.toml").read_text()) | {"data": source}
+
+
+def _parse(
+    content: dict[str, Any], title: str, folder: Path, quick: bool, overrides: dict[str, Any]
+) -> Study:
+    """Keys outside any [[sweep]] apply to all of them, or are the only sweep."""
+    _check_keys(content, ("title", "description", "sweep", *SWEEP_KEYS))
+    _check_keys(overrides, SETTINGS)
+    title, description = str(content.pop("title", title)), str(content.pop("description", ""))
+    tables = content.pop("sweep", [{}])
+    if not (isinstance(tables, list) and tables and all(isinstance(table, dict) for table in tables)):
+        raise InputError("Write each sweep as a [[sweep]] table, with double brackets.")
+    sweeps = []
+    for number, table in enumerate(tables, start=1):
+        _check_keys(table, SWEEP_KEYS)
+        keys = table | {name: value for name, value in content.items() if name not in table}
+        smaller = keys.pop("quick", {})
+        if not isinstance(smaller, dict | bool):
+            raise InputError("quick must be a table of the options that --quick changes, or false.")
+        if isinstance(smaller, dict):
+            _check_keys(smaller, SWEEP_KEYS)
+            keys |= smaller if quick else {}
+        if quick and smaller is False:
+            continue
+        for name in OBJECT_FIELDS:
+            if name in keys:
+                keys[name] = [_beside(folder, value) for value in _listed(name, keys[name])]
+        if quick and not (isinstance(smaller, dict) and "draws" in smaller):
+            keys |= {"draws": QUICK_DRAWS, "precision": None}
+        sweeps.append(_sweep(keys | overrides, title if len(tables) == 1 else f"Sweep {number}"))
+    if not sweeps:
+        raise InputError("Every sweep has quick = false, so --quick leaves nothing to measure.")
+    study = Study(title, description, tuple(sweeps))
+    _check_values(study)
+    return study
+
+
+def _sweep(keys: dict[str, Any], default_name: str) -> Sweep:
+    name, x = str(keys.pop("name", default_name)), keys.pop("x", None)
+    tasks = tuple(_listed("measure", keys.pop("measure", ["variance", "time"])))
+    for task in tasks:
+        find_task(task)
+    if "data" not in keys:
+        raise InputError(f'The sweep “{name}” names no data. Add a line such as data = "diabetes".')
+    axes = {option: _listed(option, value) for option, value in keys.items()}
+    if x is None:
+        varied = [option for option in axes if len(axes[option]) > 1]
+        x = next((option for option in varied if option not in ("data", "backend")), "data")
+    if not isinstance(x, str) or x not in axes:
+        raise unknown_name("x axis", x, axes)
+    return Sweep(name, tasks, {x: axes[x]} | axes)
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    if name == "drop" or not isinstance(value, list):
+        return [value]
+    if not value:
+        raise InputError(f"{name} is an empty list, so there is nothing to measure.")
+    return value
+
+
+def _beside(folder: Path, value: Any) -> Any:
+    """A study's files are found relative to the study."""
+    if isinstance(value, str) and value not in CATALOGUE and (folder / split_reference(value)[0]).is_file():
+        return str(folder / value)
+    return value
+
+
+def _check_keys(table: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in known:
+            raise unknown_name("key", key, known)
+
+
+def _check_values(study: Study) -> None:
+    for sweep in study.sweeps:
+        first = {name: values[0] for name, values in sweep.axes.items()}
+        for name, values in sweep.axes.items():
+            for value in values:
+                resolve_names(Config(**first | {name: value}))
+        warn_of_idle_options([cell.config for cell in sweep.cells()])

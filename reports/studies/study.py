@@ -1,0 +1,67 @@
+"""A study is a list of sweeps, and a sweep is a grid of cells."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from gradnoise.datasets.errors import InputError
+
+from ..measurement.tasks import TASKS
+from ..options.config import Config
+from ..results.cells import Cell
+from ..results.schema import SETTINGS
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every combination of the values in `axes`, for each task. The first axis is a figure's x axis."""
+
+    name: str
+    tasks: tuple[str, ...]
+    axes: dict[str, list[Any]]
+
+    def cell(self, task: str, values: tuple[Any, ...]) -> Cell:
+        swept = tuple(name for name, choices in self.axes.items() if len(choices) > 1)
+        config = Config(**dict(zip(self.axes, values, strict=True)))
+        return Cell(task, config, self.name, next(iter(self.axes)), swept)
+
+    def only(self, task: str) -> "Sweep":
+        """This sweep for one of its tasks.
+
+        A variance is the same on every backend, so beside timings on several it is measured once.
+        """
+        once = not TASKS[task].by_backend and len(self.tasks) > 1 and len(self.axes.get("backend", ())) > 1
+        shared = {"backend": ["auto"]} if once and next(iter(self.axes)) != "backend" else {}
+        return Sweep(self.name, (task,), self.axes | shared)
+
+    def cells(self) -> list[Cell]:
+        cells = []
+        for task in self.tasks:
+            # The data vary slowest, to be loaded and fitted once. Times at several points are repeats,
+            # which are kept apart so that one slow spell cannot hit them all.
+            slowest = ("data", "at") if task == "time" else ("data",)
+            order = sorted(self.axes, key=[*slowest, *SETTINGS].index)
+            own = self.only(task)
+            for values in itertools.product(*(own.axes[name] for name in order)):
+                chosen = dict(zip(order, values, strict=True))
+                cells.append(own.cell(task, tuple(chosen[name] for name in own.axes)))
+        return cells
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    description: str
+    sweeps: tuple[Sweep, ...]
+
+    def cells(self) -> list[Cell]:
+        cells = [cell for sweep in self.sweeps for cell in sweep.cells()]
+        seen = set()
+        for cell in cells:
+            if cell.key in seen:
+                raise InputError(
+                    f"The study has the cell “{cell.key}” twice. Give each sweep its own name, and so each "
+                    'point (its key "name") or DataFrame (frame.attrs["name"]) that you list.'
+                )
+            seen.add(cell.key)
+        return cells

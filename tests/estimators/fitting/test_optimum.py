@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from scipy import integrate, stats
+from support import make_model, make_setup, random_setup
+
+from gradnoise.estimators.backends.numpy import OPS
+from gradnoise.estimators.bounds.exact import true_gradient
+from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.optimum import optimum
+from gradnoise.estimators.fitting.proximal import Trajectory
+from gradnoise.estimators.models.rescaling import rescale
+from gradnoise.estimators.variational.bases import GAUSSIAN, find_base
+from gradnoise.estimators.variational.families import DENSE, FAMILIES, TRIANGULAR
+
+kinds = pytest.mark.parametrize("kind", ["linear", "logistic"])
+
+
+def test_at_the_linear_optimum_the_elbo_is_the_log_evidence():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(7, 3)), rng.normal(size=7)
+    evidence = stats.multivariate_normal(cov=2.0 * X @ X.T + 0.5 * np.eye(7)).logpdf(y)
+    model = make_model("linear", X, y)
+    assert optimum(model, GAUSSIAN, DENSE).elbo == pytest.approx((evidence, 0))
+    assert optimum(model, GAUSSIAN, FAMILIES["diagonal"]).elbo.value < evidence
+
+
+def test_the_logistic_elbo_is_just_below_the_log_evidence():
+    x, y = np.array([1.0, -2, 0.5]), np.array([1, 0, 0])
+    joint = integrate.quad(
+        lambda z: stats.norm.pdf(z, scale=2**0.5) / np.prod(1 + np.exp((1 - 2 * y) * x * z)), -20, 20
+    )
+    assert (
+        0
+        < np.log(joint[0]) - optimum(make_model("logistic", x[:, None], y), GAUSSIAN, DENSE).elbo.value
+        < 0.01
+    )
+
+
+@kinds
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_exact_gradient_vanishes_at_the_optimum(kind, family):
+    model = random_setup(kind, 40, 5).model
+    fit = optimum(model, GAUSSIAN, FAMILIES[family])
+    assert fit.converged
+    assert (
+        max(np.abs(g).max() for g in true_gradient(make_setup(model, fit.m, fit.C, "reparam", family=family)))
+        < 1e-3
+    )
+
+
+def test_other_bases_are_fitted_on_fixed_draws_and_say_so():
+    model = random_setup("logistic", 40, 3).model
+    fit, gaussian = optimum(model, find_base("laplace"), TRIANGULAR), optimum(model, GAUSSIAN, TRIANGULAR)
+    assert fit.converged
+    assert "fixed draws" in fit.method
+    assert fit.elbo.se > 0
+    assert fit.m == pytest.approx(gaussian.m, abs=0.02)
+
+
+def test_a_fit_cut_short_says_that_it_has_not_converged():
+    rng = np.random.default_rng(0)
+    X = 1000 * rng.normal(size=(60, 8))
+    assert not optimum(make_model("logistic", X, X[:, 0] > 0), GAUSSIAN, TRIANGULAR, rounds=1).converged
+
+
+@kinds
+def test_proximal_sgd_climbs_to_the_optimum(kind):
+    model = random_setup(kind, 40, 3).model
+    trace = [point.elbo.value for point in map(Trajectory(model, GAUSSIAN, DENSE).at, [1, 3, 150])]
+    assert trace == sorted(trace)
+    assert 0 < optimum(model, GAUSSIAN, DENSE).elbo.value - trace[-1] < 0.02
+    assert Trajectory(model, GAUSSIAN, DENSE).at(3).elbo.value == trace[1]
+
+
+@kinds
+def test_rescaling_leaves_the_kl_divergence_unchanged(kind):
+    """The evidence is the same in both coordinates, so equal ELBOs are equal divergences."""
+    setup = random_setup(kind, 20, 3)
+    rescaled = rescale(setup.model)
+    in_y = Objective(rescaled.model, GAUSSIAN).elbo(setup.m, setup.C)
+    assert Objective(setup.model, GAUSSIAN).elbo(*rescaled.restore(setup.m, setup.C)) == pytest.approx(in_y)
+    y, A = setup.m[None], rescaled.inverse_root
+    density = (
+        setup.model.energy(OPS, setup.model.arrays, rescaled.center + y @ A, None) - np.linalg.slogdet(A)[1]
+    )
+    assert rescaled.model.energy(OPS, rescaled.model.arrays, y, None) == pytest.approx(density)
+
+
+@kinds
+def test_the_rescaled_fit_maps_back(kind):
+    model = random_setup(kind, 20, 3).model
+    rescaled, direct = rescale(model), optimum(model, GAUSSIAN, DENSE)
+    fit = optimum(rescaled.model, GAUSSIAN, DENSE)
+    m, C = rescaled.restore(fit.m, fit.C)
+    assert m == pytest.approx(direct.m, abs=1e-4)
+    assert pytest.approx(direct.C @ direct.C.T, abs=1e-4) == C @ C.T
+
+
+@kinds
+def test_the_rescaled_hessian_is_at_most_the_identity(kind):
+    model = rescale(random_setup(kind, 20, 3).model).model
+    spectra = np.linalg.eigvalsh(
+        model.hessian(model.arrays, np.random.default_rng(0).normal(size=(20, 1, 3)), None)
+    )
+    assert model.smoothness.scalar == pytest.approx(1)
+    assert model.smoothness.convexity - 1e-12 <= spectra.min() <= spectra.max() <= 1 + 1e-12
+    assert kind == "logistic" or spectra.min() == pytest.approx(1)

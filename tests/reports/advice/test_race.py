@@ -1,0 +1,159 @@
+"""The race's decisions, on fits whose times are known."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import random_setup
+
+from gradnoise.datasets import InputError
+from gradnoise.estimators import Estimator
+from gradnoise.estimators.fitting.time_to_target import TimedFit
+from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.reports.advice.advising import is_tie
+from gradnoise.reports.advice.backends import timings
+from gradnoise.reports.advice.budget import Budget
+from gradnoise.reports.advice.candidates import Candidate, SearchSpace
+from gradnoise.reports.advice.race import Entry, Race, expected_time
+from gradnoise.reports.advice.screening import StepCostModel
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.options.user_code import find_estimator
+
+PLAIN = Candidate("reparam", 1, "full", 1, "iid", "numpy")
+
+
+def space(n=600, **options):
+    base = options.pop("base", "gaussian")
+    config = Config("any", **options)
+    return SearchSpace(
+        config, find_estimator(config.estimator), options, random_setup("logistic", n, 2, base=base)
+    )
+
+
+def race_of(seconds, **options):
+    """`seconds(candidate, step_size, seed)` is a fit's time, or None if it diverges."""
+
+    def run(candidate, step_size, seed, limit, deadline):
+        taken = seconds(candidate, step_size, seed)
+        if taken is None:
+            return TimedFit(step_size, seed, "diverged", 10, 0.1, ((0.1, math.inf),))
+        outcome, gap = ("reached", 0.1) if taken <= limit else ("slow", taken / limit)
+        return TimedFit(step_size, seed, outcome, 100, min(taken, limit), ((limit, gap),))
+
+    return Race(SimpleNamespace(config=Config("any"), budget=Budget(1e4), space=space(**options), run=run))
+
+
+def valley(value, best):
+    return 1 + abs(math.log(value / best))
+
+
+def runs(*seconds, outcome="reached"):
+    return [TimedFit(0.1, seed, outcome, 10, s, ((s, 1.0),)) for seed, s in enumerate(seconds)]
+
+
+@pytest.mark.parametrize(("best", "diverges_above"), [(0.5, 10), (0.005, 10), (0.002, 0.003)])
+def test_the_search_walks_to_the_best_step_size(best, diverges_above):
+    race = race_of(lambda c, size, seed: None if size > diverges_above else valley(size, best))
+    race.enter(PLAIN, math.inf)
+    entry = race.ranked[0]
+    assert entry.step_size == best
+    assert any(run.outcome == "diverged" for run in entry.search) == (diverges_above < 0.05)
+
+
+def test_exploring_finds_a_winner_outside_the_shortlist_and_finals_use_new_seeds():
+    def seconds(c, size, seed):
+        rows = 600 if c.sampling == "full" else c.batch_size
+        others = (1 if c.noise == "antithetic" else 2) * (1 if c.estimator == "stl" else 1.5)
+        return valley(size, 0.1) * valley(c.particles, 16) * valley(rows, 64) * others
+
+    race = race_of(seconds)
+    race.enter(PLAIN, math.inf)
+    race.explore(["reparam", "stl"], math.inf)
+    race.finals(math.inf)
+    winner = race.ranked[0]
+    assert (winner.candidate, winner.step_size) == (
+        Candidate("stl", 16, "uniform", 64, "antithetic", "numpy"),
+        0.1,
+    )
+    assert len({run.seed for run in winner.finals} - {run.seed for run in winner.search}) == 12
+    assert len(race.entries[PLAIN].finals) == 3
+
+
+def test_a_quick_candidate_that_sometimes_diverges_loses():
+    def seconds(c, size, seed):
+        return 2.0 if c == PLAIN else None if seed == 3 else 1.0
+
+    race = race_of(seconds)
+    for candidate in (PLAIN, PLAIN.but(estimator="stl")):
+        race.enter(candidate, math.inf)
+    assert race.ranked[0].candidate.estimator == "stl"
+    race.finals(math.inf)
+    assert [(e.candidate.estimator, e.count("diverged")) for e in race.ranked] == [("reparam", 0), ("stl", 1)]
+
+
+def test_a_fit_that_misses_is_paid_for():
+    assert expected_time(runs(1, 2, 3)) == pytest.approx((2, 1 / math.sqrt(3)))
+    assert expected_time(runs(1, 3) + runs(8, outcome="slow")).value == 6
+    assert expected_time(runs(8, outcome="slow")) is None
+
+
+def test_ties():
+    def ties(finals):
+        return is_tie(Entry(PLAIN, finals=runs(0.99, 1, 1.01)), Entry(PLAIN, finals=finals))
+
+    assert ties(runs(1.1, 1.1, 1.1))
+    assert ties(runs(0.9, 1.3, 1.7))
+    assert not ties(runs(1.29, 1.3, 1.31))
+    assert not ties(runs(1, 1) + runs(5, outcome="slow"))
+
+
+def test_compiling_pays_against_the_best_eager_backend():
+    measured = {
+        "torch": (9e-4, 0.01),
+        "numpy": (3e-4, 0.0),
+        "jax": (1e-4, 2.0),
+        "torch-compile": (4e-4, 20.0),
+    }
+    found = timings({name: (Estimate(step, 1e-6), first) for name, (step, first) in measured.items()})
+    assert [t.backend for t in found] == ["jax", "numpy", "torch-compile", "torch"]
+    assert found[0].pays_after == pytest.approx((10_000, 70.7), rel=1e-3)
+    assert [t.pays_after for t in found[1:]] == [None] * 3
+
+
+def test_costs_extend_from_the_corners_to_every_cell():
+    def seconds(c):
+        rows = 5000 if c.sampling == "full" else c.batch_size
+        return 2e-5 + 1e-6 * c.particles + 5e-8 * rows + 1e-8 * rows * c.particles
+
+    evaluator = SimpleNamespace(space=space(5000), step_time=lambda c: Estimate(seconds(c), 0.0))
+    cells = evaluator.space.grid("reparam")
+    costs = StepCostModel(evaluator, cells, math.inf)
+    assert len(costs.times) == 6 < len(cells)
+    assert np.array([costs(c) for c in cells]) == pytest.approx([seconds(c) for c in cells], rel=1e-6)
+
+
+def test_given_options_pin_their_axes():
+    pinned = space(estimator="stl", particles=3, sampling="without-replacement", batch_size=50, noise="iid")
+    (only,) = pinned.grid("stl")
+    assert list(pinned.estimators) == ["stl"]
+    assert only == Candidate("stl", 3, "without-replacement", 50, "iid")
+    assert pinned.neighbours(only) == []
+    assert {c.batch_size for c in space(sampling="uniform").grid("stl")} == {16, 64, 256}
+
+
+def test_an_own_estimator_joins_the_others_and_impossible_ones_are_left_out():
+    joined = space(estimator=Estimator("stl", ESTIMATORS["reparam"].terms), base="uniform")
+    assert list(joined.estimators) == ["reparam", "stl (yours)", "taylor"]
+    assert "biased" in joined.left_out["stl"]
+    with pytest.raises(InputError, match="--particles 2 or more"):
+        space(estimator="vargrad", particles=1)
+
+
+def test_when_no_fit_arrives_the_nearest_is_given_longer():
+    race = race_of(lambda c, size, seed: 1000 * valley(size, 0.1))
+    race.enter(PLAIN, math.inf)
+    assert race.leading_time is None
+    race.extend_nearest_fit(math.inf)
+    assert race.leading_time == 1000
