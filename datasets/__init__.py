@@ -1,4 +1,4 @@
-"""Rows of data: the catalogue, files, synthetic sets and batches."""
+"""Regression data from the catalogue, from files, from objects in memory, or made from a seed."""
 
 from .dataset import Dataset
 from .errors import InputError, InputWarning

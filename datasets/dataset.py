@@ -17,11 +17,6 @@ def check_model(model: str) -> None:
         raise unknown_name("model", model, MODELS)
 
 
-def all_finite(values: Array) -> bool:
-    """Whether no entry is NaN or infinite, without a temporary of the array's size."""
-    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
-
-
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Features and a target, ready for a regression model.
@@ -53,7 +48,7 @@ class Dataset:
                 f"{self.name}: X has shape {X.shape}, y has shape {y.shape} and {len(self.features)} "
                 "features are named. Give a non-empty 2-D X, one target a row and one name a column."
             )
-        if not (all_finite(X) and all_finite(y)):
+        if not np.isfinite([X.min(), X.max(), y.min(), y.max()]).all():  # Avoids a temporary as large as X.
             raise InputError(f"{self.name} holds NaN or infinite values. Remove those rows.")
         if self.model == "logistic" and not np.all((y == 0) | (y == 1)):
             raise InputError(f"{self.name}: a logistic target must be 0 or 1. load(X, y) codes other labels.")
@@ -62,7 +57,7 @@ class Dataset:
         object.__setattr__(self, "features", tuple(self.features))
 
     def describe(self) -> str:
-        """One line that says what was understood."""
+        """One line that gives the size, the target, the model and the positive class."""
         rows, features = self.X.shape
         positive = "" if self.positive is None else f", positive class {self.positive!r}"
         return (
@@ -71,6 +66,6 @@ class Dataset:
         )
 
 
-def numbered(count: int) -> tuple[str, ...]:
+def default_names(count: int) -> tuple[str, ...]:
     """Names for columns that have none: x0, x1, …, so that a name shows the position."""
     return tuple(f"x{j}" for j in range(count))

@@ -1,4 +1,4 @@
-"""The error and the warning that every layer raises for a user's input."""
+"""The errors and the warning that every layer raises for a user's input."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the cause and the remedy."""
+
+
+class Unavailable(InputError):
+    """A catalogue set has no valid copy on this machine and cannot be downloaded."""
 
 
 class InputWarning(UserWarning):

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from .dataset import Dataset, check_model, numbered
+from .dataset import Array, Dataset, check_model, default_names
 from .errors import InputError
 from .limits import check_size
 
@@ -60,10 +60,17 @@ def synthetic(
     if uneven:
         X *= 10.0 ** (_UNEVEN_DECADES * scale_rng.uniform(-0.5, 0.5, (rows, 1)))
 
-    predictor = X @ weights
+    y, positive = _TARGETS[model](X @ weights, target_rng)
     name = f"synthetic-{rows}x{dim}" + ("-uneven" if uneven else "")
-    if model == "linear":
-        y = predictor + _NOISE_SD * target_rng.standard_normal(rows)
-        return Dataset(name, X, y, model, numbered(dim), "y")
-    y = (predictor > target_rng.logistic(size=rows)).astype(np.float64)
-    return Dataset(name, X, y, model, numbered(dim), "y", "1")
+    return Dataset(name, X, y, model, default_names(dim), "y", positive)
+
+
+def _linear_target(predictor: Array, rng: np.random.Generator) -> tuple[Array, str | None]:
+    return predictor + _NOISE_SD * rng.standard_normal(len(predictor)), None
+
+
+def _logistic_target(predictor: Array, rng: np.random.Generator) -> tuple[Array, str | None]:
+    return (predictor > rng.logistic(size=len(predictor))).astype(np.float64), "1"
+
+
+_TARGETS = {"linear": _linear_target, "logistic": _logistic_target}  # each gives y and its positive label

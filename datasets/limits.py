@@ -6,7 +6,7 @@ MAX_ROWS = 20_000_000
 MAX_FEATURES = 8_192  # One d × d matrix of float64 is then 512 MiB, and a dense family needs several.
 MAX_VALUES = 250_000_000  # Rows × features: 2 GB as float64.
 MAX_BYTES = 8_000_000_000  # A file after decompression: room for 32 characters a value.
-MAX_LINE_BYTES = 4_000_000
+MAX_LINE_CHARACTERS = 4_000_000
 
 
 def check_size(rows: int, features: int, what: str, remedy: str = "") -> None:

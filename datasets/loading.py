@@ -1,20 +1,23 @@
 """One entry point for every source of data."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from .assemble import assemble
-from .catalogue import CATALOGUE, load_entry
+from .catalogue import CATALOGUE
+from .columns.features import as_feature
+from .columns.matrix import complete_rows, design_matrix, drop_summary_row
+from .columns.selection import select_columns
 from .dataset import Dataset, check_model
 from .errors import InputError, unknown_name
 from .messages import warn
-from .readers import read_file
 from .readers.memory import from_dataset, from_memory
-from .scaling import warn_of_scales
+from .readers.raw_table import RawTable
+from .scaling import standardize_in_place, warn_of_uneven_scales
+from .target import as_target, encode_target
 
 
 def load(
@@ -53,25 +56,48 @@ def load(
     if isinstance(source, str) and source in CATALOGUE:
         if Path(source).is_file():
             warn(f"{source!r} is read from the catalogue. For the file of that name, write ./{source}.")
+        from .preparation import load_entry  # Deferred, because it imports scikit-learn.
+
         source = load_entry(source)
     if isinstance(source, Dataset):
         if target is None and model in (None, source.model) and not dropped and not standardize:
             return source
-        data = assemble(from_dataset(source), target, model, dropped, standardize)
-        if data.target != source.target:
-            return data
-        if model is None or model == source.model:
+        data = _interpret(from_dataset(source), target, model, dropped, standardize)
+        if data.target == source.target and model in (None, source.model):
             return replace(data, y=source.y, model=source.model, positive=source.positive)
         return data
 
-    table = read_file(_existing(source)) if isinstance(source, str | os.PathLike) else from_memory(source, y)
-    data = assemble(table, target, model, dropped, standardize)
+    if isinstance(source, str | os.PathLike):
+        from .readers.files import read_file  # Deferred, because it imports pandas.
+
+        table = read_file(_existing_file(source))
+    else:
+        table = from_memory(source, y)
+    data = _interpret(table, target, model, dropped, standardize)
     if not standardize:
-        warn_of_scales(data)
+        warn_of_uneven_scales(data)
     return data
 
 
-def _existing(source: str | os.PathLike[str]) -> Path:
+def _interpret(
+    table: RawTable, target: str | int | None, model: str | None, drop: Sequence[str | int], standardize: bool
+) -> Dataset:
+    """The Dataset that `table` holds. The table is changed on the way, and the options are `load`'s."""
+    if table.rows == 0:
+        raise InputError(f"{table.name} has no rows of data. Check that it was saved completely.")
+    drop_summary_row(table)
+    target_column, others = select_columns(table, target, drop)
+    response = as_target(table, target_column)
+    features = [feature for column in others if (feature := as_feature(table, column))]
+    keep = complete_rows(table, [*features, response])
+    y, model, positive = encode_target(table, response, keep, model)
+    X, names = design_matrix(table, features, keep)
+    if standardize:
+        standardize_in_place(X)
+    return Dataset(table.name, X, y, model, names, response.name, positive)
+
+
+def _existing_file(source: str | os.PathLike[str]) -> Path:
     text = os.fspath(source)
     if "://" in text:
         raise InputError(f"{text} is an address. Download the file and give its path.")

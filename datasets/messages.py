@@ -1,4 +1,4 @@
-"""The wording and delivery of what the readers tell a user."""
+"""Issuing warnings, and wording counts and quotations in messages."""
 
 import sys
 import warnings

@@ -19,11 +19,11 @@ def standardize_in_place(X: Array) -> Array:
     return X
 
 
-def warn_of_scales(data: Dataset) -> None:
+def warn_of_uneven_scales(data: Dataset) -> None:
     """Warn when one feature is so much larger than another that it decides the gradient's variance."""
     scales = _root_mean_square(data.X)
     low, high = data.X.min(axis=0), data.X.max(axis=0)
-    # A rare indicator has a small mean square but an ordinary scale, so the small side is judged by its peak.
+    # A rare indicator has a small mean square but an ordinary scale, so smallness is judged by the peak.
     peaks = np.where(low == high, np.inf, np.maximum(-low, high))
     large, small = int(scales.argmax()), int(peaks.argmin())
     if scales[large] > SCALE_RATIO * peaks[small]:

@@ -1,16 +1,16 @@
-"""From a column to a target, and the model that suits it."""
+"""Turning a column into the target, and choosing the model that suits it."""
 
 import re
 
 import numpy as np
 
+from .columns.features import Feature, merge_case
+from .columns.numeric import as_numbers, refuse_infinite, refuse_quantities
 from .dataset import Array
 from .errors import InputError
-from .features import Feature, merge_case
 from .messages import listed, quoted, warn
-from .numeric import as_numbers, refuse_infinite, refuse_quantities
-from .spelling import any_number, is_gap, is_number, spelt
-from .table import Column, Mask, Table
+from .readers.cells import any_number, format_number, is_missing, is_number
+from .readers.raw_table import Column, Mask, RawTable
 
 _AFFIRMATIVE = re.compile(
     r"y|yes|t|true|ja|oui|s[iíì]|sim|wahr|vrai|on|pos|positive|success|present|\+", re.I
@@ -19,7 +19,7 @@ _NEGATIVE = re.compile(r"n|no|f|false|nein|off|neg|negative|failure|absent|-|no[
 _CHOOSE = "Choose another column with --target."
 
 
-def as_target(table: Table, column: Column) -> Feature:
+def as_target(table: RawTable, column: Column) -> Feature:
     """The column as numbers or as labels."""
     where = f"{table.name}: the target {quoted(column.name)}"
     if column.kind in ("dates", "objects"):
@@ -32,7 +32,7 @@ def as_target(table: Table, column: Column) -> Feature:
     codes, levels = column.as_text()
     if len(levels) > 2:
         codes, levels = merge_case(codes, levels)
-    two_labels = len(levels) == 2 and not all(is_number(level) or is_gap(level) for level in levels)
+    two_labels = len(levels) == 2 and not all(is_number(level) or is_missing(level) for level in levels)
     if not two_labels and (values := as_numbers(table, column)) is not None:
         refuse_infinite(table, column, values)
         return Feature(column.name, values)
@@ -41,8 +41,8 @@ def as_target(table: Table, column: Column) -> Feature:
     return Feature(column.name, codes, levels)
 
 
-def code_target(
-    table: Table, target: Feature, keep: Mask, model: str | None
+def encode_target(
+    table: RawTable, target: Feature, keep: Mask, model: str | None
 ) -> tuple[Array, str, str | None]:
     """The target on the rows to `keep`, the model, and the label that is coded 1."""
     values = target.values[keep].astype(np.float64)
@@ -50,10 +50,10 @@ def code_target(
     where = f"{table.name}: the target {quoted(target.name)}"
     if target.levels is None and (model == "linear" or (model is None and len(distinct) != 2)):
         if len(distinct) == 1:
-            warn(f"{where} is {spelt(distinct[0])} in every row.")
+            warn(f"{where} is {format_number(distinct[0])} in every row.")
         return values, "linear", None
 
-    labels = [spelt(v) if target.levels is None else target.levels[int(v)] for v in distinct[:100]]
+    labels = [format_number(v) if target.levels is None else target.levels[int(v)] for v in distinct[:100]]
     if len(distinct) == 1:
         raise InputError(f"{where} has only the class {quoted(labels[0])}, and two are needed. {_CHOOSE}")
     if len(distinct) > 2:
@@ -70,7 +70,7 @@ def code_target(
 
 
 def _positive(labels: list[str]) -> int:
-    """Which of two labels says yes; failing that, the larger or later. Row order plays no part."""
+    """The position of the label that means yes, or else of the larger number or the later word."""
 
     def rank(k: int) -> tuple[bool, bool, float, str, str]:
         label = labels[k]

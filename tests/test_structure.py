@@ -51,7 +51,8 @@ def test_an_import_inside_a_function_is_for_a_heavy_optional_library():
         node for _, tree in sources() for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)
     ]
     deferred = {module.lstrip(".") for function in functions for module in imported(function)}
-    assert deferred == {"jax", "torch", "numpyro", "pyro", "distributed"}
+    for_some_data = {"pandas", "sklearn.datasets", "readers.files", "preparation"}  # the last two load those
+    assert deferred == {"jax", "torch", "numpyro", "pyro", "distributed"} | for_some_data
 
 
 def test_no_module_hides_a_public_name():

@@ -6,20 +6,19 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
 
-import numpy as np
+import numpy.lib.format as npy
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ..errors import InputError
 from ..limits import check_bytes, check_size
 from ..messages import listed
-from ..table import Table
 from .memory import from_memory
+from .raw_table import RawTable
 
 
-def read_parquet(path: Path) -> Table:
-    import pandas as pd
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
+def read_parquet(path: Path) -> RawTable:
     try:
         meta = pq.read_metadata(path)
         check_size(meta.num_rows, meta.num_columns - 1, path.name)
@@ -32,7 +31,7 @@ def read_parquet(path: Path) -> Table:
     return from_memory(frame, None, path.name)
 
 
-def read_npz(path: Path) -> Table:
+def read_npz(path: Path) -> RawTable:
     """The arrays X and y of an archive, in either letter case."""
     with zipfile.ZipFile(path) as archive:
         keys = [member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")]
@@ -41,24 +40,20 @@ def read_npz(path: Path) -> Table:
             raise InputError(
                 f"{path.name} holds {listed(keys)}, not X and y. Save it with np.savez(file, X=X, y=y)."
             )
-        arrays = []
-        for key in chosen:
-            with archive.open(f"{key}.npy") as member:
-                arrays.append(_read_array(member, f"{key} in {path.name}"))
-    return from_memory(arrays[0], arrays[1], path.name)
+        X, y = (_read_array(archive.open(f"{key}.npy"), f"{key} in {path.name}") for key in chosen)
+    return from_memory(X, y, path.name)
 
 
-def read_npy(path: Path) -> Table:
+def read_npy(path: Path) -> RawTable:
     with path.open("rb") as file:
         return from_memory(_read_array(file, path.name), None, path.name)
 
 
 def _read_array(file: IO[bytes], what: str) -> Any:
-    npy = np.lib.format
+    """The array in an .npy stream. np.load is not used, because it allocates whatever the header asks."""
     try:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
+        version = npy.read_magic(file)
+        read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
         if dtype.hasobject:
             raise InputError(

@@ -11,52 +11,56 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice
 from pathlib import Path
 
+import pandas as pd
+
 from ..errors import InputError
 from ..limits import check_size
 from ..messages import counted, quoted, warn
-from ..spelling import MISSING, is_number, proven_decimal
-from ..table import ColumnBuilder, Table
+from .cells import MISSING, is_number, required_decimal_mark
 from .fields import (
-    REMARKS,
+    COMMENT_PREFIXES,
     WHITESPACE,
-    Row,
+    Record,
     find_separator,
     is_blank,
     is_comment,
-    sample_rows,
+    sample_records,
     split,
     usual_width,
 )
-from .layout import Layout, extent, find_layout
-from .streams import FIELD_MARK, Line, count_lines, lines
+from .layout import Layout, filled_width, find_layout
+from .raw_table import ColumnBuilder, RawTable
+from .text import UNIT_SEPARATOR, Line, count_rows, lines
 
 _BLOCK_CELLS = 1 << 20
 _BLOCK_ROWS = 1 << 15
 
 
-def read_delimited(path: Path, head: list[Line]) -> Table:
+def read_delimited(path: Path, head: list[Line]) -> RawTable:
     """The table in a text file that starts with the lines `head`."""
     separator = find_separator(head)
-    rows = sample_rows(head, separator)
+    rows = sample_records(head, separator)
     width = usual_width(rows)[0]
     if width < 2:
         raise InputError(
             f"{path.name} has no rows of two or more fields, and a target and a feature are needed. Separate "
-            "fields by commas, semicolons, tabs, bars or spaces, and do not put quotes around whole lines."
+            "fields by commas, semicolons, tabs, bars or spaces, do not put quotes around whole lines, "
+            "and save the file as UTF-8."
         )
-    check_size(0, min(width, max(extent(row.cells) for row in rows)) - 1, path.name)
+    check_size(0, min(width, max(filled_width(row.cells) for row in rows)) - 1, path.name)
     layout = find_layout(path.name, rows, spaced=separator == WHITESPACE)
-    capacity = count_lines(path, layout.start - 1, layout.width - 1)
+    capacity = count_rows(path, layout.start - 1, layout.width - 1)
     decimal = _decimal_mark(path.name, [row for row in rows if row.line >= layout.start], separator)
-    return convert(path.name, _checked_rows(path, separator, layout), layout, capacity, decimal, "line")
+    return parse_rows(path.name, _checked_rows(path, separator, layout), layout, capacity, decimal, "line")
 
 
-def convert(
+def parse_rows(
     name: str, rows: Iterable[Line], layout: Layout, capacity: int, decimal: str | None, unit: str
-) -> Table:
-    """A table from at most `capacity` numbered rows, whose fields are joined by `FIELD_MARK`."""
-    import pandas as pd
+) -> RawTable:
+    """A table from at most `capacity` rows, whose fields are joined by `UNIT_SEPARATOR`.
 
+    `unit` is what messages call a row's number: "line" or "row". A short row is padded with missing cells.
+    """
     builders = [
         ColumnBuilder(title, capacity, decimal or ".") for title in layout.names or [""] * layout.width
     ]
@@ -69,7 +73,7 @@ def convert(
         frame = pd.read_csv(
             io.BytesIO(("\n" + "\n".join(text for _, text in block) + "\n").encode()),
             skiprows=1,  # The blank first line keeps pandas from taking a cell's start for a byte-order mark.
-            sep=FIELD_MARK,
+            sep=UNIT_SEPARATOR,
             names=range(layout.width),
             header=None,
             index_col=False,
@@ -84,7 +88,7 @@ def convert(
         for builder, (_, piece) in zip(builders, frame.items(), strict=True):
             builder.extend(piece)
     columns = [builder.finish() for builder in builders]
-    return Table(
+    return RawTable(
         name,
         columns,
         lambda row: f"{unit} {numbers[row]}",
@@ -96,10 +100,10 @@ def convert(
 def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
     remaining = dropwhile(lambda line: line[0] < layout.start, lines(path))
     for number, line in remaining:
-        if is_blank(line, separator) or line.startswith(REMARKS):
+        if is_blank(line, separator) or line.startswith(COMMENT_PREFIXES):
             continue
         if separator != WHITESPACE and '"' not in line and line.count(separator) == layout.width - 1:
-            yield number, line.rstrip("\n").replace(separator, FIELD_MARK)
+            yield number, line.rstrip("\n").replace(separator, UNIT_SEPARATOR)
             continue
         try:
             fields = split(line, separator, remaining)
@@ -108,13 +112,13 @@ def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
                 f"{path.name}, line {number}: a quote is not closed where its field ends ({error}). "
                 "Close it or remove it."
             ) from error
-        if len(fields) >= layout.width >= extent(fields):
-            yield number, FIELD_MARK.join(fields[: layout.width])
+        if len(fields) >= layout.width >= filled_width(fields):
+            yield number, UNIT_SEPARATOR.join(fields[: layout.width])
         elif not is_comment(line, separator):
-            raise _ragged(path.name, number, fields, layout)
+            raise _wrong_width_error(path.name, number, fields, layout)
 
 
-def _ragged(name: str, number: int, fields: list[str], layout: Layout) -> InputError:
+def _wrong_width_error(name: str, number: int, fields: list[str], layout: Layout) -> InputError:
     if len(fields) < layout.width:
         column = quoted(layout.names[len(fields)] if layout.names else f"x{len(fields)}")
         cause = (
@@ -130,10 +134,10 @@ def _ragged(name: str, number: int, fields: list[str], layout: Layout) -> InputE
     )
 
 
-def _decimal_mark(name: str, rows: list[Row], separator: str) -> str | None:
+def _decimal_mark(name: str, rows: list[Record], separator: str) -> str | None:
     cells = [cell for row in rows for cell in row.cells]
-    if (proven := proven_decimal(cells)) or separator != ";":
-        return proven
+    if (required := required_decimal_mark(cells)) or separator != ";":
+        return required
     # Semicolons come from locales in which 1,234 is a fraction and 1.234 may be a thousand.
     for mark in ",.":
         if example := next((cell for cell in cells if mark in cell and is_number(cell)), None):

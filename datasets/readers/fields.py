@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from ..spelling import is_number, tidy
-from .streams import Line
+from .cells import is_number, normalize
+from .text import Line
 
 WHITESPACE = " "
 SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # A tie goes to the one less likely to occur inside a field.
-REMARKS = ("# ", "## ")
+COMMENT_PREFIXES = ("# ", "## ")
 
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?=\s|$)|(\S+)')
 _ARFF = r"@(?:relation|attribute|data)\b.*"
-_DECORATION = re.compile(rf'(?:{_ARFF}|```\w*|"?sep=.?"?[,;]*|\x1a|[+|:\s]*[-=]{{3}}[-=+|:\s]*)\s*', re.I)
+_NOT_A_ROW = re.compile(rf'(?:{_ARFF}|```\w*|"?sep=.?"?[,;]*|\x1a|[+|:\s]*[-=]{{3}}[-=+|:\s]*)\s*', re.I)
 
 
-class Row(NamedTuple):
-    """A row that is not empty. `comment` says that a leading # was removed."""
+class Record(NamedTuple):
+    """A row that is not empty, split into cells. `comment` is true if a leading # was removed."""
 
     line: int
     cells: list[str]
@@ -29,15 +29,15 @@ class Row(NamedTuple):
 
 def is_blank(line: str, separator: str) -> bool:
     """Whether the line has no cells: separators only, a rule, a code fence, or an Excel or ARFF directive."""
-    return not line.strip(f' \t\n"\xa0{separator}') or _DECORATION.fullmatch(line) is not None
+    return not line.strip(f' \t\n"\xa0{separator}') or _NOT_A_ROW.fullmatch(line) is not None
 
 
 def is_comment(line: str, separator: str) -> bool:
-    """Whether a leading # starts a remark, and not a cell such as #DIV/0! in a row of numbers."""
+    """Whether a leading # starts a comment, and not a cell such as #DIV/0! in a row of numbers."""
     if not line.startswith("#"):
         return False
     cells = line.split(None if separator == WHITESPACE else separator)
-    return line.startswith(REMARKS) or not any(is_number(cell.strip()) for cell in cells)
+    return line.startswith(COMMENT_PREFIXES) or not any(is_number(cell.strip()) for cell in cells)
 
 
 def split(line: str, separator: str, following: Iterator[Line]) -> list[str]:
@@ -56,8 +56,8 @@ def split(line: str, separator: str, following: Iterator[Line]) -> list[str]:
     return [field.replace("\n", " ") for field in fields]
 
 
-def sample_rows(head: list[Line], separator: str) -> list[Row]:
-    """The rows at the start of a file, with tidied cells."""
+def sample_records(head: list[Line], separator: str) -> list[Record]:
+    """The rows at the start of a file, with their cells normalised."""
     rows = []
     remaining = iter(head)
     for number, line in remaining:
@@ -70,12 +70,12 @@ def sample_rows(head: list[Line], separator: str) -> list[Row]:
             )
         except csv.Error:
             cells = line.split(separator)  # The full reading reports the quote, with its line.
-        if any(cells := [tidy(cell) for cell in cells]):
-            rows.append(Row(number, cells, comment))
+        if any(cells := [normalize(cell) for cell in cells]):
+            rows.append(Record(number, cells, comment))
     return rows
 
 
-def usual_width(rows: list[Row]) -> tuple[int, float]:
+def usual_width(rows: list[Record]) -> tuple[int, float]:
     """The most common number of cells, and its share of the rows. Early rows, often titles, count less."""
     rows = [row for row in rows if not row.comment] or rows
     weights: Counter[int] = Counter()
@@ -88,16 +88,16 @@ def usual_width(rows: list[Row]) -> tuple[int, float]:
 def find_separator(head: list[Line]) -> str:
     """The separator that gives rows of one width, with numbers that stand alone in their cells."""
 
-    def merit(separator: str) -> tuple[float, bool, bool]:
-        rows = sample_rows(head, separator)
+    def score(separator: str) -> tuple[float, bool, bool]:
+        rows = sample_records(head, separator)
         width, share = usual_width(rows)
         if width < 2:
             return 0.0, False, False
         body = [row.cells[:50] for row in rows if len(row.cells) == width][-20:]
-        glued = sum(any(map(_is_several_numbers, cells)) for cells in body)
-        return min(share, 0.4), any(map(is_number, chain(*body))), glued < len(body) / 2
+        unsplit = sum(any(map(_is_several_numbers, cells)) for cells in body)
+        return min(share, 0.4), any(map(is_number, chain(*body))), unsplit < len(body) / 2
 
-    return max(SEPARATORS, key=merit)
+    return max(SEPARATORS, key=score)
 
 
 def _is_several_numbers(cell: str) -> bool:

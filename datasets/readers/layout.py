@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from ..errors import InputError
 from ..messages import listed, warn
-from ..spelling import any_number, is_gap, is_number
-from .fields import Row, usual_width
+from .cells import any_number, is_missing, is_number
+from .fields import Record, usual_width
 
 _DAMAGED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]?[\d\W]*|#[A-Z/0]+[!?]")
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
@@ -15,22 +15,22 @@ _BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 @dataclass(frozen=True)
 class Layout:
-    """The column names, or None without a header; the line on which data starts; the cells in a row."""
+    """A table's column names (None without a header), its first line of data, and its number of columns."""
 
     names: list[str] | None
     start: int
     width: int
 
 
-def find_layout(name: str, rows: list[Row], *, spaced: bool = False) -> Layout:
-    """The layout of a table that starts with `rows`. `spaced` says that a title splits into cells too."""
+def find_layout(name: str, rows: list[Record], *, spaced: bool = False) -> Layout:
+    """The layout of a table that starts with `rows`. `spaced` is true if spaces separate the cells."""
     sample = _Sample(rows)
     if len(sample.body) == 1 and not any(map(is_number, rows[-1].cells)):
         raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
     header = _header_above_numbers(name, sample) if sample.numeric else _header_above_text(name, sample)
 
     if header is None:
-        first = next((k for k, row in enumerate(rows) if sample.could_be_data(row)), 0)
+        first = sample.first_data
         if first > 0:
             _check_is_title(name, rows[first - 1], sample.width, spaced)
         names = None
@@ -47,19 +47,19 @@ def find_layout(name: str, rows: list[Row], *, spaced: bool = False) -> Layout:
         raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
 
     data = [row.cells for row in rows[first:] if len(row.cells) == sample.width]
-    width = max(map(extent, [names or [], *data])) or sample.width
+    width = max(map(filled_width, [names or [], *data])) or sample.width
     return Layout(None if names is None else (names + [""] * width)[:width], rows[first].line, width)
 
 
-def extent(cells: list[str]) -> int:
+def filled_width(cells: list[str]) -> int:
     """The number of cells up to the last that is not empty."""
     return next((k for k in range(len(cells), 0, -1) if cells[k - 1].strip()), 0)
 
 
 class _Sample:
-    """The first rows, and what the later half of them says about each column."""
+    """A table's first rows. Their later half, below any titles, shows which columns are used and numeric."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[Record]) -> None:
         self.rows = rows
         self.width = usual_width(rows)[0]
         regular = [row for row in rows if len(row.cells) == self.width]
@@ -69,40 +69,41 @@ class _Sample:
         self.numeric = [
             j
             for j, cells in enumerate(self.columns)
-            if 2 * sum(map(is_number, cells)) >= max(1, sum(not is_gap(cell) for cell in cells))
+            if 2 * sum(map(is_number, cells)) >= max(1, sum(not is_missing(cell) for cell in cells))
         ]
+        self.first_data = next((k for k, row in enumerate(rows) if self.could_be_data(row)), 0)
 
-    def _under_numbers(self, cells: list[str]) -> list[str]:
+    def _numeric_cells(self, cells: list[str]) -> list[str]:
         return [cells[j] for j in self.numeric if j < len(cells)]
 
     def is_filled(self, cells: list[str]) -> bool:
         return 2 * sum(map(bool, cells)) > len(self.used)
 
-    def is_clean_data(self, row: Row) -> bool:
+    def is_clean_data(self, row: Record) -> bool:
         if row.comment or len(row.cells) != self.width or not all(row.cells[j] for j in self.used):
             return False
-        return all(map(is_number, self._under_numbers(row.cells)))
+        return all(map(is_number, self._numeric_cells(row.cells)))
 
-    def could_be_data(self, row: Row) -> bool:
-        """Whether skipping the row might lose data, damaged or not."""
+    def could_be_data(self, row: Record) -> bool:
+        """Whether the row might be data, perhaps with a typing error, and so must not be skipped."""
         if row.comment:
             return False
         if not self.numeric:
             return len(row.cells) == self.width and self.is_filled(row.cells)
-        cells = self._under_numbers(row.cells)
+        cells = self._numeric_cells(row.cells)
         full = len(row.cells) >= self.width and all(row.cells[j] for j in self.used)
-        if all(is_number(cell) or is_gap(cell) for cell in cells):
+        if all(is_number(cell) or is_missing(cell) for cell in cells):
             return full or any(map(is_number, cells))
         numbers = sum(map(_is_nearly_number, row.cells))
         return 2 * numbers >= self.width if full else 2 * numbers > sum(map(bool, row.cells))
 
-    def is_note(self, row: Row) -> bool:
+    def is_note(self, row: Record) -> bool:
         """Whether the row has only words where the numbers belong, as a row of units has."""
-        cells = [cell for cell in self._under_numbers(row.cells) if not is_gap(cell)]
+        cells = [cell for cell in self._numeric_cells(row.cells) if not is_missing(cell)]
         return bool(cells) and not any(map(_is_nearly_number, row.cells))
 
-    def stands_out(self, row: Row) -> bool:
-        """Whether each of the row's numbers is over twice any below it, as wavelengths would be."""
+    def dwarfs_other_rows(self, row: Record) -> bool:
+        """Whether each of the row's numbers is headings twice any below it, as wavelengths would be."""
         if len(self.body) < 5 or len(self.numeric) < 2 or len(row.cells) != self.width:
             return False
         return all(
@@ -117,18 +118,18 @@ class _Sample:
         whole = all(label.isdigit() or not is_number(label) for label in labels)
         return whole and len(set(labels)) == len(labels) and self.width - 1 in self.used
 
-    def could_be_header(self, row: Row) -> bool:
+    def could_be_header(self, row: Record) -> bool:
         cells = row.cells
         if len(cells) == self.width - 1 and len(cells) > 1 and not row.comment and self.has_row_names():
             cells = ["", *cells]
-        if len(cells) <= self.used[-1] or extent(cells) > self.width:
+        if len(cells) <= self.used[-1] or filled_width(cells) > self.width:
             return False
         # Only an index, in the first column, goes without a name in a table of two columns.
         if not (self.is_filled(cells) or (not cells[0] and all(cells[1:]))):
             return False
-        over = self._under_numbers(cells)
-        words = [cell for cell in over if not is_gap(cell) and not _is_nearly_number(cell)]
-        numbers = [value for cell in over if (value := any_number(cell)) is not None]
+        headings = self._numeric_cells(cells)
+        words = [cell for cell in headings if not is_missing(cell) and not _is_nearly_number(cell)]
+        numbers = [value for cell in headings if (value := any_number(cell)) is not None]
         if not numbers:
             return bool(words)
         # Numbers as names are years, doses or wavelengths: they rise, or else words outnumber them.
@@ -141,21 +142,22 @@ def _is_nearly_number(cell: str) -> bool:
 
 
 def _header_above_numbers(name: str, sample: _Sample) -> int | None:
+    """The position of the header in a table with numeric columns, or None if it has no header."""
     rows = sample.rows
     end = next((k for k, row in enumerate(rows) if sample.is_clean_data(row)), (len(rows) + 1) // 2)
     candidates = [k for k in range(end) if sample.could_be_header(rows[k])]
     if not candidates:
         return _header_of_numbers(name, sample)
-    # In the last run of adjacent candidates, names are the fullest row: groups and units have gaps.
+    # Of the last adjacent candidates, the header is the fullest, since rows of groups or units have gaps.
     run = [k for k in candidates if rows[candidates[-1]].line - rows[k].line == candidates[-1] - k]
 
-    def merit(k: int) -> tuple[bool, int, int]:
+    def score(k: int) -> tuple[bool, int, int]:
         cells = {
             cell for cell in rows[k].cells if cell and not is_number(cell) and not _BRACKETED.fullmatch(cell)
         }
         return not rows[k].comment, len(cells), k if rows[k].comment else -k
 
-    header = max(run, key=merit)
+    header = max(run, key=score)
     for row in rows[:header]:
         if sample.could_be_data(row) and sum(map(is_number, row.cells)) > 1:
             return None
@@ -165,35 +167,35 @@ def _header_above_numbers(name: str, sample: _Sample) -> int | None:
 
 
 def _header_of_numbers(name: str, sample: _Sample) -> int | None:
-    """A header that counts: the 0, 1, 2, … that pandas writes for unnamed columns, or years."""
-    k = next((k for k, row in enumerate(sample.rows) if sample.could_be_data(row)), 0)
-    row = sample.rows[k]
+    """The position of a header of consecutive numbers, such as years or the 0, 1, 2, … of pandas."""
+    row = sample.rows[sample.first_data]
     counts = [int(cell) for cell in row.cells if re.fullmatch(r"[0-9]{1,4}", cell)]
     where = f"{name}: line {row.line} ({listed(row.cells)})"
-    doubt = f"{where} is read as data. If it is the header, give the columns names that are not numbers."
+    may_be_header = (
+        f"{where} is read as data. If it is the header, give the columns names that are not numbers."
+    )
     counting = len(counts) == sum(map(is_number, row.cells)) > 1 and all(
         b - a == 1 for a, b in pairwise(counts)
     )
     years = counting and 1900 <= counts[0] <= 2100
     if not (years or (counting and counts[0] == 0)):
-        if sample.stands_out(row):
-            warn(doubt)
+        if sample.dwarfs_other_rows(row):
+            warn(may_be_header)
         return None
     if not row.cells[0] and 0 in sample.used:
-        return k
+        return sample.first_data
     fractions = any((any_number(cell) or 0.0) % 1 for j in sample.numeric for cell in sample.columns[j])
     if fractions and (years or len(counts) > 2):
         warn(f"{where} is read as the header. If it is data, put a line of names above it.")
-        return k
+        return sample.first_data
     if fractions or years or len(counts) > 2:
-        warn(doubt)
+        warn(may_be_header)
     return None
 
 
 def _header_above_text(name: str, sample: _Sample) -> int | None:
-    """Without numbers, a header shows only in that its cells do not recur below it."""
-    rows = sample.rows
-    k = next((k for k, row in enumerate(rows) if sample.could_be_data(row)), 0)
+    """The position of the header in a table of text: a first row whose cells do not recur below it."""
+    rows, k = sample.rows, sample.first_data
     if k > 0 and len(rows[k - 1].cells) == sample.width - 1 > 1 and sample.has_row_names():
         return k - 1
     below = [row.cells for row in sample.body if row.line > rows[k].line]
@@ -209,8 +211,8 @@ def _header_above_text(name: str, sample: _Sample) -> int | None:
     return k
 
 
-def _note_row_names(name: str, header: Row, sample: _Sample) -> None:
-    """Labels that are text or that count cannot be a feature. Other whole numbers might have been."""
+def _note_row_names(name: str, header: Record, sample: _Sample) -> None:
+    """Warn if the column taken as row names holds whole numbers that might be a feature."""
     labels = [int(label) for label in sample.columns[0] if label.isdecimal() and len(label) < 19]
     if labels and labels != list(range(labels[0], labels[0] + len(labels))):
         warn(
@@ -219,8 +221,8 @@ def _note_row_names(name: str, header: Row, sample: _Sample) -> None:
         )
 
 
-def _check_is_title(name: str, row: Row, width: int, spaced: bool) -> None:
-    """Several cells right above headerless data may be a header that does not fit."""
+def _check_is_title(name: str, row: Record, width: int, spaced: bool) -> None:
+    """Warn of, or refuse, a row above headerless data that may be a header of the wrong width."""
     cells = [cell for cell in row.cells if cell]
     if row.comment or len(cells) < 2:
         return

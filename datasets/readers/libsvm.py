@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..dataset import Array, numbered
+from ..dataset import Array, default_names
 from ..errors import InputError
 from ..limits import MAX_FEATURES, check_size
 from ..messages import quoted
-from ..table import Column, ColumnBuilder, Table
-from .streams import Line, lines
+from .raw_table import Column, ColumnBuilder, RawTable
+from .text import Line, lines
 
 _BLOCK_CHARACTERS = 1 << 23
 _BLOCK_ROWS = 1 << 16
@@ -28,10 +29,8 @@ def looks_like_libsvm(head: list[Line]) -> bool:
     return sum(bool(_START.fullmatch(" ".join(words))) for words in rows) > len(rows) / 2
 
 
-def read_libsvm(path: Path) -> Table:
+def read_libsvm(path: Path) -> RawTable:
     """The features, numbered from x0, then the label. Indices start at 1 unless the file uses 0."""
-    import pandas as pd
-
     blocks: list[Array] = []
     labels: list[str] = []
     numbers = array("q")
@@ -53,14 +52,10 @@ def read_libsvm(path: Path) -> Table:
         stop -= len(block)
     label = ColumnBuilder("label", len(X))
     label.extend(pd.Series(labels, dtype=object))
-    if any("," in text for text in set(labels)):
-        row = next(k for k, text in enumerate(labels) if "," in text)
-        raise InputError(
-            f"{path.name}, line {numbers[row]}: {quoted(labels[row])} is several labels or has a comma. "
-            "Give each row one label, with a decimal point."
-        )
-    columns = [Column(name, X[:, first_index + j]) for j, name in enumerate(numbered(width - first_index))]
-    return Table(path.name, [*columns, label.finish()], lambda row: f"line {numbers[row]}", "matrix")
+    columns = [
+        Column(name, X[:, first_index + j]) for j, name in enumerate(default_names(width - first_index))
+    ]
+    return RawTable(path.name, [*columns, label.finish()], lambda row: f"line {numbers[row]}", "matrix")
 
 
 def _blocks(path: Path) -> Iterator[list[_Entry]]:
@@ -74,6 +69,11 @@ def _blocks(path: Path) -> Iterator[list[_Entry]]:
             raise InputError(
                 f"{path.name}, line {number}: there is no label before {quoted(parts[0])}. Add it."
             )
+        if "," in parts[0]:
+            raise InputError(
+                f"{path.name}, line {number}: {quoted(parts[0])} is several labels or has a comma. "
+                "Give each row one label, with a decimal point."
+            )
         block.append((number, parts[0], parts[1].rstrip() if len(parts) > 1 else ""))
         size += len(line)
         if size > _BLOCK_CHARACTERS or len(block) == _BLOCK_ROWS:
@@ -84,7 +84,8 @@ def _blocks(path: Path) -> Iterator[list[_Entry]]:
 
 
 def _parse_or_explain(name: str, entries: list[_Entry]) -> Any:
-    from sklearn.datasets import load_svmlight_file
+    """The pairs as a sparse matrix. scikit-learn's errors name no line, so the bad line is looked for."""
+    from sklearn.datasets import load_svmlight_file  # Deferred, because other files need no scikit-learn.
 
     text = "".join(f"0 {pairs}\n" for _, _, pairs in entries)
     try:
@@ -96,14 +97,14 @@ def _parse_or_explain(name: str, entries: list[_Entry]) -> Any:
             return sparse
         cause = "an index is too large"
     for number, _, pairs in entries:
-        if problem := _problem(pairs):
+        if problem := _first_fault(pairs):
             raise InputError(f"{name}, line {number}: {problem}")
     raise InputError(
         f"{name}, lines {entries[0][0]} to {entries[-1][0]}: {cause}. Write pairs as index:value."
     )
 
 
-def _problem(pairs: str) -> str | None:
+def _first_fault(pairs: str) -> str | None:
     previous = -1
     for pair in pairs.split():
         index, _, value = pair.partition(":")

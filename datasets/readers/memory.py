@@ -1,42 +1,41 @@
-"""DataFrames, arrays and sparse matrices."""
+"""Reading DataFrames, arrays and sparse matrices."""
 
 import sys
 from typing import Any
 
 import numpy as np
 
-from ..dataset import Dataset, numbered
+from ..dataset import Dataset, default_names
 from ..errors import InputError
 from ..limits import check_size
-from ..spelling import tidy
-from ..table import Column, ColumnBuilder, Table
+from .cells import normalize
+from .raw_table import Column, ColumnBuilder, RawTable
 
 _ACCEPTED = "Give a catalogue name, a path, a DataFrame, a 2-D array or a sparse matrix."
 
 
-def from_dataset(data: Dataset) -> Table:
+def from_dataset(data: Dataset) -> RawTable:
     columns = [Column(name, values) for name, values in zip(data.features, data.X.T, strict=True)]
-    return Table(data.name, [*columns, Column(data.target, data.y)], _position, "matrix")
+    return RawTable(data.name, [*columns, Column(data.target, data.y)], _position, "matrix")
 
 
-def from_memory(source: Any, y: Any, name: str | None = None) -> Table:
+def from_memory(source: Any, y: Any, name: str | None = None) -> RawTable:
     """The columns of `source`, then `y` if it is given."""
+    target_columns = 1 if y is None else 0
     if hasattr(source, "to_pandas"):
         source = source.to_pandas()
     elif isinstance(source, np.ndarray) and source.dtype.names and source.ndim == 1:
-        import pandas as pd
-
-        source = pd.DataFrame(source)
+        source = _to_pandas(source)
     if _is_pandas(source, "DataFrame"):
         name = name or "DataFrame"
-        check_size(len(source), source.shape[1] - (y is None), name)
+        check_size(len(source), source.shape[1] - target_columns, name)
         columns = [_from_series(_title(title), series) for title, series in source.items()]
-        table = Table(name, columns, _position, "named")
+        table = RawTable(name, columns, _position, "named")
     else:
         name = name or "array"
-        matrix = _matrix(source, name, has_target=y is None)
-        titles = numbered(matrix.shape[1])
-        table = Table(name, list(map(_from_vector, titles, matrix.T)), _position, "matrix")
+        matrix = _matrix(source, name, target_columns)
+        titles = default_names(matrix.shape[1])
+        table = RawTable(name, list(map(_from_vector, titles, matrix.T)), _position, "matrix")
     if y is not None and table.columns:
         table.columns.append(_target(table, source, y))
     return table
@@ -47,11 +46,11 @@ def _position(row: int) -> str:
 
 
 def _title(label: Any) -> str:
-    return tidy(" ".join(map(str, label)) if isinstance(label, tuple) else str(label))
+    return normalize(" ".join(map(str, label)) if isinstance(label, tuple) else str(label))
 
 
 def _is_pandas(value: Any, kind: str) -> bool:
-    """A pandas object exists only once pandas is loaded, so arrays need not pay for the import."""
+    """Whether `value` is an instance of the pandas class named `kind`, without importing pandas."""
     return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
 
 
@@ -64,7 +63,7 @@ def _as_array(value: Any, what: str) -> Any:
         raise InputError(f"{what} is not a rectangular array ({error}). Give rows of one length.") from error
 
 
-def _matrix(source: Any, name: str, has_target: bool) -> Any:
+def _matrix(source: Any, name: str, target_columns: int) -> Any:
     matrix = source if hasattr(source, "toarray") else _as_array(source, name)
     if matrix.ndim == 0:
         raise InputError(f"Cannot read data from an object of type {type(source).__name__}. {_ACCEPTED}")
@@ -72,11 +71,11 @@ def _matrix(source: Any, name: str, has_target: bool) -> Any:
         raise InputError(
             f"{name} has shape {matrix.shape}, but rows × columns is needed. Use X.reshape(len(X), -1)."
         )
-    check_size(matrix.shape[0], matrix.shape[1] - has_target, name)
+    check_size(matrix.shape[0], matrix.shape[1] - target_columns, name)
     return matrix.toarray(order="F") if hasattr(matrix, "toarray") else matrix
 
 
-def _target(table: Table, source: Any, y: Any) -> Column:
+def _target(table: RawTable, source: Any, y: Any) -> Column:
     if isinstance(y, str):
         raise InputError(f"y holds the target's values. To choose a column, write target={y!r}.")
     if _is_pandas(y, "DataFrame") and y.shape[1] == 1:
@@ -104,29 +103,32 @@ def _target(table: Table, source: Any, y: Any) -> Column:
 def _from_vector(name: str, values: Any) -> Column:
     if values.dtype.kind in "biuf":
         return Column(name, values.astype(np.float64, copy=False))
-    import pandas as pd
+    return _from_series(name, _to_pandas(values.astype(object) if values.dtype.kind in "SV" else values))
 
-    return _from_series(name, pd.Series(values.tolist() if values.dtype.kind in "SV" else values))
+
+def _to_pandas(array: Any) -> Any:
+    """A record array as a DataFrame, and any other vector as a Series."""
+    import pandas as pd  # Deferred, because arrays of numbers do not need it.
+
+    return pd.DataFrame(array) if array.dtype.names else pd.Series(array)
 
 
 def _from_series(name: str, series: Any) -> Column:
-    import pandas as pd
-
     if series.dtype.kind in "iuf":
         return Column(name, series.to_numpy(np.float64, na_value=np.nan))
     no_numbers = np.broadcast_to(np.nan, len(series))
-    if isinstance(series.dtype, pd.CategoricalDtype):
+    if _is_pandas(series.dtype, "CategoricalDtype"):
         used = series.cat.remove_unused_categories().cat
         return Column(
             name, no_numbers, used.codes.to_numpy(np.int32), list(map(str, used.categories)), "categories"
         )
-    if series.dtype.kind in "mM" or isinstance(series.dtype, pd.PeriodDtype):
+    if series.dtype.kind in "mM" or _is_pandas(series.dtype, "PeriodDtype"):
         return Column(name, no_numbers, kind="dates")
     if series.dtype.kind == "c":
         return Column(name, no_numbers, kind="objects")
     builder = ColumnBuilder(name, len(series))
     try:
         builder.extend(series)
-    except (TypeError, NotImplementedError):  # Lists and dictionaries cannot be told apart by hashing.
+    except (TypeError, NotImplementedError):  # The cells are unhashable, such as lists or dictionaries.
         return Column(name, no_numbers, kind="objects")
     return builder.finish()

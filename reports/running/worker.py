@@ -7,8 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gradnoise.datasets.catalogue import Unavailable
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError, InputWarning, Unavailable
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import DENSE
 

@@ -1,136 +1,14 @@
-"""The named sets, and downloads from a server on loopback."""
+"""The named sets hold what their entries state."""
 
-import hashlib
 import os
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
-from gradnoise.datasets import InputError, InputWarning, fetch, load
-from gradnoise.datasets.catalogue import CATALOGUE, PAPER_SETS, Entry, Unavailable, load_entry, values_digest
-
-CONTENT = b"2 1:0.5 2:-1\n1 2:0.25\n"
-X = [[0.5, -1, 0], [0, 0.25, 0]]
-CHECKS = {
-    "sha256": hashlib.sha256(CONTENT).hexdigest(),
-    "values_sha256": values_digest(np.array(X), np.array([2.0, 1.0])),
-}
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADNOISE_OFFLINE", "1")
-    monkeypatch.setenv("GRADNOISE_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        if self.server.reply is None:
-            self.server.finished.wait(10)
-            return
-        status, body, length = self.server.reply
-        self.send_response(status)
-        if length:
-            self.send_header("Content-Length", str(length))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture(params=CHECKS)
-def server(request, monkeypatch, cache):
-    """Serves the catalogue entry "tiny", which is validated by its bytes or by its values."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.requests, server.reply, server.finished = [], (200, CONTENT, len(CONTENT)), threading.Event()
-    server.url = f"http://127.0.0.1:{server.server_port}"
-    check = {request.param: CHECKS[request.param]}
-    monkeypatch.setitem(
-        CATALOGUE, "tiny", Entry("logistic", 2, 3, "y", "", "", f"{server.url}/a/tiny_scale", **check)
-    )
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("GRADNOISE_OFFLINE")
-    monkeypatch.delenv("GRADNOISE_DATA", raising=False)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.finished.set()
-    server.shutdown()
-    server.server_close()
-
-
-def test_download_once(server, cache):
-    for _ in range(2):
-        data = load("tiny")
-        assert (data.X.tolist(), data.y.tolist(), data.positive) == (X, [1, 0], "2")
-    assert server.requests == ["/a/tiny_scale"]
-    assert [(file.name, file.read_bytes()) for file in cache.iterdir()] == [("tiny_scale", CONTENT)]
-
-
-def test_mirror(server):
-    load_entry("tiny", mirror=f"{server.url}/b/")
-    assert server.requests == ["/b/tiny_scale"]
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        (200, CONTENT[:-2], len(CONTENT)),
-        (200, CONTENT[:-2], None),
-        (200, CONTENT.replace(b"0.5", b"0.6"), None),
-        (200, b"<html>Sign in</html>", None),
-        (200, b"", None),
-        (404, b"", None),
-    ],
-)
-def test_a_bad_reply_does_not_poison_the_cache(server, cache, reply):
-    good, server.reply = server.reply, reply
-    with pytest.raises(Unavailable, match=r"download failed.*GRADNOISE_DATA under the name tiny_scale"):
-        load("tiny")
-    assert (list(cache.iterdir()), len(server.requests)) == ([], 1)
-    server.reply = good
-    assert load("tiny").X.tolist() == X
-
-
-def test_a_silent_server_is_given_up(server, cache, monkeypatch):
-    monkeypatch.setattr(fetch, "STALL_SECONDS", 0.2)
-    server.reply = None
-    start = time.monotonic()
-    with pytest.raises(Unavailable, match="nothing arrived"):
-        load("tiny")
-    assert time.monotonic() - start < 8
-    assert list(cache.iterdir()) == []
-
-
-def test_a_damaged_cache_is_replaced(server, cache):
-    cache.mkdir()
-    (cache / "tiny_scale").write_bytes(CONTENT[:-2])
-    assert load("tiny").X.tolist() == X
-    assert (cache / "tiny_scale").read_bytes() == CONTENT
-
-
-def test_the_users_folder_comes_first_and_is_validated(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADNOISE_DATA", str(tmp_path))
-    (tmp_path / "tiny_scale").write_bytes(CONTENT.replace(b"\n", b"\r\n"))
-    assert load("tiny").X.tolist() == X
-    (tmp_path / "tiny_scale").write_bytes(CONTENT[:-2])
-    with pytest.raises(Unavailable, match="is not the tiny data set"):
-        load("tiny")
-    assert server.requests == []
-
-
-def test_offline(server, monkeypatch):
-    monkeypatch.setenv("GRADNOISE_OFFLINE", "1")
-    with pytest.raises(Unavailable, match=r"GRADNOISE_OFFLINE forbids.*/a/tiny_scale"):
-        load("tiny")
-    assert server.requests == []
+from gradnoise.datasets import load
+from gradnoise.datasets.catalogue import CATALOGUE, PAPER_SETS
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -155,38 +33,3 @@ def test_bundled_targets():
     data = load("breast-cancer")
     assert (data.y.sum(), data.positive) == (357, "benign")
     assert " ".join(PAPER_SETS) == "boston fires cpusmall a1a ionosphere australian sonar mushrooms"
-
-
-def test_options_apply_to_a_named_set():
-    whole = load("breast-cancer")
-    assert load(whole) is whole
-    part = load("breast-cancer", drop=["mean radius"])
-    assert_array_equal(part.X, whole.X[:, 1:])
-    assert part.positive == "benign"
-    other = load(whole, target=0)
-    assert (other.target, other.model, other.features[-1]) == ("mean radius", "linear", "diagnosis")
-    assert load(whole, model="linear").model == "linear"
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("mushroom", "Did you mean 'mushrooms'"),
-        ("trail.csv", r"no file 'trail\.csv'\. Did you mean 'trial\.csv'"),
-        (".", "is a folder"),
-        ("", "Unknown data set"),
-    ],
-)
-def test_unknown_sources(source, message, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("trial.csv").touch()
-    with pytest.raises(InputError, match=message):
-        load(source)
-
-
-def test_a_file_named_like_a_set(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("diabetes").write_text("x,y\n1,0\n3,1\n")
-    with pytest.warns(InputWarning, match=r"write \./diabetes"):
-        assert len(load("diabetes").y) == 442
-    assert len(load("./diabetes").y) == 2

@@ -8,7 +8,8 @@ from scipy import sparse
 from support import REFERENCE, ROOT
 
 from gradnoise.datasets import InputError, InputWarning
-from gradnoise.datasets.catalogue import CATALOGUE, PAPER_SETS, Unavailable
+from gradnoise.datasets.catalogue import CATALOGUE, PAPER_SETS
+from gradnoise.datasets.errors import Unavailable
 from gradnoise.estimators import Quadratic
 from gradnoise.reports import measure
 from gradnoise.reports.cli import main

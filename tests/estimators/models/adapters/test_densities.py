@@ -234,5 +234,8 @@ def test_a_laplace_kink_does_not_stop_the_fit():
 
 
 def test_the_public_names_import_no_framework():
-    code = "import sys, gradnoise.reports.options.user_code; print({'jax', 'torch', 'numpyro', 'pyro'} & {*sys.modules})"
+    code = (
+        "import sys, gradnoise.reports.options.user_code; "
+        "print({'jax', 'torch', 'numpyro', 'pyro'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip() == "set()"

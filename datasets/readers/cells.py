@@ -1,5 +1,6 @@
-"""How numbers, gaps and dates are spelt in a cell."""
+"""Recognising numbers, missing values and dates in the text of a cell."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -13,12 +14,7 @@ MISSING_AMONG_NUMBERS = frozenset(["none", "missing", "n.a.", "n/a", "na", "null
 OTHER_MARK = {".": ",", ",": "."}
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "－": "-", "．": ".", "’": "'", "\u2009": " "})
 _INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})
-_PLAIN = {
-    mark: re.compile(
-        rf"[-+]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+|d[-+]\d+)?|inf|infinity)", re.I
-    )
-    for mark in OTHER_MARK
-}
+_FORTRAN_EXPONENT = re.compile(r"[dD](?=[-+])")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d+)?")
     for mark, other in OTHER_MARK.items()
@@ -43,8 +39,8 @@ _DATE = re.compile(
 )
 
 
-def tidy(text: str) -> str:
-    """The text without differences that a reader cannot see."""
+def normalize(text: str) -> str:
+    """The text in Unicode's NFC form, without invisible characters or surrounding spaces."""
     if text.isascii():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
@@ -52,14 +48,14 @@ def tidy(text: str) -> str:
 
 def plain_number(text: str, decimal: str) -> float | None:
     """The value of a number without thousands separators, or None."""
-    if not text.isascii():
-        text = text.translate(_TYPOGRAPHY)
-    if not _PLAIN[decimal].fullmatch(text):
+    text = text.translate(_TYPOGRAPHY)
+    if OTHER_MARK[decimal] in text or "_" in text:
         return None
     try:
-        return float(text.replace(",", ".").lower().replace("d", "e"))
-    except ValueError:  # Ignoring case lets the pattern match a few non-ASCII letters.
+        value = float(_FORTRAN_EXPONENT.sub("e", text.replace(decimal, ".")))
+    except ValueError:
         return None
+    return None if math.isnan(value) else value
 
 
 def read_number(text: str, decimal: str) -> float | None:
@@ -71,7 +67,7 @@ def read_number(text: str, decimal: str) -> float | None:
 
 
 def any_number(text: str) -> float | None:
-    """The value under either decimal mark, for deciding only whether and what kind of number this is."""
+    """The value with a decimal point, or else with a decimal comma, for use before the mark is known."""
     value = read_number(text, ".")
     return read_number(text, ",") if value is None else value
 
@@ -80,7 +76,7 @@ def is_number(text: str) -> bool:
     return any_number(text) is not None
 
 
-def is_gap(text: str) -> bool:
+def is_missing(text: str) -> bool:
     """Whether the text would be a missing value in a column of numbers."""
     return text in MISSING or text.lower() in MISSING_AMONG_NUMBERS
 
@@ -89,7 +85,7 @@ def is_date(text: str) -> bool:
     return _DATE.fullmatch(text) is not None
 
 
-def proven_decimal(cells: Iterable[str]) -> str | None:
+def required_decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that most cells require. 1,234 and 12 require neither; 1,5 and 0,234 need a comma."""
     votes = 0
     for cell in cells:
@@ -98,6 +94,6 @@ def proven_decimal(cells: Iterable[str]) -> str | None:
     return None if votes == 0 else "," if votes > 0 else "."
 
 
-def spelt(value: float) -> str:
+def format_number(value: float) -> str:
     """A number as a label: 2, not 2.0."""
     return repr(float(value)).removesuffix(".0")

@@ -1,43 +1,22 @@
-"""From a table to a Dataset: choose the columns, drop incomplete rows, and fill the matrix."""
+"""Choosing the rows to keep, and filling the design matrix with their features."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
-from .dataset import Array, Dataset
-from .errors import InputError
-from .features import Feature, as_feature
-from .limits import check_size
-from .messages import counted, quoted, warn
-from .scaling import standardize_in_place
-from .selection import select
-from .table import Mask, Table
-from .target import as_target, code_target
+from ..dataset import Array
+from ..errors import InputError
+from ..limits import check_size
+from ..messages import counted, quoted, warn
+from ..readers.raw_table import Mask, RawTable
+from .features import Feature
 
 _BLOCK_ROWS = 4096
 _SUMMARY = re.compile(r"(?:grand )?totals?:?|sum|summe|gesamt|mean|average", re.I)
 
 
-def assemble(
-    table: Table, target: str | int | None, model: str | None, drop: Sequence[str | int], standardize: bool
-) -> Dataset:
-    """Interpret `table`, which is used up. The arguments are those of `load`."""
-    if table.rows == 0:
-        raise InputError(f"{table.name} has no rows of data. Check that it was saved completely.")
-    _drop_summary_row(table)
-    target_column, others = select(table, target, drop)
-    response = as_target(table, target_column)
-    features = [feature for column in others if (feature := as_feature(table, column))]
-    keep = _complete_rows(table, [*features, response])
-    y, model, positive = code_target(table, response, keep, model)
-    X, names = _matrix(table, features, keep)
-    if standardize:
-        standardize_in_place(X)
-    return Dataset(table.name, X, y, model, names, response.name, positive)
-
-
-def _drop_summary_row(table: Table) -> None:
+def drop_summary_row(table: RawTable) -> None:
+    """Remove a last row that starts with a word such as Total, with a warning."""
     first, last = table.columns[0], table.rows - 1
     if first.codes is None or last == 0 or first.codes[last] < 0:
         return
@@ -54,7 +33,8 @@ def _drop_summary_row(table: Table) -> None:
                 column.codes, column.levels = column.codes[:last] if used else None, column.levels[:used]
 
 
-def _complete_rows(table: Table, features: list[Feature]) -> Mask:
+def complete_rows(table: RawTable, features: list[Feature]) -> Mask:
+    """Which rows have a value for every feature. A warning counts the others."""
     incomplete = np.zeros(table.rows, dtype=bool)
     gaps = []
     for feature in features:
@@ -65,7 +45,8 @@ def _complete_rows(table: Table, features: list[Feature]) -> Mask:
     if gaps:
         worst = sorted(gaps, key=lambda gap: -gap[0])[:5]
         detail = ", ".join(f"{count:,} in {quoted(name)}" for count, name in worst)
-        detail += ", …" if len(gaps) > len(worst) else ""
+        if len(gaps) > len(worst):
+            detail += ", …"
         if incomplete.all():
             raise InputError(
                 f"{table.name}: every row has a missing value ({detail}). "
@@ -78,15 +59,15 @@ def _complete_rows(table: Table, features: list[Feature]) -> Mask:
     return ~incomplete
 
 
-def _matrix(table: Table, features: list[Feature], keep: Mask) -> tuple[Array, tuple[str, ...]]:
-    """The features of the rows to `keep`. Text gives one indicator for each level but the first."""
+def design_matrix(table: RawTable, features: list[Feature], keep: Mask) -> tuple[Array, tuple[str, ...]]:
+    """X for the rows to `keep`, and its columns' names. Text is one-hot coded without its first level."""
     coded = {f: np.unique(f.values[keep])[1:] for f in features if f.levels is not None}
-    rows = int(keep.sum())
+    rows = np.flatnonzero(keep)
     width = len(features) - len(coded) + sum(map(len, coded.values()))
     if coded:
         widest = max(coded, key=lambda feature: len(coded[feature]))
         remedy = f"Column {quoted(widest.name)} has the most levels: leave it out with --drop."
-        check_size(rows, width, f"{table.name}, once its text is one-hot coded,", remedy)
+        check_size(len(rows), width, f"{table.name}, once its text is one-hot coded,", remedy)
 
     names: list[str] = []
     for feature in features:
@@ -101,17 +82,9 @@ def _matrix(table: Table, features: list[Feature], keep: Mask) -> tuple[Array, t
             f"{table.name} has no column that can be a feature. Add one of numbers or categories."
         )
 
-    X = np.empty((rows, width))
-    filled = 0
-    for start in range(0, table.rows, _BLOCK_ROWS):
-        source = slice(start, start + _BLOCK_ROWS)
-        kept = keep[source]
-        block = X[filled : filled + np.count_nonzero(kept)]
-        filled += len(block)
-        at = 0
-        for feature in features:
-            values = feature.values[source][kept, None]
-            part = values if feature.levels is None else values == coded[feature]
-            block[:, at : at + part.shape[1]] = part
-            at += part.shape[1]
+    X = np.empty((len(rows), width))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = rows[start : start + _BLOCK_ROWS]
+        parts = [f.values[block, None] == coded[f] if f in coded else f.values[block, None] for f in features]
+        np.concatenate(parts, axis=1, out=X[start : start + _BLOCK_ROWS])
     return X, tuple(names)

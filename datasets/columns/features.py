@@ -1,25 +1,25 @@
-"""From a column to features: numbers as they are, text as indicators, labels and dates left out."""
+"""Deciding whether a column is a numeric feature, a categorical feature, or one to leave out."""
 
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from .dataset import Array
-from .messages import listed, quoted, warn
+from ..dataset import Array
+from ..messages import listed, quoted, warn
+from ..readers.cells import is_date
+from ..readers.raw_table import Codes, Column, Mask, RawTable
 from .numeric import as_numbers, refuse_infinite, refuse_quantities
-from .spelling import is_date
-from .table import Codes, Column, Mask, Table
 
 _ROW_LABEL = re.compile(r"(?i:id|index|idx|row|rownames?|obs|no\.?|nr\.?|#|.*[ _.]id)|.*[a-z](?:Id|ID)")
 _DATE_NAME = re.compile(r"(?:.*[ _])?(?:date|datum|datetime|timestamp)", re.I)
 _MANY_LEVELS = 20
-_LONG_COUNT = 5
+_MIN_COUNTED_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A column that is kept: its values, or its codes into `levels` with -1 for missing."""
+    """A column that is kept. `values` holds numbers, or positions in `levels` with -1 for a missing cell."""
 
     name: str
     values: Array | Codes
@@ -29,9 +29,8 @@ class Feature:
         return np.isnan(self.values) if self.levels is None else self.values < 0
 
 
-def as_feature(table: Table, column: Column) -> Feature | None:
-    """The column as a feature, or None, after a warning, if it is none."""
-    reason: str | None
+def as_feature(table: RawTable, column: Column) -> Feature | None:
+    """The column as a feature. If it cannot be one, a warning says why and the result is None."""
     if column.kind == "objects":
         reason = "holds neither real numbers nor text"
     elif column.is_empty():
@@ -40,20 +39,19 @@ def as_feature(table: Table, column: Column) -> Feature | None:
         reason = "holds dates or times"
     elif (values := as_numbers(table, column)) is not None:
         refuse_infinite(table, column, values)
-        if not (reason := _numbers_the_rows(table, column, values)):
+        if not _numbers_the_rows(table, column, values):
             return Feature(column.name, values)
+        reason = "numbers the rows"
     else:
         refuse_quantities(table, column)
         codes, levels = column.as_text()
-        if not (reason := _names_the_rows(column, codes, levels)):
+        present = np.count_nonzero(codes >= 0)
+        too_varied = len(levels) == present > 2 or len(levels) > max(_MANY_LEVELS, present / 2)
+        if column.kind == "categories" or not too_varied:
             return _categories(table, column, codes, levels)
+        reason = f"names the rows ({len(levels):,} different values in {present:,})"
     warn(f"{table.name}: column {quoted(column.name)} {reason}, so it is left out.")
     return None
-
-
-def counts_rows(values: Array) -> bool:
-    """Whether the values are 0, 1, 2, … or 1, 2, 3, …"""
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def merge_case(codes: Codes, levels: list[str]) -> tuple[Codes, list[str]]:
@@ -64,7 +62,7 @@ def merge_case(codes: Codes, levels: list[str]) -> tuple[Codes, list[str]]:
     return recoded[codes], [spelling[key] for key in rank]
 
 
-def _holds_dates(table: Table, column: Column) -> bool:
+def _holds_dates(table: RawTable, column: Column) -> bool:
     if column.kind != "cells":
         return column.kind == "dates"
     if column.codes is None:
@@ -76,35 +74,28 @@ def _holds_dates(table: Table, column: Column) -> bool:
     return bool(mostly_text) and sum(map(is_date, sample)) > 0.6 * len(sample)
 
 
-def _numbers_the_rows(table: Table, column: Column, values: Array) -> str | None:
+def _numbers_the_rows(table: RawTable, column: Column, values: Array) -> bool:
+    """Whether the column is an identifier or a row count. A count under another name gets only a warning."""
     if table.origin == "named" and _ROW_LABEL.fullmatch(column.name):
-        if (values == np.floor(values)).all() and len(np.unique(values)) == len(values):
-            return "numbers the rows"
-    elif table.origin != "matrix" and column is table.columns[0] and len(values) >= _LONG_COUNT:
-        if counts_rows(values) and table.origin == "headerless" and len(table.columns) > 2:
-            return "numbers the rows"
-        if counts_rows(values):
-            warn(
-                f"{table.name}: column {quoted(column.name)} counts the rows, and is kept as a feature. "
-                "If it is an index, leave it out with --drop."
-            )
-    return None
+        return bool((values == np.floor(values)).all()) and len(np.unique(values)) == len(values)
+    if table.origin == "matrix" or column is not table.columns[0] or len(values) < _MIN_COUNTED_ROWS:
+        return False
+    if values[0] in (0, 1) and (np.diff(values) == 1).all():
+        if table.origin == "headerless" and len(table.columns) > 2:
+            return True
+        warn(
+            f"{table.name}: column {quoted(column.name)} counts the rows, and is kept as a feature. "
+            "If it is an index, leave it out with --drop."
+        )
+    return False
 
 
-def _names_the_rows(column: Column, codes: Codes, levels: list[str]) -> str | None:
-    present = np.count_nonzero(codes >= 0)
-    all_differ = len(levels) == present > 2
-    if column.kind == "cells" and (all_differ or len(levels) > max(_MANY_LEVELS, present / 2)):
-        return f"names the rows ({len(levels):,} different values in {present:,})"
-    return None
-
-
-def _categories(table: Table, column: Column, codes: Codes, levels: list[str]) -> Feature:
+def _categories(table: RawTable, column: Column, codes: Codes, levels: list[str]) -> Feature:
     if column.kind == "categories":
         return Feature(column.name, codes, levels)
     where = f"{table.name}: column {quoted(column.name)}"
-    if strays := levels[len(column.levels) :]:
-        warn(f"{where} is mostly text, so its numbers ({listed(strays)}) are read as categories too.")
+    if numbers := levels[len(column.levels) :]:
+        warn(f"{where} is mostly text, so its numbers ({listed(numbers)}) are read as categories too.")
     codes, merged = merge_case(codes, levels)
     if len(merged) < len(levels):
         variants = sorted(set(levels) - set(merged))

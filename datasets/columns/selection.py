@@ -1,4 +1,4 @@
-"""Which columns of a table are the target and the candidates for features."""
+"""Choosing the target column and the columns that may become features."""
 
 import re
 from collections.abc import Sequence
@@ -6,17 +6,19 @@ from numbers import Integral
 
 import numpy as np
 
-from .errors import InputError, unknown_name
-from .messages import counted, listed, quoted, warn
-from .spelling import tidy
-from .table import Column, Table
+from ..errors import InputError, unknown_name
+from ..messages import counted, listed, quoted, warn
+from ..readers.cells import normalize
+from ..readers.raw_table import Column, RawTable
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
 
 
-def select(table: Table, target: str | int | None, drop: Sequence[str | int]) -> tuple[Column, list[Column]]:
+def select_columns(
+    table: RawTable, target: str | int | None, drop: Sequence[str | int]
+) -> tuple[Column, list[Column]]:
     """The target and the other columns. Positions do not count an unnamed index or a blank column."""
-    columns = table.columns if table.origin == "matrix" else _without_padding(table)
+    columns = table.columns if table.origin == "matrix" else _without_index_and_blanks(table)
     _name_uniquely(table, columns)
     dropped = {_find(table, columns, key) for key in drop}
     kept = [column for column in columns if column not in dropped]
@@ -34,7 +36,7 @@ def select(table: Table, target: str | int | None, drop: Sequence[str | int]) ->
     return chosen, [column for column in kept if column is not chosen]
 
 
-def _without_padding(table: Table) -> list[Column]:
+def _without_index_and_blanks(table: RawTable) -> list[Column]:
     columns = [c for c in table.columns if not (_UNNAMED.fullmatch(c.name) and c.is_empty())]
     while table.origin == "named" and columns and _is_index(columns[0]):
         index = columns.pop(0)
@@ -51,7 +53,7 @@ def _is_index(column: Column) -> bool:
     return bool(_UNNAMED.fullmatch(column.name)) and not (np.floor(column.numbers) < column.numbers).any()
 
 
-def _name_uniquely(table: Table, columns: list[Column]) -> None:
+def _name_uniquely(table: RawTable, columns: list[Column]) -> None:
     given = {column.name for column in columns}
     seen: set[str] = set()
     renamed = []
@@ -70,10 +72,10 @@ def _name_uniquely(table: Table, columns: list[Column]) -> None:
         warn(f"{table.name}: columns with no name or a repeated one are called {listed(renamed)}.")
 
 
-def _find(table: Table, columns: list[Column], key: str | int) -> Column:
+def _find(table: RawTable, columns: list[Column], key: str | int) -> Column:
     if isinstance(key, bool) or not isinstance(key, str | Integral):
         raise InputError(f"A column is chosen by its name or its position from 0, not by {key!r}.")
-    text = tidy(str(key))
+    text = normalize(str(key))
     for column in columns:
         if column.name == text:
             return column

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from .dataset import Array
-from .messages import counted, quoted, warn
-from .spelling import OTHER_MARK, is_gap, read_number
-from .table import Column, Table
+from ..dataset import Array
+from ..messages import counted, quoted, warn
+from ..readers.cells import OTHER_MARK, is_missing, read_number
+from ..readers.raw_table import Column, RawTable
 
-_STRAY_SHARE = 0.1
+_STRAY_SHARE = 0.1  # With fewer numbers than this for each word, a column is text.
 _FEW_LEVELS = 10
 _SYMBOL = "[$€£¥₹%‰]"
 _QUANTITY = re.compile(
@@ -17,7 +17,7 @@ _QUANTITY = re.compile(
 )
 
 
-def as_numbers(table: Table, column: Column) -> Array | None:
+def as_numbers(table: RawTable, column: Column) -> Array | None:
     """The column's values, NaN where missing, or None for a column of text."""
     if column.kind != "cells":
         return None
@@ -28,7 +28,7 @@ def as_numbers(table: Table, column: Column) -> Array | None:
     numbers = np.count_nonzero(~np.isnan(values))
     if numbers == 0:
         return None
-    unread = np.isnan(by_level) & np.array([not is_gap(level) for level in column.levels])
+    unread = np.isnan(by_level) & np.array([not is_missing(level) for level in column.levels])
     words = (column.codes >= 0) & unread[column.codes]
     if not words.any():
         return values
@@ -45,17 +45,17 @@ def as_numbers(table: Table, column: Column) -> Array | None:
     )
 
 
-def refuse_infinite(table: Table, column: Column, values: Array) -> None:
+def refuse_infinite(table: RawTable, column: Column, values: Array) -> None:
     if (infinite := np.isinf(values)).any():
         problem = "the value is infinite. Correct it, or mark it as missing."
         raise table.error(int(infinite.argmax()), column, problem)
 
 
-def refuse_quantities(table: Table, column: Column) -> None:
+def refuse_quantities(table: RawTable, column: Column) -> None:
     """Refuse text such as $5 or 2.5 kg, which would lose its meaning as categories."""
     if column.kind != "cells" or column.codes is None:
         return
-    levels = [level for level in column.levels[:1000] if not is_gap(level)]
+    levels = [level for level in column.levels[:1000] if not is_missing(level)]
     found = [match for level in levels if (match := _QUANTITY.fullmatch(level))]
     if len(found) < 2 or len(found) < 0.8 * len(levels):
         return
@@ -71,12 +71,11 @@ def refuse_quantities(table: Table, column: Column) -> None:
         )
 
 
-def _level_values(table: Table, column: Column) -> Array:
+def _level_values(table: RawTable, column: Column) -> Array:
     """Each piece of text as a number or NaN, under the decimal mark that suits the whole column."""
-    assert column.codes is not None
     mark = table.decimal or "."
     usual = _read_all(column.levels, mark)
-    if column.marked:
+    if column.has_decimal_mark:
         return usual
     other = _read_all(column.levels, OTHER_MARK[mark])
     if (surplus := int(np.isnan(usual).sum() - np.isnan(other).sum())) != 0:

@@ -10,13 +10,13 @@ import openpyxl
 import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn.datasets  # noqa: F401  (so that the import is not counted)
 
+import gradnoise.datasets.readers.files  # noqa: F401  (so that its imports are not counted)
 from gradnoise.datasets import InputError, limits, load, synthetic
 
 
 def refused(message, call, *arguments):
-    import sklearn.datasets  # noqa: F401  (so that the import is not counted)
-
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match=message):

@@ -17,7 +17,7 @@ from gradnoise.datasets.readers import delimited
 
 pytestmark = pytest.mark.filterwarnings("error::gradnoise.datasets.InputWarning")
 
-INPUTS = Path(__file__).parent / "inputs"
+INPUTS = Path(__file__).parents[1] / "inputs"
 X = [[1.5, 20.0], [-0.25, 31.5], [2.0, 0.0], [0.75, 12.25], [-1.0, 44.0], [0.0, 8.5]]
 Y = [1, 0, 1, 0, 0, 1]
 CLEAN = (INPUTS / "clean.csv").read_text()
@@ -77,8 +77,9 @@ def test_every_combination_of_form(read, separator, decimal):
         rows = [line.replace(",", "@").replace(".", decimal).split("@") for line in CLEAN.splitlines()]
         rows = [[str(k - 1) if k else "", *row] if index else row for k, row in enumerate(rows)]
         mark = '"' if quote or decimal in separator else ""
-        text = "".join(separator.join(mark + c + mark for c in row) + "\n" for row in rows[not header :])
-        data = read("Results\n\n" * title + text)
+        written = rows if header else rows[1:]
+        text = "".join(separator.join(mark + c + mark for c in row) + "\n" for row in written)
+        data = read(f"Results\n\n{text}" if title else text)
         assert_clean(data)
         assert data.features == (("dose", "age") if header else ("x0", "x1"))
 

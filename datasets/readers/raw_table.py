@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .dataset import Array
-from .errors import InputError
-from .messages import quoted
-from .spelling import MISSING, plain_number, spelt, tidy
+from ..dataset import Array
+from ..errors import InputError
+from ..messages import quoted
+from .cells import MISSING, format_number, normalize, plain_number
 
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.int32]
@@ -25,8 +25,8 @@ class Column:
         numbers: NaN where the cell is text or missing.
         codes: Positions in `levels`, and -1 where the cell is not text. None when no cell is.
         levels: The distinct pieces of text.
-        kind: What the source declares; "cells" leaves it to the values.
-        marked: Whether any of `numbers` was written with a decimal mark.
+        kind: The type that the source declares, or "cells" if it must be inferred from the values.
+        has_decimal_mark: Whether any of `numbers` was written with a decimal mark.
     """
 
     name: str
@@ -34,26 +34,26 @@ class Column:
     codes: Codes | None = None
     levels: list[str] = field(default_factory=list)
     kind: Literal["cells", "categories", "dates", "objects"] = "cells"
-    marked: bool = False
+    has_decimal_mark: bool = False
 
     def is_empty(self) -> bool:
         return self.kind == "cells" and self.codes is None and bool(np.isnan(self.numbers).all())
 
     def as_text(self) -> tuple[Codes, list[str]]:
-        """Codes and levels in which numbers are levels too."""
+        """The column's codes and levels when each distinct number counts as a level too."""
         codes = np.full(len(self.numbers), -1, np.int32) if self.codes is None else self.codes.copy()
         numeric = ~np.isnan(self.numbers)
         values, positions = np.unique(self.numbers[numeric], return_inverse=True)
         codes[numeric] = len(self.levels) + positions
-        return codes, self.levels + [spelt(value) for value in values]
+        return codes, self.levels + [format_number(value) for value in values]
 
 
 @dataclass(eq=False)
-class Table:
-    """Columns of equal length, and what is needed to speak of a cell.
+class RawTable:
+    """Columns of equal length, and where they came from, so that a message can name a cell.
 
     Attributes:
-        locate: From a row's position to where a user finds it, such as "line 7".
+        locate: Turns a row's position into the place where a user finds it, such as "line 7".
         origin: "named" and "headerless" tables may hold row labels; a "matrix" holds only data.
         decimal: The decimal mark that the source was read with, or None for a point assumed by default.
     """
@@ -88,19 +88,20 @@ class ColumnBuilder:
         column = self._column
         if piece.dtype.kind in "iuf":
             column.numbers[rows] = values = piece.to_numpy(np.float64, na_value=np.nan)
-            if piece.dtype.kind == "f" and not column.marked:
-                # A gap makes pandas read whole numbers as floats too.
-                column.marked = not np.isnan(values).any() or bool((np.floor(values) < values).any())
+            if piece.dtype.kind == "f" and not column.has_decimal_mark:
+                # A missing cell makes pandas read whole numbers as floats too.
+                fractional = bool((np.floor(values) < values).any())
+                column.has_decimal_mark = fractional or not np.isnan(values).any()
             return
         positions, distinct = piece.factorize()
         # The extra last entry is what a missing cell, at position -1, looks up.
         numbers = np.full(len(distinct) + 1, np.nan)
         codes = np.full(len(distinct) + 1, -1, np.int32)
         for k, cell in enumerate(distinct.tolist()):
-            text = tidy(cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell))
+            text = normalize(cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell))
             if (value := plain_number(text, self._decimal)) is not None:
                 numbers[k] = value
-                column.marked |= self._decimal in text
+                column.has_decimal_mark |= self._decimal in text
             elif text not in MISSING:
                 codes[k] = self._codes.setdefault(text, len(self._codes))
         column.numbers[rows] = numbers[positions]

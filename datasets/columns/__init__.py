@@ -1,0 +1,1 @@
+"""Interpreting the columns of a RawTable: which to use, what each holds, and how it is coded."""

@@ -1,0 +1,75 @@
+"""Finding a catalogue file in the user's folder, in the cache, or by downloading it."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from platformdirs.unix import Unix
+
+from .errors import Unavailable
+
+STALL_SECONDS = 6.0
+
+
+def cache_folder() -> Path:
+    """The folder that keeps downloads. Its default follows the XDG convention on every system."""
+    if chosen := os.environ.get("GRADNOISE_CACHE"):
+        return Path(chosen).expanduser()
+    return Unix("gradnoise").user_cache_path
+
+
+def fetch(name: str, url: str, is_valid: Callable[[bytes], bool]) -> bytes:
+    """The content of the file at `url`. Only content that `is_valid` is returned or cached."""
+    file = url.rsplit("/", 1)[1]
+    if folder := os.environ.get("GRADNOISE_DATA"):
+        own = Path(folder).expanduser() / file
+        if own.is_file():
+            if (content := _valid_content(own, is_valid)) is None:
+                raise Unavailable(
+                    f"{own} is not the {name} data set: it is unreadable, cut short or altered. "
+                    f"Replace it with {url}, or remove it."
+                )
+            return content
+
+    cached = cache_folder() / file
+    if (content := _valid_content(cached, is_valid)) is not None:
+        return content
+    if os.environ.get("GRADNOISE_OFFLINE", "").lower() not in ("", "0", "false", "no"):
+        reason = "GRADNOISE_OFFLINE forbids a download"
+    else:
+        try:
+            return _download(url, cached, is_valid)
+        except TimeoutError:
+            reason = f"the download failed (nothing arrived for {STALL_SECONDS:g} s)"
+        except (OSError, HTTPException) as error:
+            reason = f"the download failed ({error})"
+    place = f"in {folder} (GRADNOISE_DATA)" if folder else "in a folder named by GRADNOISE_DATA"
+    raise Unavailable(
+        f"The {name} data set is not on this machine and {reason}. "
+        f"Get {url} and put it {place} under the name {file}, or save it as {cached}."
+    )
+
+
+def _valid_content(path: Path, is_valid: Callable[[bytes], bool]) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    return content if is_valid(content) else None
+
+
+def _download(url: str, cached: Path, is_valid: Callable[[bytes], bool]) -> bytes:
+    """Download `url` to `cached`. The file is renamed into place, so no other process sees half of it."""
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with urlopen(url, timeout=STALL_SECONDS) as reply:
+        content = reply.read()
+    if not is_valid(content):
+        raise OSError("the reply was cut short or is not the expected file")
+    with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
+        temporary = Path(scratch) / cached.name
+        temporary.write_bytes(content)
+        temporary.replace(cached)
+    return content

@@ -1,0 +1,55 @@
+"""Encodings and line ends, in short files and across the blocks of long ones."""
+
+import pytest
+
+from gradnoise.datasets import InputError
+from gradnoise.datasets.readers import text
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ASCII_ROWS = "x,town,y\r\n" + "1.5,Bern,0\r\n2.25,Bern,1\r\n" * 200
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 1024)
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+@pytest.mark.parametrize("name", ["x", "Größe", "µg/m³", "€"])
+def test_a_short_file(read, encoding, name):
+    data = read(f"{name};y\r\n1,5;0\r\n3;1\r\n".encode(encoding))
+    assert (data.features, data.X.tolist()) == ((name,), [[1.5], [3]])
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+@pytest.mark.parametrize("name", ["体重一", "😀"])
+def test_characters_beyond_windows_1252(read, encoding, name):
+    assert read(f"{name},y\n1,0\n3,1\n".encode(encoding)).features == (name,)
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_the_only_accent_comes_in_the_last_block(read, small_blocks, encoding):
+    data = read(f"{ASCII_ROWS}3.5,Zürich,1".encode(encoding))
+    assert (data.features, data.X[-1].tolist(), len(data.y)) == (("x", "town=Zürich"), [3.5, 1], 401)
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+def test_a_block_may_end_anywhere_in_a_row(read, small_blocks, encoding):
+    for padding in range(20):
+        rows = f"x{'x' * padding},town,y\r\n" + "1.5,東京😀,0\r\n2.5,Bern,1\r\n" * 100
+        assert read(rows.encode(encoding)).features[1:] == ("town=東京😀",)
+        with pytest.raises(InputError, match="line 202, column"):
+            read(f"{rows}oops,Bern,1\r\n".encode(encoding))
+
+
+def test_an_unsupported_encoding_is_refused_with_the_remedy(read):
+    for ending in ("", "\n"):
+        with pytest.raises(InputError, match=r"Save the data as CSV in UTF-8|save the file as UTF-8"):
+            read(f"体重,y\n1,0\n3,1{ending}".encode("shift_jis"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("label", ["°C", "½", "£", "ÄÖÜ", "ÇÃO"])
+def test_symbols_that_would_be_odd_in_prose_are_read_as_written(read, encoding, label):
+    data = read(f"a;g;y\n1;A;0\n2;{label};1\n3;A;1\n".encode(encoding))
+    assert data.features == ("a", f"g={label}")
