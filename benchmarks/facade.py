@@ -1,12 +1,13 @@
 """The suite's only contact with gradnoise, whichever commit of it asv has installed.
 
-A commit offers two functions in `gradnoise.reports.asv_facade`, which describes them. The first release,
-commit 706ec36, had no such module, so they are made here from its internals.
-Everything heavy is imported now, before asv forks, and nothing is computed until after.
+A commit offers its functions in `gradnoise.reports.asv_facade`, which describes them. The first release,
+commit 706ec36, had no such module, so those that it can serve are made here from its internals.
+asv forks a process for every number that it tracks. What all of them need is imported now, before it forks.
+JAX and PyTorch are not, since they would make each of those thousands of forks slower.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -47,6 +48,13 @@ _FACADE = "gradnoise.reports.asv_facade"
 _library: Any = import_module(_FACADE) if find_spec(_FACADE) else _FirstRelease()
 measure_cell, gradient_call = _library.measure_cell, _library.gradient_call
 
-for _name in ("sklearn.datasets", "jax", "torch"):
-    with suppress(ImportError):
-        import_module(_name)
+
+def time_cells_in_turns(cells: list[tuple[str, dict[str, Any]]], quick: bool) -> list[list[dict[str, Any]]]:
+    if not hasattr(_library, "time_cells_in_turns"):
+        return [
+            [{"outcome": "skipped", "note": "In this commit the backends cannot take turns."}] for _ in cells
+        ]
+    return _library.time_cells_in_turns(cells, quick)
+
+
+import_module("sklearn.datasets")

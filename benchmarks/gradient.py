@@ -1,4 +1,7 @@
-"""Time per gradient: noise drawn, result awaited, compilation done beforehand."""
+"""Time per gradient, by asv's own timer. It can time every commit, but one backend after another.
+
+So it shows each backend's history, and step.py compares the backends.
+"""
 
 from contextlib import ExitStack
 from typing import Any
@@ -10,7 +13,7 @@ from .grid import sweep
 class _Gradient:
     task = "time"
     param_names: list[str]
-    rounds = 2
+    rounds = 1
     repeat = 5
     warmup_time = 0.02
     ready: tuple[Any, ...] | None = None

@@ -10,7 +10,7 @@ import json
 import math
 import os
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,15 +81,27 @@ def tracked(unit: str, names: Sequence[str] = ()) -> Callable[[Any], Any]:
     return decorate
 
 
+def cells_of(task: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each cell's sweep and options."""
+    for name in SWEEPS:
+        if axes := axes_of(name, task):
+            for values in itertools.product(*axes.values()):
+                yield name, dict(zip(axes, values, strict=True))
+
+
 def measure(*tasks: str) -> Cache:
     """For `setup_cache`: each cell is measured once, and then read by several benchmarks."""
-    cache = {}
-    for name, task in itertools.product(SWEEPS, tasks):
-        axes = axes_of(name, task)
-        for values in itertools.product(*axes.values()) if axes else ():
-            options = dict(zip(axes, values, strict=True))
-            cache[cache_key(task, options)] = facade.measure_cell(task, options)
-    return cache
+    return {
+        cache_key(task, options): slim(facade.measure_cell(task, options))
+        for task in tasks
+        for _, options in cells_of(task)
+    }
+
+
+def slim(rows: CellRows) -> CellRows:
+    """Without the options and the machine, which asv knows. Every forked process reads the whole cache."""
+    kept = ("outcome", "note", "metric", "name", "of", "status", "value", "se", "high", "samples")
+    return [{column: row[column] for column in kept if column in row} for row in rows]
 
 
 def cache_key(task: str, options: dict[str, Any]) -> str:

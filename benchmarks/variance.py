@@ -9,6 +9,7 @@ BOUNDS = (
     *("scalar", "matrix", "matrix-published", "mean-field", "local-ceiling", "tuned-ceiling"),
     *("local-floor", "convexity-floor", "worst-case"),
 )
+SOMETIMES_PROVED = ("matrix-published", "worst-case")  # the others are proved for every built-in model
 
 
 class _Variance(CachedCells):
@@ -25,6 +26,10 @@ class _Variance(CachedCells):
     def track_variance_se(self, cache: Cache, *values: Any) -> float:
         return self.row(cache, values, "variance").get("se", math.nan)
 
+    @tracked("expected squared norm")
+    def track_esn(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "esn")
+
     @tracked("variance")
     def track_exact_variance(self, cache: Cache, *values: Any) -> float:
         return self.read(cache, values, "exact", of="variance")
@@ -38,10 +43,25 @@ class _Variance(CachedCells):
         measured = self.read(cache, values[:-1], "variance")
         return self.read(cache, values, "bound", of="variance") / measured if measured else math.nan
 
-    @tracked("1 if proved", BOUNDS)
+    @tracked("1 if proved", SOMETIMES_PROVED)
     def track_bound_is_proved(self, cache: Cache, *values: Any) -> float:
         bound = self.row(cache, values, "bound", of="variance")
         return float(bound["status"] == "proved") if bound else math.nan
+
+
+@sweep("Variance by dimension at the fit", number=-3)
+class VarianceByDimensionAtTheFit(_Variance):
+    """Linear and logistic regression at the optimum, as the dimension grows."""
+
+
+@sweep("Variance by base at the fit", number=-2)
+class VarianceByBaseAtTheFit(_Variance):
+    """Each base distribution, at its own optimum."""
+
+
+@sweep("Variance by subsampling scheme at the fit", number=-1)
+class VarianceBySubsamplingSchemeAtTheFit(_Variance):
+    """The full batch and each way to draw a minibatch, at the optimum."""
 
 
 @sweep("Variance by dimension", number=0)

@@ -11,6 +11,16 @@ Shape = tuple[int, ...]
 Arrays = dict[str, Any]  # a model's data, by name
 
 
+def _lerp(old: Array, new: Array, weight: Any) -> Array:
+    old += weight * (new - old)
+    return old
+
+
+def _add_ratio(x: Array, factor: Any, above: Array, below: Array) -> Array:
+    x += factor * above / below
+    return x
+
+
 @dataclass(frozen=True)
 class Ops:
     """The few functions that the frameworks spell differently. Any other name is the framework's own."""
@@ -25,6 +35,9 @@ class Ops:
     bits: int  # the mantissa width of the dtype
     # (points, rows) -> the inner product of every pair, laid out whichever way is fastest
     all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
+    # An optimiser's updates. They overwrite their first argument, in a framework that can.
+    lerp: Callable[[Array, Array, Any], Array] = _lerp  # old + weight·(new − old)
+    add_ratio: Callable[[Array, Any, Array, Array], Array] = _add_ratio  # x + factor·above/below
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -1,11 +1,13 @@
 from .advice.advising import advise as advise
 from .advice.answer import Advice as Advice
+from .advice.backend_comparison import BackendComparison as BackendComparison
+from .advice.backend_comparison import backends as backends
 from .gate.comparing import compare as compare
 from .gate.verdict import Comparison as Comparison
 from .html.report import Results as Results
 from .html.report import load_results as load_results
 from .measurement.fitting import Fitted as Fitted
 from .measurement.fitting import fit as fit
-from .measurement.measuring import Measurement as Measurement
 from .measurement.measuring import measure as measure
+from .measurement.record import Measurement as Measurement
 from .running.runner import run as run

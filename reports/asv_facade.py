@@ -1,6 +1,6 @@
 """All that the asv suite uses of gradnoise.
 
-asv runs today's benchmarks/ folder against the code of older commits. So this module's path, its two
+asv runs today's benchmarks/ folder against the code of older commits. So this module's path, its
 functions and the plain data that they take and return must never change, whatever moves behind them.
 """
 
@@ -17,6 +17,8 @@ from .options.config import Config
 from .options.preparing import prepare
 from .results.cells import Cell
 from .results.schema import Row
+from .running import TIME_LIMIT
+from .running.turns import QUICK_EFFORT, Effort, time_cells
 
 
 def measure_cell(task: str, options: dict[str, Any]) -> list[Row]:
@@ -25,6 +27,22 @@ def measure_cell(task: str, options: dict[str, Any]) -> list[Row]:
         return execute(Cell(task, Config.of(**options)))
     except InputError as reason:
         return [{"outcome": "skipped", "note": str(reason)}]
+
+
+def time_cells_in_turns(cells: list[tuple[str, dict[str, Any]]], quick: bool) -> list[list[Row]]:
+    """The rows of `time` cells, each given as its sweep's name and its options. Their backends take turns."""
+    found: list[list[Row]] = []
+    known = {}
+    for sweep, options in cells:
+        try:
+            known[len(found)] = Cell("time", Config.of(**options), sweep)
+            found.append([])
+        except InputError as reason:
+            found.append([{"outcome": "skipped", "note": str(reason)}])
+    timed = time_cells([*known.values()], TIME_LIMIT, QUICK_EFFORT if quick else Effort())
+    for place, rows in zip(known, timed, strict=True):
+        found[place] = rows
+    return found
 
 
 @contextmanager

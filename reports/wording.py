@@ -1,10 +1,13 @@
-"""Numbers as people read them."""
+"""Numbers, lists and paragraphs as people read them."""
 
 import math
 import re
+import textwrap
+from collections.abc import Iterable
 
 from gradnoise.datasets.messages import counted as counted
 
+TERMINAL_COLUMNS = 80
 UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 
 
@@ -40,3 +43,10 @@ def listed(items: list[str]) -> str:
 def natural_order(text: str) -> list[tuple[int, str]]:
     """A sort key under which 0.9 comes before 0.10."""
     return [(len(part) if part.isdecimal() else 0, part) for part in re.split(r"(\d+)", text)]
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    """Wrapped for a terminal of 80 columns, with an empty line between them."""
+    return "\n\n".join(
+        textwrap.fill(text, TERMINAL_COLUMNS, break_on_hyphens=False) for text in texts if text.strip()
+    )

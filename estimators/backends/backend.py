@@ -54,6 +54,9 @@ class Backend:
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
 
+    def cache_compilations(self, folder: str) -> None:
+        """From now on, keep compiled code in `folder` and reuse what is there. It is for a worker process."""
+
     def random(self, seed: int) -> Random:
         raise NotImplementedError
 
@@ -62,8 +65,11 @@ class Backend:
         random = self.random(seed)
         return lambda *args: function(random, *args)
 
-    def repeated(self, body: Callable[..., Any]) -> Callable[..., Any]:
-        """From `body(random, state, *args) -> state`, the loop `(seed, steps, state, *args) -> state`."""
+    def repeated(self, body: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
+        """From `body(random, state, *args) -> state`, the loop `(seed, steps, state, *args) -> state`.
+
+        With `in_place`, the loop may overwrite the state that it is given.
+        """
 
         def loop(seed: int, steps: int, state: Any, *args: Any) -> Any:
             random = self.random(seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 import jax.scipy.special
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 
 from gradnoise.datasets.errors import InputError
 
@@ -99,6 +101,11 @@ class JaxBackend(Backend):
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
 
+    def cache_compilations(self, folder: str) -> None:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compilation_cache.reset_cache()
+        compilation_cache.set_cache_dir(folder)
+
     def random(self, seed: int) -> JaxRandom:
         return JaxRandom(jax.random.PRNGKey(seed), self.dtype)
 
@@ -116,8 +123,8 @@ class JaxBackend(Backend):
 
         return call
 
-    def repeated(self, body: Callable[..., Any]) -> Callable[..., Any]:
-        @jax.jit
+    def repeated(self, body: Callable[..., Any], in_place: bool = False) -> Callable[..., Any]:
+        @partial(jax.jit, donate_argnums=2 if in_place else ())
         def loop(seed: Array, steps: Array, state: Any, *args: Any) -> Any:
             key = jax.random.PRNGKey(seed)
 

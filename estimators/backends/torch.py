@@ -54,6 +54,8 @@ class TorchBackend(Backend):
             solve_triangular=lambda A, B, lower: torch.linalg.solve_triangular(A, B, upper=not lower),
             dot=lambda a, b: a.reshape(-1) @ b.reshape(-1),
             bits=int(np.finfo(self.dtype).nmant),
+            lerp=torch.Tensor.lerp_,
+            add_ratio=lambda x, factor, above, below: x.addcdiv_(above, below, value=factor),
         )
 
     @contextmanager

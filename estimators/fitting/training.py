@@ -1,7 +1,9 @@
 """A real fit: Adam on −ELBO, with the iterates averaged, in one loop on one backend."""
 
+import itertools
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +13,7 @@ from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..gradients import stochastic_gradient
 from ..measuring.moments import Estimate
-from ..measuring.timing import Workload, sample_times, stepping_context, summarize
-from ..refusals import refuse, training_refusal
+from ..measuring.timing import sample_times, seconds_each, stepping_context, summarize
 from ..setup import Setup
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8  # a short memory: the first gradients dwarf the later ones
@@ -51,69 +52,86 @@ class Stage(NamedTuple):
 
 
 class Trainer:
-    """Fits from the setup's (m, C). It is compiled once, for any step size, seed and number of steps."""
+    """Fits from the setup's (m, C). It is compiled once, for any step size, seed and number of steps.
+
+    JAX compiles the whole loop. NumPy and PyTorch run it in Python, and update their arrays in place.
+    """
 
     def __init__(self, setup: Setup, backend: Backend) -> None:
-        refuse(training_refusal(setup.estimator))
         self.setup, self.backend = setup, backend
         xp, d, shape = backend.xp, setup.model.d, setup.packed.shape
-        x = np.concatenate([setup.m, from_scale(setup.coordinates, setup.packed).ravel()])
         self.eye = np.eye(d if len(shape) == 2 else 1)
         with backend.context():
             gradient, data = stochastic_gradient(setup, backend)
             self.fixed = data, backend.put(self.eye), backend.put(1 - self.eye)
-            self.start = tuple(map(backend.put, (0.0, x, np.zeros_like(x), np.zeros_like(x), x)))
 
-        def step(random: Any, state: State, size: Array, data: Any, eye: Array, off: Array) -> State:
+        def step(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:
             t, x, first, second, average = state
             C = to_scale(xp, setup.coordinates, x[d:].reshape(shape), eye, off)
             in_m, in_C = gradient(random, x[:d], C, data)
             g, t = xp.concatenate([in_m, in_C.reshape(-1)]), t + 1
-            first = BETA1 * first + (1 - BETA1) * g
-            second = BETA2 * second + (1 - BETA2) * (g * g)
+            first = xp.lerp(first, g, 1 - BETA1)
+            g *= g
+            second = xp.lerp(second, g, 1 - BETA2)
+            root = xp.sqrt(second)
+            root += EPSILON
             rate = size * ((1 - BETA2**t) / (1 + t / DECAY)) ** 0.5 / (1 - BETA1**t)
-            x = x - rate * first / (xp.sqrt(second) + EPSILON)
-            return t, x, first, second, average + (AVERAGING + 1) / (t + AVERAGING) * (x - average)
+            x = xp.add_ratio(x, -rate, first, root)
+            return t, x, first, second, xp.lerp(average, x, (AVERAGING + 1) / (t + AVERAGING))
 
-        self.loop = backend.repeated(step)
-        self.work = self._idle_steps()
-        begin = time.perf_counter()
-        self.work(1)
-        middle = time.perf_counter()
-        self.work(1)
-        self.one_step = time.perf_counter() - middle
-        self.compile_seconds = max(middle - begin - self.one_step, 0.0)
+        self.loop = backend.repeated(step, in_place=True)
+        self.idle_state, self.idle_seeds = self._initial_state(), itertools.count()
+        self.first_step = seconds_each(self.work)
+        self.one_step = seconds_each(self.work)
+        self.compile_seconds = max(self.first_step - self.one_step, 0.0)
+
+    def _initial_state(self) -> State:
+        setup, backend = self.setup, self.backend
+        x = np.concatenate([setup.m, from_scale(setup.coordinates, setup.packed).ravel()])
+        with backend.context():
+            first, second = backend.put(np.zeros_like(x)), backend.put(np.zeros_like(x))
+            return 0.0, backend.put(x), first, second, backend.put(x.copy())
+
+    def context(self) -> AbstractContextManager[Any]:
+        return stepping_context(self.backend, self.setup.small_matrices_only)
+
+    def work(self, count: int) -> None:
+        """What is timed: steps of size 0, which cost what any others do and leave q where it is."""
+        with self.context():
+            self._idle(next(self.idle_seeds), count)
+
+    def _idle(self, seed: int, count: int) -> None:
+        self.idle_state = self.backend.wait(self.loop(seed, count, self.idle_state, 0.0, *self.fixed))
 
     def seconds_per_step(self) -> Estimate:
         return summarize(sample_times(self.work, rounds=5 if self.one_step < 0.05 else 2))
 
-    def _idle_steps(self) -> Workload:
-        """Steps of size 0, which cost what any others do."""
+    def gradients_used(self, seed: int, steps: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of the gradients that the timed loop computes in `steps` steps. Call it in `context()`.
 
-        def work(count: int) -> Any:
-            with stepping_context(self.backend, self.setup.small_matrices_only):
-                return self.backend.wait(self.loop(0, count, self.start, self.backend.put(0.0), *self.fixed))
-
-        return work
+        It is read from Adam's first moment, so later steps have a little more weight.
+        """
+        before, kept = np.array(self.backend.get(self.idle_state[2])), BETA1**steps
+        self._idle(seed, steps)
+        g, d = (self.backend.get(self.idle_state[2]) - kept * before) / (1 - kept), self.setup.model.d
+        return g[:d], g[d:].reshape(self.setup.packed.shape)
 
     def stages(self, step_size: float, seed: int, steps: int | None = None) -> Iterator[Stage]:
         """The fit, paused each time that its length has grown by a fifth.
 
         The pauses are always at the same steps, so a shorter fit is the beginning of a longer one.
         """
-        backend, state, done, seconds = self.backend, self.start, 0, 0.0
+        backend, state, done, seconds = self.backend, self._initial_state(), 0, 0.0
         seeds = np.random.default_rng(seed)
-        with backend.context():
-            size = backend.put(float(step_size))
         while done != steps:
             count = stride(done) if steps is None else min(stride(done), steps - done)
             own_seed, done = int(seeds.integers(2**31)), done + count
-            with stepping_context(backend, self.setup.small_matrices_only):
+            with self.context():
                 begin = time.perf_counter()
                 try:
-                    state = backend.wait(self.loop(own_seed, count, state, size, *self.fixed))
+                    state = backend.wait(self.loop(own_seed, count, state, float(step_size), *self.fixed))
                     seconds += time.perf_counter() - begin
-                    point = self._point(backend.get(state[-1]))
+                    point = self._point(np.array(backend.get(state[-1])))
                 except Exception as error:
                     if not is_divergence(error):
                         raise

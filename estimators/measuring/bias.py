@@ -1,7 +1,7 @@
 """Is an estimator's mean the true gradient?"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ..bounds.theory import theory
 from ..rules.energy import ENERGY
 from ..rules.reparam import REPARAM
 from ..rules.rule import Estimator
+from ..setup import Setup
 from .moments import Estimate
 from .profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 
@@ -64,12 +65,7 @@ def profile_with_bias(
     if profile.draws < FEWEST_TO_JUDGE or is_below_floor(profile.variance, floor):
         return profile, None
 
-    # An estimator with no variance is still off by rounding, on the scale of the terms that cancel in it.
-    scale = sum(float(np.linalg.norm(x)) for x in (targets[0].mean, targets[1].mean, setup.entropy_gradient))
-    eps = float(np.finfo(profiler.backend.dtype).eps)
-    rounding = scale * eps**0.5 + 1e-150
-    if truth and (constants := setup.model.smoothness):
-        rounding += 100 * eps * constants.scalar * (1 + float(np.linalg.norm(setup.m)))
+    rounding = rounding_error(setup, [target.mean for target in targets], profiler.backend.dtype, bool(truth))
     scores = []
     for mean, error, along, target in zip(
         profile.mean, _errors(profile), profile.projections, targets, strict=True
@@ -82,6 +78,18 @@ def profile_with_bias(
     if bias.detected and not floor and _misses_the_tail(stand_in, profiler, profile.draws, seed):
         return profile, None
     return profile, bias
+
+
+def rounding_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype, of_model: bool) -> float:
+    """How far off a gradient with no variance may still be, on the scale of the terms that cancel in it.
+
+    `of_model` adds the rounding of the model's own gradient, for two sides that compute it differently.
+    """
+    eps = float(np.finfo(dtype).eps)
+    error = sum(float(np.linalg.norm(x)) for x in (*mean, setup.entropy_gradient)) * eps**0.5 + 1e-150
+    if of_model and (constants := setup.model.smoothness):
+        error += 100 * eps * constants.scalar * (1 + float(np.linalg.norm(setup.m)))
+    return error
 
 
 def _misses_the_tail(reference: Estimator, profiler: Profiler, draws: int, seed: int) -> bool:

@@ -1,4 +1,3 @@
 from .advising import STAGES as STAGES
 from .advising import advise_within as advise_within
-from .explain import statements as statements
 from .explain import tables as tables

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
@@ -11,17 +11,18 @@ from gradnoise.estimators.measuring.timing import tied
 
 from ..options.fit_options import positive, with_fit_defaults
 from ..options.preparing import configure
+from ..results.backend_verdict import BackendVerdict
 from ..wording import listed, number
 from .answer import Advice
-from .backends import time_backends
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
 from .candidates import AXES, Candidate
 from .evaluator import CandidateEvaluator
 from .race import FEWEST_SEEDS, Entry, Race
-from .records import BackendTiming, Prediction
+from .records import Prediction
 from .screening import Screening
 from .snippet import enough_steps, fit_options, snippet
 
+FOR_BACKENDS = 22.0  # seconds: enough for three fresh processes on a small problem
 STAGES = (
     "the best ELBO",
     "the variance's parts",
@@ -81,7 +82,7 @@ class Adviser:
         self.screening = Screening(evaluator)
         self.race = Race(evaluator)
         self.timed: Candidate | None = None
-        self.timings: tuple[BackendTiming, ...] = ()
+        self.verdict: BackendVerdict | None = None
 
     def _begin(self, stage: int) -> None:
         self.stage = stage
@@ -96,6 +97,8 @@ class Adviser:
         screening.choose(budget.deadline(0.35))
 
         self._begin(3)
+        if len(self._backends) > 1:
+            budget.held_back = min(FOR_BACKENDS, budget.left / 3)
         race = self.race = Race(evaluator)
         first, *rivals = screening.shortlist
         deadline = budget.deadline(0.68)
@@ -114,33 +117,33 @@ class Adviser:
         self._begin(4)
         if not race.ranked:
             raise OutOfTime
-        with suppress(OutOfTime):  # the finals may still fit where the timings do not
-            self._time_leader()
-            self._enter_on_fastest_backend()
         race.finals(budget.deadline(0.85))
 
         self._begin(5)
-        for entry in race.ranked:
+        budget.held_back = 0.0
+        race.ranked[0].measured = screening.measured(race.ranked[0].candidate)
+        self._time_leader()
+        for entry in race.ranked[1:]:
             entry.measured = screening.measured(entry.candidate)
-            if race.ranked[0].candidate.but(backend="") != self.timed:
-                self._time_leader()
 
-    def _enter_on_fastest_backend(self) -> None:
-        """If the leader's step is quicker on another backend, it runs in the finals there too."""
-        race, fastest = self.race, self.timings[0]
-        leader = race.ranked[0]
-        own = next(timing for timing in self.timings if timing.backend == leader.candidate.backend)
-        if not tied(own.seconds_per_step, fastest.seconds_per_step):
-            candidate, size = leader.candidate.but(backend=fastest.backend), leader.step_size
-            run = self.evaluator.run(
-                candidate, size, race.first_seed, race.limit(), self.evaluator.budget.end
-            )
-            race.entries[candidate] = Entry(candidate, [run], step_size=size)
+    @property
+    def _backends(self) -> list[str]:
+        return [name for name in self.evaluator.backends if name not in self.screening.left_out]
 
     def _time_leader(self) -> None:
+        """As `gradnoise backends` does. Times from this process come first, in case no others can be had."""
         candidate = self.race.ranked[0].candidate.but(backend="")
-        names = [name for name in self.evaluator.backends if name not in self.screening.left_out]
-        self.timings, self.timed = time_backends(self.evaluator, candidate, names), candidate
+        self.verdict, self.timed = self.evaluator.time_here(candidate, self._backends), candidate
+        if len(self._backends) > 1 and (
+            verdict := self.evaluator.compare_backends(candidate, self._backends)
+        ):
+            self.verdict = verdict
+
+    def _on_a_fastest_backend(self, candidate: Candidate) -> Candidate:
+        """A fit needs as many steps on any backend, so one that is shown to be slower is replaced."""
+        if self.verdict is None or candidate.backend in [each.name for each in self.verdict.fastest]:
+            return candidate
+        return candidate.but(backend=self.verdict.best.name)
 
     def _partial(self, ranked: list[Entry]) -> list[str]:
         evaluator, reasons = self.evaluator, []
@@ -153,8 +156,8 @@ class Adviser:
             )
         elif len(ranked[0].finals) < FEWEST_SEEDS:
             reasons.append(f"The leader had {len(ranked[0].finals)} of at least {FEWEST_SEEDS} fresh seeds.")
-        if ranked and not self.timings:
-            reasons.append("There was no time to compare the backends on the leader.")
+        if ranked and (self.verdict is None or (len(self.verdict.times) > 1 and not self.verdict.best.ratio)):
+            reasons.append("The backends could not be compared in fresh processes in the time that was left.")
         if not evaluator.target.best.converged:
             reasons.append("The search for the best ELBO did not converge, so the target may be too easy.")
         if self.screening.unfinished:
@@ -176,7 +179,7 @@ class Adviser:
             entry.predicted = screening.predict(entry.candidate)
         options = steps = step_size = code = None
         if ranked and ranked[0].rank_key[:2] != (True, True):  # not if all that it did was diverge
-            options = fit_options(given, ranked[0].candidate, evaluator.space.own)
+            options = fit_options(given, self._on_a_fastest_backend(ranked[0].candidate), evaluator.space.own)
             steps, step_size = enough_steps(ranked[0]), ranked[0].step_size
             code = snippet(data, has_y, steps, step_size, options)
         cells = [cell for name in evaluator.space.estimators for cell in evaluator.space.grid(name)]
@@ -197,7 +200,7 @@ class Adviser:
             race=tuple(ranked),
             ties=tuple(entry for entry in ranked[1:] if is_tie(ranked[0], entry)),
             timed=self.timed,
-            backends=self.timings,
+            verdict=self.verdict,
             splits=screening.splits,
             predictions=tuple(Prediction(c, variance) for c in cells if (variance := screening.predict(c))),
             left_out=screening.left_out

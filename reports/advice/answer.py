@@ -9,8 +9,9 @@ from typing import Any
 from gradnoise.estimators.fitting.time_to_target import TimedFit
 from gradnoise.estimators.measuring.moments import Estimate
 
-from ..html.content import Table
-from ..html.page import render_page, write_page
+from ..html.content import Answer, Section, Statement, Table
+from ..html.page import render_for_notebook, render_page, write_page
+from ..results.backend_verdict import BackendVerdict
 from ..results.provenance import provenance
 from .explain import as_text, statements, tables
 from .figures import advice_figures
@@ -29,11 +30,14 @@ class Advice(Evidence):
 
     def __repr__(self) -> str:
         leader = self.race[0].candidate if self.race else None
-        choice = f"{leader.label}, on {leader.backend}" if leader else "none"
+        choice = f"{leader.label}, on {self.options['backend']}" if leader and self.options else "none"
         return f"<Advice{' (partial)' if self.partial else ''}: {choice}>"
 
     def __str__(self) -> str:
         return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return render_for_notebook(self.description, *self._first_screen(), code=self.snippet or "")
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the advice as one self-contained HTML page."""
@@ -41,15 +45,18 @@ class Advice(Evidence):
         page = render_page(
             "Which estimator, particles, batch and backend",
             self.description,
-            statements(self),
-            advice_figures(self),
-            tables(self),
+            *self._first_screen(),
+            [Section("evidence", "The evidence", figures=advice_figures(self), tables=tables(self))],
             code=self.snippet or "",
-            machine=Table(
-                "Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")]
-            ),
+            appendices=[
+                Table("Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")])
+            ],
         )
         write_page(Path(path), page)
+
+    def _first_screen(self) -> tuple[list[Statement], list[Answer]]:
+        first, *rest = statements(self)
+        return rest, [Answer("evidence", "What should I use?", first.headline, first.text)]
 
     def to_dict(self) -> dict[str, Any]:
         """What `gradnoise advise --json` prints. A number that is not finite is null."""
@@ -69,7 +76,8 @@ class Advice(Evidence):
             },
             "race": [self._entry(entry) for entry in self.race],
             "timed": self.timed and asdict(self.timed.but(backend=None)),
-            "backends": [timing._asdict() for timing in self.backends],
+            "backends": self._backends(),
+            "fastest": [each.name for each in self.verdict.fastest] if self.verdict else [],
             "splits": [
                 {"estimator": name, "at": point, **{part: getattr(split, part) for part in parts}}
                 for (name, point), split in self.splits.items()
@@ -80,6 +88,19 @@ class Advice(Evidence):
             **{name: getattr(self, name) for name in ("left_out", "budget", "seconds")},
         }
         return _strict(document)
+
+    def _backends(self) -> list[dict[str, Any]]:
+        verdict = self.verdict or BackendVerdict(())
+        return [
+            {
+                "backend": each.name,
+                "seconds_per_step": each.step,
+                "compile_seconds": each.compile_seconds,
+                "pays_after": verdict.pays_after(each),
+                "ratio": each.ratio and each.ratio._asdict(),
+            }
+            for each in verdict.times
+        ]
 
     def _entry(self, entry: Entry) -> dict[str, Any]:
         return {

@@ -20,6 +20,7 @@ class Budget:
         self.seconds, self.begin = seconds, time.perf_counter()
         self.usable = 0.95 * max(seconds - reserve, 0.0)
         self.end = self.begin + self.usable
+        self.held_back = 0.0  # seconds that deadlines leave for a later stage
 
     @property
     def spent(self) -> float:
@@ -31,7 +32,7 @@ class Budget:
 
     def deadline(self, share: float) -> float:
         """When `share` of the time that is left will have gone."""
-        return time.perf_counter() + share * self.left
+        return time.perf_counter() + share * (self.left - self.held_back)
 
     def check(self, needed: float = 0.0) -> None:
         if self.left < needed:

@@ -1,11 +1,12 @@
 """Timing, profiling and fitting any candidate on one problem."""
 
 import math
+import warnings
 from collections.abc import Collection
 from importlib import import_module
 from statistics import median
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.fitting.target import find_target
@@ -15,7 +16,7 @@ from gradnoise.estimators.measuring.backend_choice import usable_backends
 from gradnoise.estimators.measuring.bias import Bias, profile_with_bias
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profiler
-from gradnoise.estimators.measuring.timing import wait_until_idle
+from gradnoise.estimators.measuring.timing import interleave, summarize, wait_until_idle
 from gradnoise.estimators.measuring.variance_components import variance_within
 from gradnoise.estimators.refusals import backend_refusal, refuse
 from gradnoise.estimators.rules.reparam import REPARAM
@@ -24,11 +25,16 @@ from gradnoise.estimators.setup import Setup
 from ..options.config import Config
 from ..options.names import resolve_names
 from ..options.preparing import prepare
+from ..results.backend_verdict import BackendTimes, BackendVerdict
+from ..running.turns import FEWEST_FOR_A_VERDICT, Effort
 from ..wording import number
+from .backend_comparison import time_backends
 from .budget import Budget
-from .candidates import Candidate, SearchSpace
+from .candidates import AXES, Candidate, SearchSpace
 
 PARAMETERS_A_NAT = 2000
+LEAST_FOR_A_PROCESS = 3.0  # seconds, to import the frameworks and time them
+CHECKED_DRAWS = 2048
 
 
 def default_distance(setup: Setup) -> float:
@@ -93,6 +99,39 @@ class CandidateEvaluator:
         trainer = self.trainer(candidate)
         self.budget.check(0.15 + 4 * trainer.one_step)
         return trainer.seconds_per_step()
+
+    def time_here(self, candidate: Candidate, names: list[str]) -> BackendVerdict:
+        """Its step on each backend, in this process alone, which is too little to rank them by."""
+        trainers = {name: self.trainer(candidate.but(backend=name)) for name in names}
+        self.budget.check(7 * sum(trainer.one_step + 0.05 for trainer in trainers.values()))
+        samples = interleave({name: trainer.work for name, trainer in trainers.items()}, rounds=5)
+        times = [
+            BackendTimes(name, summarize(samples[name]), first_step=Estimate(trainer.first_step, math.nan))
+            for name, trainer in trainers.items()
+        ]
+        return BackendVerdict(tuple(sorted(times, key=lambda each: each.step.value)))
+
+    def compare_backends(self, candidate: Candidate, names: list[str]) -> BackendVerdict | None:
+        """In as many fresh processes as the verdict needs and the budget allows. None if that is too few."""
+        seconds = self.budget.left - 1
+        if seconds < FEWEST_FOR_A_VERDICT * LEAST_FOR_A_PROCESS:
+            return None
+        axes = {name: getattr(candidate, name) for name in AXES if name != "backend"}
+        if candidate.estimator == self.space.own:
+            axes["estimator"] = self.config.estimator
+        config = self.config.but(**axes, draws=CHECKED_DRAWS)
+        try:
+            effort = Effort(fewest=1, seconds=seconds, timing_calls=0)
+            rows = time_backends(config, self.space.setup(candidate), names, effort, seconds)
+        except InputError:  # an object that cannot be sent to another process
+            return None
+        verdict = BackendVerdict.of(rows)
+        for row in rows:
+            if row["outcome"] == "failed":
+                warnings.warn(
+                    f"{row['backend']} could not be timed. {row['note']}", InputWarning, stacklevel=2
+                )
+        return verdict if verdict.times and verdict.best.ratio else None
 
     def variance(self, setup: Setup) -> Estimate:
         """Each call has its own seed."""

@@ -1,13 +1,15 @@
 """The advice in words and rows, for the terminal and the page alike."""
 
 import math
+import textwrap
 
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.timing import TIE
 from gradnoise.estimators.sampling import row_share
 
 from ..html.content import Statement, Table
-from ..wording import counted, duration, listed, number, with_error
+from ..results.backend_verdict import BY_HAND, BackendVerdict
+from ..wording import TERMINAL_COLUMNS, counted, duration, listed, number, paragraphs, with_error
 from .race import Entry
 from .records import Evidence
 
@@ -15,25 +17,31 @@ RUNNERS_UP = 3
 
 
 def statements(advice: Evidence) -> list[Statement]:
-    found = []
+    """The recommendation first, then any alarms, then the rest."""
+    found = [_recommendation(advice)]
     if advice.partial:
         text = f"The budget was {number(advice.budget)} s; raise --budget for more."
         found.append(Statement("This answer is partial.", text, advice.partial, alarm=True))
     if advice.own in advice.left_out:
         found.append(Statement(f"{advice.own} was not raced.", advice.left_out[advice.own], alarm=True))
-    found.append(_recommendation(advice))
+    if advice.verdict and len(advice.verdict.times) > 1 and advice.verdict.warning():
+        found.append(Statement("The machine was busy.", advice.verdict.warning(), alarm=True))
     if advice.options is not None and len(advice.race) > 1:
         found.append(_runners_up(advice))
-    if len(advice.backends) > 1:
-        found.append(_backends(advice))
+    if advice.verdict and len(advice.verdict.times) > 1:
+        found.append(_backends(advice.verdict, advice.steps))
     return [*found, *_noise(advice)]
 
 
 def as_text(advice: Evidence) -> str:
-    parts = [advice.description]
-    for s in statements(advice):
-        parts.append("\n".join([f"{s.headline} {s.text}".strip(), *(f"  - {line}" for line in s.details)]))
-    return "\n\n".join([*parts, *filter(None, [advice.snippet])])
+    parts = []
+    for each in statements(advice):
+        details = [
+            textwrap.fill(line, TERMINAL_COLUMNS, initial_indent="  - ", subsequent_indent="    ")
+            for line in each.details
+        ]
+        parts.append("\n".join([paragraphs([f"{each.headline} {each.text}"]), *details]))
+    return "\n\n".join([*parts, paragraphs([advice.description]), advice.snippet or ""])
 
 
 def entry_label(advice: Evidence, entry: Entry) -> str:
@@ -50,7 +58,7 @@ def _recommendation(advice: Evidence) -> Statement:
         return Statement("There is no recommendation.", cause, alarm=True)
     entry, target = advice.race[0], f"{number(advice.within)} nats of the best ELBO"
     headline = (
-        f"Use {entry.candidate.label}, on {entry.candidate.backend}, with step size {entry.step_size:g}."
+        f"Use {entry.candidate.label}, on {advice.options['backend']}, with step size {entry.step_size:g}."
     )
     if entry.seconds is None or entry.steps is None:
         nearest = min(entry.runs, key=lambda run: run.gap)
@@ -61,6 +69,8 @@ def _recommendation(advice: Evidence) -> Statement:
         f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
         f"arrived and {entry.count('diverged')} diverged."
     )
+    if entry.candidate.backend != advice.options["backend"]:
+        text += f" That was on {entry.candidate.backend}, whose step was then shown to be slower."
     return Statement(headline, text)
 
 
@@ -95,28 +105,13 @@ def _shortfall(entry: Entry) -> str:
     return f"{number(run.gap, 2)} nats off at {duration(float(f'{run.seconds:.2g}'))}"
 
 
-def _backends(advice: Evidence) -> Statement:
-    fastest, *others = advice.backends
-    ratios = [
-        f"{t.backend} {number(t.seconds_per_step.value / fastest.seconds_per_step.value, 2)}" for t in others
-    ]
-    headline = f"A step takes {duration(*fastest.seconds_per_step)} on {fastest.backend};"
-    headline += f" {listed(ratios)} times as long."
-    details = []
-    for timing in advice.backends:
-        if timing.pays_after:
-            line = (
-                f"{timing.backend} takes {duration(timing.compile_seconds)} to compile, which pays after "
-                f"{_estimate(timing.pays_after)} steps."
-            )
-            if advice.steps and advice.steps < timing.pays_after.value:
-                soonest = min(
-                    advice.backends,
-                    key=lambda t: t.compile_seconds + (advice.steps or 0) * t.seconds_per_step.value,
-                )
-                line += f" A single fit of {advice.steps:,} steps ends sooner on {soonest.backend}."
-            details.append(line)
-    return Statement(headline, "The race's times leave out compiling.", details)
+def _backends(verdict: BackendVerdict, steps: int | None) -> Statement:
+    text = f"{verdict.compiling()} The race's times leave out compiling."
+    paid = verdict.pays_after(verdict.best)
+    if steps and paid and steps < paid.value:
+        text += f" So a single fit of the recommended {steps:,} steps ends sooner on {verdict.soonest.title}."
+    ranked = "" if verdict.outcome == "faster" else f"{verdict.headline()} "
+    return Statement(ranked + verdict.margins(), text.strip())
 
 
 def _noise(advice: Evidence) -> list[Statement]:
@@ -147,7 +142,7 @@ def _estimate(estimate: Estimate | None) -> str:
     return number(estimate.value, 6) if estimate.se == 0 else with_error(*estimate)
 
 
-def _race_table(advice: Evidence) -> Table:
+def _race_table(advice: Evidence, narrow: bool) -> Table:
     rows = [
         [
             entry_label(advice, e),
@@ -165,18 +160,27 @@ def _race_table(advice: Evidence) -> Table:
     note = (
         "Diverged: at this step size (and in the whole search). Predicted, measured: variance at the optimum."
     )
+    if narrow:
+        kept = [header.index(name) for name in ("configuration", "step size", "time", "arrived")]
+        header, *rows = ([row[column] for column in kept] for row in (header, *rows))
+        note = ""
     if not all(e.finals for e in advice.race):
         note += " * From the search, without fresh seeds."
-    return Table(f"The race to within {number(advice.within)} nats of the best ELBO", header, rows, note)
+    return Table(
+        f"The race to within {number(advice.within)} nats of the best ELBO", header, rows, note.strip()
+    )
 
 
 def _backend_table(advice: Evidence) -> Table:
+    verdict = advice.verdict or BackendVerdict(())
     rows = [
-        [t.backend, duration(*t.seconds_per_step), f"{t.compile_seconds:.2f} s", _estimate(t.pays_after)]
-        for t in advice.backends
+        [t.name, duration(*t.step), f"{t.compile_seconds:.2f} s", _estimate(verdict.pays_after(t))]
+        for t in verdict.times
     ]
     title = f"A training step of {advice.timed.label if advice.timed else ''}"
-    return Table(title, ["backend", "a step", "compiling", "pays after steps"], rows)
+    return Table(
+        title, ["backend", "a step", "compiling", "pays after steps"], rows, BY_HAND if len(rows) > 1 else ""
+    )
 
 
 def _components_table(advice: Evidence) -> Table:
@@ -201,13 +205,9 @@ def _prediction_table(advice: Evidence) -> Table:
     return Table(f"Predicted variance of {estimator} at the optimum", header, rows)
 
 
-def tables(advice: Evidence) -> list[Table]:
+def tables(advice: Evidence, narrow: bool = False) -> list[Table]:
+    """With `narrow`, only what fits in a terminal."""
     left_out = Table("Left out", ["name", "reason"], list(advice.left_out.items()))
-    found = (
-        _race_table(advice),
-        _backend_table(advice),
-        _components_table(advice),
-        _prediction_table(advice),
-        left_out,
-    )
+    found = [_race_table(advice, narrow), _backend_table(advice), _components_table(advice)]
+    found += [left_out] if narrow else [_prediction_table(advice), left_out]
     return [table for table in found if table.rows]

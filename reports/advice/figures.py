@@ -21,8 +21,8 @@ GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 1}
 
 def advice_figures(advice: Evidence) -> list[CaptionedFigure]:
     drawn = [_race(advice)] if advice.race else []
-    if len(advice.backends) > 1:
-        drawn.append(_backends(advice))
+    if advice.verdict and len(advice.verdict.times) > 1:
+        drawn.append(figures.compiling_figure(advice.verdict, advice.steps))
     return [*drawn, *_predictions(advice)]
 
 
@@ -78,26 +78,6 @@ def _race(advice: Evidence) -> CaptionedFigure:
         "The clock counts steps only."
     )
     return figures.panel_figure("The race", caption, [progress, search], styles)
-
-
-def _backends(advice: Evidence) -> CaptionedFigure:
-    styles = figures.series_styles([timing.backend for timing in advice.backends])
-    marks = [advice.steps or 1000, *(t.pays_after.value for t in advice.backends if t.pays_after)]
-    steps = np.geomspace(max(min(marks) / 30, 1), 30 * max(marks), 80)
-
-    def panel(axes: "Axes") -> None:
-        for timing in advice.backends:
-            total = timing.compile_seconds + steps * timing.seconds_per_step.value
-            axes.plot(steps, total, markevery=16, **styles[timing.backend])
-        if advice.steps:
-            axes.axvline(advice.steps, **GUIDE)
-        _finish(axes, "", "steps", "compiling and steps", y_seconds=True)
-
-    caption = (
-        "From the measured time to compile and time a step. Compiling has paid where a line crosses under "
-        "another. The dashed line is the recommended number of steps."
-    )
-    return figures.panel_figure("When compiling pays", caption, [panel], styles)
 
 
 def _predictions(advice: Evidence) -> list[CaptionedFigure]:

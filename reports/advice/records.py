@@ -7,18 +7,9 @@ from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.variance_components import VarianceComponents
 
+from ..results.backend_verdict import BackendVerdict
 from .candidates import Candidate
 from .race import Entry
-
-
-class BackendTiming(NamedTuple):
-    """One configuration's training step on one backend."""
-
-    backend: str
-    seconds_per_step: Estimate
-    compile_seconds: float  # what the first step took beyond a later one, timed once
-    # The steps after which it overtakes the backend that starts soonest. None if it never does.
-    pays_after: Estimate | None
 
 
 class Prediction(NamedTuple):
@@ -46,8 +37,8 @@ class Evidence:
     first_gap: float
     race: tuple[Entry, ...]  # the recommended one first
     ties: tuple[Entry, ...]  # those that cannot be told from the first
-    timed: Candidate | None  # the configuration that `backends` timed
-    backends: tuple[BackendTiming, ...]
+    timed: Candidate | None  # the configuration that `verdict` is about
+    verdict: BackendVerdict | None
     splits: dict[tuple[str, str], VarianceComponents]  # by estimator and point
     predictions: tuple[Prediction, ...]
     left_out: dict[str, str]  # estimators, backends and configurations, with the reason

@@ -12,7 +12,7 @@ import typer
 
 from gradnoise.datasets.errors import InputError, InputWarning
 
-from . import advise, compare, listing, measure, report, run
+from . import advise, backends, compare, listing, measure, report, run
 
 app = typer.Typer(
     help="How noisy a variational gradient is, how noisy it must be, and which framework is fastest.",
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command("measure")(measure.command)
 app.command("run")(run.command)
 app.command("report")(report.command)
+app.command("backends")(backends.command)
 app.command("advise")(advise.command)
 app.command("compare")(compare.command)
 app.command("list")(listing.command)

@@ -1,23 +1,20 @@
 """gradnoise advise"""
 
 import sys
-import textwrap
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gradnoise import reports
-from gradnoise.datasets.errors import InputError
 
 from .. import advice
 from ..advice.budget import DEFAULT_BUDGET, Budget
 from ..options.config import OPTIONS
 from ..options.fit_options import MEASURE_ONLY, positive
 from ..progress import note, progress
-from .options import Data, Json, given, with_options
-from .output import print_json, print_table
+from .options import Data, Json, Page, check_page, given, with_options
+from .output import print_evidence, print_json
 
 NAMES = tuple(name for name in OPTIONS if name not in MEASURE_ONLY)
 HELP = {
@@ -47,14 +44,13 @@ def command(
             "Default: 1 for each 2,000 parameters, at least 0.1.",
         ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    out: Page = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Say which estimator, particles, batch and backend fit soonest."""
     clock = Budget(positive("--budget", budget), FOR_PROCESS + (FOR_PAGE if out else 0))
-    if out and out.is_dir():
-        raise InputError(f"{out} is a folder. --out takes the name of an HTML file.")
+    check_page(out)
     # A user's model may print, and standard output is the result's alone.
     with redirect_stdout(sys.stderr), progress("Advising", len(advice.STAGES)) as update:
         result = advice.advise_within(
@@ -71,14 +67,6 @@ def command(
 
 
 def _show(result: "reports.Advice") -> None:
-    """The evidence first, so that the answer is what stays on the screen."""
-    print(result.description, end="\n\n")
-    for table in reversed(advice.tables(result)):
-        print(textwrap.fill(f"{table.title}. {table.note}", 110))
-        print_table(table.header, table.rows)
-    for statement in advice.statements(result):
-        print(textwrap.fill(f"{statement.headline} {statement.text}", 110))
-        for line in statement.details:
-            print(textwrap.fill(line, 110, initial_indent="  - ", subsequent_indent="    "))
-        print()
-    print(result.snippet or "", end="")
+    print(result)
+    for table in advice.tables(result, narrow=True):
+        print_evidence(table)

@@ -10,7 +10,7 @@ from .. import measurement
 from .. import options as configuration
 from ..options.config import OPTIONS
 from ..progress import note, progress
-from ..wording import counted, duration, number, with_error
+from ..wording import TERMINAL_COLUMNS, number, paragraphs
 from .options import Data, Json, given, with_options
 from .output import print_json, print_table
 
@@ -30,22 +30,10 @@ def command(data: Data, as_json: Json = False, **options: Any) -> None:
 
 
 def _show(result: "reports.Measurement") -> None:
-    o = result.options
-    batch = "full batch" if o["sampling"] == "full" else f"{o['sampling']} batches of {o['batch_size']}"
-    particles = counted(o["particles"], "particle" if o["noise"] == "iid" else f"{o['noise']} particle")
-    print(result.description)
-    q = f"d = {result.d}, {o['base']} base, {o['family']} family"
-    print(f"{o['estimator']} at {o['at']}: {q}, {batch}, {particles}")
-    if fit := result.fit:
-        state = "converged" if fit.converged else "NOT converged"
-        print(f"Fit: {state} ({fit.method}), ELBO {with_error(*fit.elbo)}".removesuffix(" ± 0"))
-    rows = [
-        [label, *(with_error(*getattr(result, of + part)) for of in ("variance", "esn"))]
-        for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
-    ]
-    if result.exact:
-        rows.append(["exact", number(result.exact.variance, 6), number(result.exact.esn, 6)])
-    print_table([f"{result.draws:,} draws", "variance", "expected squared norm"], rows)
+    print(result, end="\n\n")
+    print_table(
+        [f"{result.draws:,} draws", "variance", "expected squared norm"], result.estimates(), TERMINAL_COLUMNS
+    )
 
     by_name: dict[str, dict[str, Any]] = {}
     for bound in result.bounds:
@@ -67,20 +55,17 @@ def _show(result: "reports.Measurement") -> None:
             ]
         )
     if rows:
-        print_table(["bound", "side", "on variance", "÷ measured", "on squared norm", "status"], rows)
+        print_table(
+            ["bound", "side", "on variance", "÷ measured", "on squared norm", "status"],
+            rows,
+            TERMINAL_COLUMNS,
+        )
     notes = {
         bound.note: [b for b in by_name if by_name[b]["variance"].note == bound.note]
         for bound in result.bounds
     }
     for text, names in notes.items():
         if text:
-            print(f"{', '.join(names)}: {text}")
-    if result.bounds_note:
-        print(result.bounds_note)
-    if bias := result.bias:
-        verdict = "BIASED" if bias.detected else "No bias found"
-        print(f"{verdict}: the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient.")
-    if result.seconds_per_gradient:
-        print(
-            f"One gradient takes {duration(*result.seconds_per_gradient)} on {o['backend']} in {o['dtype']}."
-        )
+            print(paragraphs([f"{', '.join(names)}: {text}"]))
+    if result.exact and result.bounds_note:
+        print(paragraphs([result.bounds_note]))

@@ -2,9 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from gradnoise.datasets.errors import InputError
 
 from ..options.config import OPTIONS
 
@@ -16,6 +19,7 @@ Json = Annotated[
 ]
 Quick = Annotated[bool, typer.Option("--quick", help="Use the study's smaller grid and few draws.")]
 TimeLimit = Annotated[float, typer.Option(metavar="S", help="Seconds that one cell may take.")]
+Page = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Also write an HTML page.")]
 Command = Callable[..., None]
 
 
@@ -44,3 +48,8 @@ def with_options(names: Collection[str], helps: dict[str, str] | None = None) ->
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != []}
+
+
+def check_page(out: Path | None) -> None:
+    if out and out.is_dir():
+        raise InputError(f"{out} is a folder. --out takes the name of an HTML file.")

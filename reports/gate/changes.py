@@ -13,7 +13,7 @@ from gradnoise.estimators.measuring.timing import summarize
 
 from ..results.schema import Row
 
-VARIANCES = ("variance", "variance_m", "variance_C")
+VARIANCES = ("variance", "variance_m", "variance_C", "output_variance")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class CellResult:
 
     @property
     def times(self) -> list[str]:
-        return [name for name, row in self.numbers.items() if row["metric"].endswith("_seconds")]
+        """The first step is left out: a study times it only once, and `first-gradient` is its task."""
+        timed = [name for name, row in self.numbers.items() if row["metric"].endswith("_seconds")]
+        return [name for name in timed if name != "first_step_seconds"]
 
     @property
     def not_finite(self) -> list[str]:
@@ -56,7 +58,7 @@ class CellResult:
 
     @property
     def draws(self) -> float:
-        return _number(self.numbers.get("variance", {}).get("draws"))
+        return _number((self.numbers.get("variance") or self.numbers.get("output_variance", {})).get("draws"))
 
     @property
     def epsilon(self) -> float:
@@ -65,7 +67,7 @@ class CellResult:
     def estimate(self, name: str) -> Estimate:
         """NaN stands for what is absent."""
         row = self.numbers.get(name, {})
-        if len(row.get("samples") or ()) > 1:
+        if row.get("se") is None and len(row.get("samples") or ()) > 1:
             return summarize(row["samples"])
         return Estimate(_number(row.get("value")), _number(row.get("se")))
 

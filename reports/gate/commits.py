@@ -29,7 +29,7 @@ def resolve(name: str) -> str | None:
         return None
 
 
-def label(name: str, commit: str) -> str:
+def commit_label(name: str, commit: str) -> str:
     return commit[:8] if commit.startswith(name) else f"{name} ({commit[:8]})"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.measuring.timing import TIE
 
+from ..options.config import Config
 from ..progress import note, progress
 from ..results.bound_checks import exceeded_bounds
 from ..results.table import make_table
@@ -25,12 +26,13 @@ from .changes import (
     time_changes,
     variance_changes,
 )
-from .commits import export, label
+from .commits import commit_label, export
 from .judging import TIME_RATIO, VARIANCE_RATIO, judge
 from .verdict import Comparison
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
+SUSPECT_OUTPUT = 3.0  # the same for a timed function's mean, whose score is the largest of four
 FEWEST_ROUNDS, ROUNDS = 4, 10  # for a suspect time; every time has two
 Pair = tuple[CellResult, CellResult]
 
@@ -57,7 +59,10 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float) -> Comp
     """Both commits' libraries run the same cells, with this environment's dependencies."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        names = label(old, export(old, scratch / "old")), label(new, export(new, scratch / "new"))
+        names = (
+            commit_label(old, export(old, scratch / "old")),
+            commit_label(new, export(new, scratch / "new")),
+        )
         jobs = make_jobs(study.cells(), scratch)
         with CellProcess() as own:
             inspect_inputs(jobs, own, time_limit, note)
@@ -70,8 +75,8 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float) -> Comp
             for turn, job in enumerate(jobs):
                 pairs[job] = commits.measure(job, turn)
                 update(turn + 1, job.cell.sweep)
-        redrawn = _redraw(commits, pairs)
         suspects, confirmed = _retime(commits, pairs)
+        redrawn = _redraw(commits, pairs)
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
     result = judge(old_rows, new_rows, names, confirmed=confirmed)
     notes = {
@@ -90,6 +95,7 @@ def _suspect(old: CellResult, new: CellResult) -> bool:
     return (
         any(c.z > SUSPECT and c.ratio > VARIANCE_RATIO for c in variance_changes(old, new))
         or bias_excess(old, new) > SUSPECT
+        or new.estimate("output_bias_z").value > SUSPECT_OUTPUT
         or mean_shift(mean_change(old, new)) > SUSPECT
         or len(exceeded_bounds(make_table(new.rows))) > 0
     )
@@ -97,19 +103,17 @@ def _suspect(old: CellResult, new: CellResult) -> bool:
 
 def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
     """Replace each suspect by a larger sample from another seed, which owes nothing to the suspicion."""
-    suspects = [
-        job
-        for job, pair in pairs.items()
-        if job.cell.task == "variance" and _usable(pair) and _suspect(*pair)
-    ]
+    suspects = [job for job, pair in pairs.items() if _usable(pair) and _suspect(*pair)]
     with progress("Suspect variances", len(suspects)) as update:
         for turn, job in enumerate(suspects):
             config = job.cell.config
-            larger = config.but(
-                draws=MORE_DRAWS * int(pairs[job][0].draws), precision=None, seed=(config.seed + 1009) % 2**31
+            draws = (
+                max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job][0].draws)
             )
+            larger = config.but(draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
             pair = commits.measure(replace(job, cell=replace(job.cell, config=larger)), turn)
-            if _usable(pair):
+            # With more draws, a timed function may fail its own check, and that counts.
+            if _usable(pair) or (job.rivals and pair[0].outcome == "ok"):
                 old, new = (CellResult([row | {"cell": job.cell.key} for row in side.rows]) for side in pair)
                 pairs[job] = old, new
             update(turn + 1, job.cell.sweep)

@@ -1,6 +1,6 @@
 """What a page is made of. The advice prints the same statements and tables in a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    topic: str = ""
 
 
 class CaptionedFigure(NamedTuple):
@@ -30,3 +31,28 @@ class CaptionedFigure(NamedTuple):
     caption: str
     figure: "Figure"
     narrow: "Figure | None" = None
+    topic: str = ""  # the section of the page that it belongs in
+    detail: bool = False  # whether it is always folded away
+
+
+class Answer(NamedTuple):
+    """A question, its answer in a sentence, the evidence in a few more, and one picture."""
+
+    topic: str
+    question: str
+    headline: str
+    text: str
+    draw: "Callable[[], Figure] | None" = None
+
+
+class Section(NamedTuple):
+    """Its paragraphs, answers and figures are shown. The rest is folded away."""
+
+    id: str
+    title: str
+    paragraphs: Sequence[str] = ()
+    answers: Sequence[Answer] = ()
+    figures: Sequence[CaptionedFigure] = ()
+    more_figures: Sequence[CaptionedFigure] = ()
+    findings: Sequence[Statement] = ()
+    tables: Sequence[Table] = ()

@@ -1,89 +1,57 @@
-"""What a page leads with. Every sentence is computed from the table."""
+"""The faults that a page leads with, and the findings behind its answers. Every sentence is computed."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
-from gradnoise.estimators.measuring.timing import TIE
 from gradnoise.estimators.models.likelihoods import LIKELIHOODS, QUADRATIC_MODELS
 
+from ..results.backend_verdict import busy_warning
 from ..results.bound_checks import SIGMAS, bound_ratios, tightest
 from ..wording import counted, duration, listed, number, with_error
 from .content import Statement
 from .peer_findings import peer_findings
-from .rankings import gains, is_ranking, ranking
-from .sweeps import SweepView, fastest, grouped, label, short, sweep_views
+from .rankings import gains, leaders, ranking
+from .sweeps import SweepView, grouped, label, short
 
 
-def findings(table: pd.DataFrame) -> list[Statement]:
-    """Alarms first."""
-    sweeps, checked = list(sweep_views(table)), bound_ratios(table)
-    rivals = [finding for view in sweeps for finding in _estimators(view)]
-    rest = [
-        *_backends(sweeps),
-        *_start(table),
-        *_tightness(checked),
-        *_violations(checked),
-    ]
-    found = [*rivals, *rest] if len(rivals) == len(sweeps) else [*rest, *rivals]
-    found += [finding for view in sweeps for finding in _schemes(view)]
-    found += [*peer_findings(table), *_bias(table), *_gaps(table)]
-    return sorted(found, key=lambda finding: not finding.alarm)
+def notices(table: pd.DataFrame) -> list[Statement]:
+    """What the reader must know: the page's faults, which are alarms, and what is missing from it."""
+    loads = table.value[table.metric == "other_load"].tolist()
+    busy = busy_warning(float(np.quantile(loads, 0.75))) if loads else ""
+    found = [*_violations(bound_ratios(table)), *_gaps(table), *(each for each in _bias(table) if each.alarm)]
+    return [*found, Statement("The machine was busy.", busy, alarm=True)] if busy else found
 
 
-def _backends(sweeps: list[SweepView]) -> Iterator[Statement]:
-    total: Counter[str] = Counter()
-    details = []
-    for view in (view for view in sweeps if "backend" in view.swept):
-        tally: Counter[str] = Counter()
-        lines = []
-        for title, rows in grouped(
-            view.metric("gradient_seconds").query("name == ''"), view.others("backend")
-        ):
-            points = [("", rows)] if view.axis == "backend" else grouped(rows, [view.axis])
-            verdicts = [(part[view.axis].iloc[0], *fastest(part)) for _, part in points if len(part) > 1]
-            tally.update(winners[0] if len(winners) == 1 else "tie" for _, winners, _ in verdicts)
-            if verdicts:
-                lines.append(f"{view.name}{title and ', ' + title}: {_along(view.axis, verdicts)}.")
-        details += lines if len(lines) <= 4 else [f"{view.name}: {_wins(tally)}. The tables give each."]
-        total += tally
-    if total:
-        text = f"Of {counted(total.total(), 'timed configuration')}: {_wins(total)}."
-        yield Statement("Fastest per gradient.", text + _drift(sweeps), details)
+def findings(table: pd.DataFrame, views: list[SweepView]) -> dict[str, list[Statement]]:
+    """By the topic that each belongs to."""
+    return {
+        "backends": [*_start(table), *_output(table)],
+        "noise": [
+            *_tightness(bound_ratios(table)),
+            *(finding for view in views for finding in _schemes(view)),
+            *(finding for finding in _bias(table) if not finding.alarm),
+        ],
+        "estimators": [finding for view in views for finding in _estimators(view)],
+        "peers": [*peer_findings(table)],
+    }
 
 
-def _drift(sweeps: list[SweepView]) -> str:
-    """A warning if the machine's speed varied within cells. A slow spell over a whole cell would not show."""
-    samples = [each for view in sweeps for each in view.metric("gradient_seconds").samples.dropna()]
-    spreads = [np.quantile(each, 0.9) / min(each) for each in samples if len(each) > 4]
-    if not spreads or (spread := np.quantile(spreads, 0.9)) <= TIE:
-        return ""
-    return (
-        f" This machine's speed varied by {number(spread, 2)}× or more within a tenth of the cells, so a "
-        "smaller lead may be chance. In “gradnoise advise” the backends take turns."
-    )
-
-
-def _wins(tally: Counter[str]) -> str:
-    wins = listed([f"{name} in {count}" for name, count in tally.most_common() if name != "tie"])
-    return f"{wins or 'none outright'}, with {counted(tally['tie'], 'tie')}"
-
-
-def _along(axis: str, verdicts: list[tuple[Any, list[str], float]]) -> str:
-    """Who wins where, with neighbours that have the same winners taken together."""
-    spans = []
-    for winners, group in groupby(verdicts, key=lambda verdict: sorted(verdict[1])):
-        values, _, leads = zip(*group, strict=True)
-        where = {"dim": " at d = "}.get(axis, " for ") + listed([short(axis, value) for value in values])
-        who = f"{winners[0]} (by {_span(leads)}×)" if len(winners) == 1 else f"{listed(winners)} tie"
-        spans.append(who if axis == "backend" else who + where)
-    return "; ".join(spans)
+def _output(table: pd.DataFrame) -> Iterator[Statement]:
+    if len(checked := table[table.metric == "output_variance"]):
+        error = (checked.se / checked.value.where(checked.value > 0)).median()
+        text = (
+            f"In {counted(len(checked), 'cell')}, the timed code's own output was finite and had the "
+            "reference's mean and variance."
+        )
+        if error > 0:
+            text += (
+                f" In the median cell, a variance would have had to be off by about {6 * error:.0%} to show."
+            )
+        yield Statement("What was timed was checked.", text)
 
 
 def _start(table: pd.DataFrame) -> Iterator[Statement]:
@@ -157,8 +125,6 @@ def _violations(checked: pd.DataFrame) -> Iterator[Statement]:
                 " They are all floors, which draws that miss rare large gradients fall below. Try more draws."
             )
         yield Statement("A proved bound is exceeded.", text, describe(broken), alarm=True)
-    elif len(proved):
-        yield Statement("No proved bound is exceeded", f"{rule}, in {counted(len(proved), 'comparison')}.")
     if len(broken := checked[checked.exceeded & (checked.status == "unproved")]):
         yield Statement(
             "An unproved bound fails.",
@@ -168,26 +134,20 @@ def _violations(checked: pd.DataFrame) -> Iterator[Statement]:
 
 
 def _estimators(view: SweepView) -> Iterator[Statement]:
-    if not is_ranking(view):
+    if not view.is_ranking:
         return
     ranked, facets = ranking(view)
     details = []
     for title, rows in grouped(ranked[~(ranked.bias_z > BIAS_LIMIT)], facets):
         verdicts = []
-        for column, error, words in (
-            ("value", "se", "variance"),
-            ("product", "product_se", "variance × time"),
-        ):
+        for column, words in (("value", "variance"), ("product", "variance × time")):
             if rows[column].notna().any():
-                best = rows.loc[rows[column].idxmin()]
-                slack = 2 * np.hypot(rows[error], best[error])
-                near = rows[rows[column] - best[column] <= slack]
+                near = leaders(rows, column)
                 verdicts.append(
                     f"least {words}: {listed(list(near.who))}{' (a tie)' if len(near) > 1 else ''}"
                 )
         details.append(f"{title}{title and ' – '}{'; '.join(verdicts)}.")
-    caveat = "Variance at one point can mislead: “gradnoise advise” confirms a choice with real fits."
-    yield Statement(f"{view.name}: the best unbiased estimators.", caveat, details)
+    yield Statement(f"{view.name}: the best unbiased estimators.", details=details)
 
 
 def _schemes(view: SweepView) -> Iterator[Statement]:

@@ -8,43 +8,56 @@ from pathlib import Path
 import jinja2
 
 from . import figures
-from .content import CaptionedFigure, Statement, Table
+from .content import Answer, Section, Statement, Table
 
 
 def render_page(
     title: str,
     description: str,
-    findings: Sequence[Statement],
-    captioned: Sequence[CaptionedFigure],
-    tables: Sequence[Table],
+    notices: Sequence[Statement],
+    answers: Sequence[Answer],
+    sections: Sequence[Section],
     *,
+    marks: str = "",
     code: str = "",
     csv: str = "",
-    skipped: Table | None = None,
-    machine: Table | None = None,
+    appendices: Sequence[Table] = (),
     site: str = "",
 ) -> str:
-    """Every string is escaped. `code` is shown after the findings; `site` links to asv's own pages."""
-    folder = Path(__file__).parent / "templates"
+    """Every string is escaped. Alarms stand before the answers, and `code` and the other notices after them.
+
+    `marks` says how to read the figures, and `site` links to asv's own pages.
+    """
+    return _template("page.html").render(
+        title=title,
+        description=description,
+        notices=notices,
+        answers=answers,
+        sections=sections,
+        marks=marks,
+        code=code,
+        csv=csv and _address("text/csv;charset=utf-8", csv.encode()),
+        appendices=appendices,
+        site=site,
+    )
+
+
+def render_for_notebook(
+    title: str, notices: Sequence[Statement], answers: Sequence[Answer], code: str = ""
+) -> str:
+    """A page's first screen, as a fragment that takes its colours from the notebook."""
+    return _template("notebook.html").render(title=title, notices=notices, answers=answers, code=code)
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
     environment.filters["svg"] = lambda figure: _address("image/svg+xml", figures.encode(figure))
-    return environment.get_template("page.html").render(
-        title=title,
-        description=description,
-        findings=findings,
-        figures=captioned,
-        tables=tables,
-        code=code,
-        csv=csv and _address("text/csv;charset=utf-8", csv.encode()),
-        skipped=skipped,
-        machine=machine,
-        site=site,
-    )
+    return environment.get_template(name)
 
 
 def write_page(path: Path, html: str) -> None:

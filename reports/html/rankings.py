@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from .sweeps import SweepView, short
-
-WHO = ("estimator", "noise")
+from .sweeps import RIVAL_OPTIONS, SweepView, short
 
 
-def is_ranking(view: SweepView) -> bool:
-    return view.axis in WHO and len(view.metric("variance")) > 1
+def cost_metric(view: SweepView) -> str:
+    """A training step, or a single call in results from the first release, which has no steps."""
+    return "step_seconds" if len(view.metric("step_seconds")) else "gradient_seconds"
 
 
 def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
@@ -17,11 +16,11 @@ def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
 
     The options that separate one ranking from another come second.
     """
-    facets = view.others(*WHO, "backend")
-    keys = [*WHO, *facets]
+    facets = view.besides(*RIVAL_OPTIONS, "backend")
+    keys = [*RIVAL_OPTIONS, *facets]
     rows = view.metric("variance").drop_duplicates(keys)
     timed = [key for key in keys if key != "at"]
-    rows = rows.merge(_fastest_times(view.metric("gradient_seconds"), timed), on=timed, how="left")
+    rows = rows.merge(_fastest_times(view.metric(cost_metric(view)), timed), on=timed, how="left")
     bias = view.metric("bias_z").set_index("cell").value
     who = [
         short("estimator", e) + ("" if n == "iid" else f" + {n}")
@@ -56,3 +55,10 @@ def gains(view: SweepView) -> pd.DataFrame:
     return rows.assign(
         gain=gain, gain_se=gain * np.hypot(rows.se / rows.value, rows.se_uniform / rows.value_uniform)
     )
+
+
+def leaders(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The rows of one ranking that are least in `value` or `product`, to within two standard errors."""
+    error = rows["se" if column == "value" else "product_se"]
+    best = rows[column].idxmin()
+    return rows[rows[column] - rows[column][best] <= 2 * np.hypot(error, error[best])]

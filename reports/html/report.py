@@ -18,19 +18,24 @@ from ..results.asv_results import read_asv
 from ..results.schema import PROVENANCE
 from ..results.store import is_run, read_run
 from ..results.table import make_table, to_csv
-from ..wording import natural_order
+from ..wording import counted, listed, natural_order, paragraphs
 from . import figures
-from .content import CaptionedFigure
-from .findings import findings
-from .page import render_page, write_page
-from .sweeps import sweep_views
-from .tables import machine_table, skipped_table, sweep_tables
+from .answers import answers
+from .content import Answer, CaptionedFigure
+from .findings import notices
+from .page import render_for_notebook, render_page, write_page
+from .sections import how_to_read, sections
+from .sweeps import SweepView, short, sweep_views
+from .tables import machine_table, skipped_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False)
+ANSWERS_FIRST = 3  # on the first screen
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """`table` is a DataFrame with one number to a row."""
 
@@ -41,14 +46,14 @@ class Results:
 
     def figures(self) -> dict[str, "Figure"]:
         """The page's Matplotlib figures, by title."""
-        return {each.title: each.figure for each in self._figures}
+        return {each.title: each.figure for each in self._every_figure}
 
     def save_figures(self, folder: str | PathLike[str], format: str = "pdf") -> list[Path]:
         if format not in FIGURE_FORMATS:
             raise unknown_name("figure format", format, FIGURE_FORMATS)
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = []
-        for number, each in enumerate(self._figures, start=1):
+        for number, each in enumerate(self._every_figure, start=1):
             name = re.sub(r"[^a-z0-9]+", "-", each.title.partition(" (")[0].lower()).strip("-")[:80]
             paths.append(Path(folder, f"{number:02}-{name}.{format}"))
             paths[-1].write_bytes(figures.encode(each.figure, format))
@@ -61,18 +66,45 @@ class Results:
             raise InputError(f"{path} is a folder. Name the page's file, such as {path / 'report.html'}.")
         # The page itself gives what is the same in every row.
         same = [name for name in ("hardware", "versions") if self.table[name].nunique() == 1]
+        first, later = self._answers[:ANSWERS_FIRST], self._answers[ANSWERS_FIRST:]
         html = render_page(
             self.title,
-            self.description,
-            findings(current),
-            self._figures,
-            [table for view in sweep_views(current) for table in sweep_tables(view)],
+            f"{self.description} {self._coverage}".strip(),
+            notices(current),
+            first,
+            [*sections(current, self._views, first, later, self._figures)],
+            marks=how_to_read(current),
             csv=to_csv(current.drop(columns=["cell", "swept", "samples", *same])),
-            skipped=skipped_table(current),
-            machine=machine_table(current),
+            appendices=[skipped_table(current), machine_table(current)],
             site=quote(Path(os.path.relpath(self.site, path.parent)).as_posix()) if self.site else "",
         )
         write_page(path, html)
+
+    def __repr__(self) -> str:
+        return f"<Results “{self.title}”: {counted(self.table.cell.nunique(), 'cell')}>"
+
+    def __str__(self) -> str:
+        alarms = [f"{each.headline} {each.text}" for each in notices(self._current) if each.alarm]
+        said = [f"{each.question} {each.headline} {each.text}" for each in self._answers[:ANSWERS_FIRST]]
+        return paragraphs([f"{self.title}. {self._coverage}", *alarms, *said])
+
+    def _repr_html_(self) -> str:
+        return render_for_notebook(self.title, notices(self._current), self._answers[:ANSWERS_FIRST])
+
+    @cached_property
+    def _coverage(self) -> str:
+        measured = self._current[self._current.outcome == "ok"]
+        names = [short("data", name) for name in measured.data.unique()]
+        where = listed(names) if len(names) <= 5 else f"{len(names)} problems"
+        return f"Measured: {counted(measured.cell.nunique(), 'cell')}{f' on {where}' if names else ''}."
+
+    @cached_property
+    def _views(self) -> list[SweepView]:
+        return [*sweep_views(self._current)]
+
+    @cached_property
+    def _answers(self) -> list[Answer]:
+        return answers(self._views)
 
     @cached_property
     def _current(self) -> pd.DataFrame:
@@ -84,9 +116,14 @@ class Results:
             runs, key=lambda rows: (rows.date.iloc[0], len(rows), natural_order(rows.versions.iloc[0]))
         )
 
+    @property
+    def _every_figure(self) -> list[CaptionedFigure]:
+        pictures = [CaptionedFigure(each.question, "", each.draw()) for each in self._answers if each.draw]
+        return [*self._figures, *pictures]
+
     @cached_property
     def _figures(self) -> list[CaptionedFigure]:
-        drawn = [each for view in sweep_views(self._current) for each in figures.sweep_figures(view)]
+        drawn = [each for view in self._views for each in figures.sweep_figures(view)]
         return (
             drawn
             if self._current is self.table
@@ -107,7 +144,7 @@ def load_results(source: str | PathLike[str]) -> Results:
     site = path.resolve().parent / "html/index.html"
     return Results(
         "Gradient variance, its bounds and its cost",
-        "Measured by airspeed velocity, at m = 0 and C = 0.1·I in float64.",
+        "From airspeed velocity's results.",
         make_table(read_asv(path)),
         site if site.exists() else None,
     )

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.timing import tied
 from gradnoise.estimators.rules import ESTIMATORS
 
 from ..options.config import MODEL_OPTIONS, OPTIONS
+from ..options.problems import GENERATED
+from ..results.backend_verdict import BackendVerdict
 from ..results.schema import SETTINGS
+from ..results.table import to_rows
 from ..wording import counted
 
 AXIS_TITLES = {
@@ -24,12 +25,10 @@ AXIS_TITLES = {
     "data": "data set",
     "rows": "rows N",
 }
+# By metric: what to call it, and what a reader should know about it.
 COSTS = {
-    "gradient_seconds": (
-        "time per gradient",
-        "One call, with its noise drawn and its result awaited, after compilation. Points are medians.",
-    ),
-    "step_seconds": ("time per step in a loop", "One gradient step inside a loop, compiled where possible."),
+    "step_seconds": ("time per step", "One step inside a loop, compiled where the backend can."),
+    "gradient_seconds": ("time per gradient", "A single call, with its noise drawn and its result awaited."),
     "draw_seconds": ("time per profiled draw", "The profiler's cost for each draw, after compilation."),
     "memory_bytes": (
         "memory growth (MB)",
@@ -37,10 +36,17 @@ COSTS = {
         "It is measured once. It levels off as soon as the draws fill the profiler's blocks.",
     ),
 }
+RIVAL_OPTIONS = ("estimator", "noise")  # their values compete on one problem, and so share axes
 FIT_OPTIONS = (*MODEL_OPTIONS, "base", "family", "at")  # those on which q and its ELBO depend
 _SELF_EXPLAINING = ("data", "model", "estimator", "backend", "dtype", "device")
 _IN_CAPTIONS = ("estimator", "base", "family", "sampling", "batch_size", "particles", "noise", "at", "dtype")
+POINT_NAMES = {"start": "the start", "fit": "the fit"}
 _SUFFIXES = ("base", "family", "noise", "coordinates")
+
+
+class Contest(NamedTuple):
+    options: pd.Series  # one of its rows
+    verdict: BackendVerdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +76,42 @@ class SweepView:
     def compares_schemes(self) -> bool:
         return self.axis == "at" and self.rows.sampling.nunique() > 2
 
+    @property
+    def rivals(self) -> list[str]:
+        return [name for name in self.swept if name in RIVAL_OPTIONS and self.rows[name].nunique() > 1]
+
+    @property
+    def is_ranking(self) -> bool:
+        return bool(self.rivals) and len(self.metric("variance")) > 1
+
+    @property
+    def is_peers(self) -> bool:
+        return bool(self.rows.task.str.startswith("peers").all())
+
+    @cached_property
+    def contests(self) -> list[Contest]:
+        """Each configuration on which two or more backends took turns."""
+        timed = self.rows[self.rows.cell.isin(self.metric("step_ratio").cell)]
+        return [
+            Contest(rows.iloc[0], BackendVerdict.of(to_rows(rows)))
+            for _, rows in grouped(timed, ["task", *self.besides("backend")])
+            if len(rows)
+        ]
+
+    def besides(self, *options: str) -> list[str]:
+        """The swept options other than these."""
+        return [name for name in self.swept if name not in options]
+
     def others(self, *used: str) -> list[str]:
-        return [name for name in self.swept if name not in (self.axis, *used)]
+        """The same, without the x axis."""
+        return self.besides(self.axis, *used)
 
     def setting(self) -> str:
         """The options that are the same throughout and not the default, as a sentence."""
         first = self.rows.iloc[0]
         fixed = [] if "data" in self.swept else [label("data", first.data)]
+        if self.is_peers and len(made := self.rows[self.rows.data.isin(GENERATED)]):
+            fixed.append(f"{made.data.iloc[0]} with {made.n.iloc[0]:,} rows and d = {made.d.iloc[0]}")
         for name in _IN_CAPTIONS:
             usual = first[name] in (OPTIONS[name].default, "given")
             if name == "batch_size":
@@ -124,7 +159,9 @@ def label(option: str, value: Any) -> str:
         return counted(int(value), "particle")
     if option == "rescale":
         return "rescaled" if value else "not rescaled"
-    return {"at": f"at {text}", "dim": f"d = {text}"}.get(option, f"{option.replace('_', ' ')} {text}")
+    return {"at": f"at {POINT_NAMES.get(text, text)}", "dim": f"d = {text}"}.get(
+        option, f"{option.replace('_', ' ')} {text}"
+    )
 
 
 def grouped(rows: pd.DataFrame, options: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -136,14 +173,13 @@ def grouped(rows: pd.DataFrame, options: Sequence[str]) -> Iterator[tuple[str, p
         yield ", ".join(label(option, value) for option, value in zip(options, values, strict=True)), part
 
 
-def estimate(row: Any) -> Estimate:
-    return Estimate(float(row.value), float(row.se))
+def problem_of(rows: pd.DataFrame) -> tuple[str, ...]:
+    """What posterior these rows are about. Panels on the same one share their y axis."""
+    return tuple(rows[[*MODEL_OPTIONS]].astype(str).iloc[0])
 
 
-def fastest(rows: pd.DataFrame, column: str = "backend") -> tuple[list[str], float]:
-    """Those that tie for the least time, and how many times faster the best is than the next of the rest."""
-    ranked = list(rows.sort_values("value").itertuples())
-    best = estimate(ranked[0])
-    rest = [row for row in ranked if not tied(best, estimate(row))]
-    winners = [str(getattr(row, column)) for row in ranked if not any(row is other for other in rest)]
-    return winners, estimate(rest[0]).value / best.value if rest else 1.0
+def cost_topic(view: SweepView, metric: str) -> str:
+    """The section of the page where this cost belongs."""
+    if view.is_peers:
+        return "peers"
+    return "profiler" if metric in ("draw_seconds", "memory_bytes") else "backends"

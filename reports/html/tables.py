@@ -8,36 +8,67 @@ import pandas as pd
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 
+from ..results.backend_verdict import OUTCOMES, interval
 from ..results.bound_checks import bound_ratios
-from ..wording import duration, number, with_error
+from ..wording import duration, listed, number, with_error
 from .content import Table
-from .rankings import gains, is_ranking, ranking
-from .sweeps import COSTS, FIT_OPTIONS, SweepView, fastest, grouped, short
+from .rankings import gains, ranking
+from .sweeps import COSTS, FIT_OPTIONS, SweepView, cost_topic, grouped, short
 
 _STATUS_MARKS = {"proved": "", "unproved": " †", "worst-case": " ‡"}
 _MEASURED = {"variance": "variance", "variance_m": "in m", "variance_C": "in C", "esn": "squared norm"}
-_START = {"import_seconds": "import", "compile_seconds": "compile and first call"}
-_TIES = "Medians ± one standard error. Times within 15%, or within two standard errors, are a tie."
+_START = {
+    "first_step_seconds": "first step, with compiling",
+    "import_seconds": "import",
+    "compile_seconds": "compile and first call",
+}
 
 
 def sweep_tables(view: SweepView) -> Iterator[Table]:
-    metrics = set(view.rows.metric)
-    if is_ranking(view):
-        yield _ranking(view)
+    metrics, topic = set(view.rows.metric), "estimators" if view.is_ranking else "noise"
+    if view.is_ranking:
+        yield _ranking(view)._replace(topic=topic)
     if view.compares_schemes and len(gain := gains(view)):
-        yield _gains(view, gain)
+        yield _gains(view, gain)._replace(topic=topic)
     if "variance" in metrics:
-        yield _variances(view)
+        yield _variances(view)._replace(topic=topic)
     if "elbo" in metrics:
-        keys = [name for name in view.swept if name in FIT_OPTIONS]
-        cells = [
-            [*_where(row, keys), with_error(row.value, row.se) if row.se else f"{row.value:,.3f}"]
-            for row in _each(view.metric("elbo").drop_duplicates(keys or ["data"]))
-        ]
-        yield Table(f"{view.name}: ELBO", [*keys, "ELBO (nats)"], cells, "A value with no ± is exact.")
+        yield _elbos(view)._replace(topic=topic)
+    if view.contests:
+        yield _verdicts(view)._replace(topic="backends")
     for metric, title in ({name: text for name, (text, _) in COSTS.items()} | _START).items():
         if metric in metrics:
-            yield _costs(view, metric, title)
+            yield _costs(view, metric, title)._replace(topic=cost_topic(view, metric))
+
+
+def _elbos(view: SweepView) -> Table:
+    keys = [name for name in view.swept if name in FIT_OPTIONS]
+    cells = [
+        [*_where(row, keys), with_error(row.value, row.se) if row.se else f"{row.value:,.3f}"]
+        for row in _each(view.metric("elbo").drop_duplicates(keys or ["data"]))
+    ]
+    return Table(f"{view.name}: ELBO", [*keys, "ELBO (nats)"], cells, "A value with no ± is exact.")
+
+
+def _verdicts(view: SweepView) -> Table:
+    keys = view.besides("backend")
+    names = sorted({each.name for _, verdict in view.contests for each in verdict.times})
+    rows = []
+    for options, verdict in view.contests:
+        ratios = {each.name: interval(each.to_fastest) for each in verdict.times[1:] if each.to_fastest}
+        ratios[verdict.best.name], steps = "1", verdict.pays_after(verdict.best)
+        who = listed([each.name for each in verdict.fastest])
+        rows.append(
+            [
+                *_where(options, keys),
+                f"{who}: {OUTCOMES[verdict.outcome]}",
+                *(ratios.get(name, "–") for name in names),
+                with_error(*steps) if steps else "–",
+            ]
+        )
+    header = [*keys, "verdict", *names, "compiling pays after steps"]
+    note = "Each backend's time per step ÷ the fastest's, with a 95% interval across processes."
+    return Table(f"{view.name}: fastest backend", header, rows, note)
 
 
 def _each(rows: pd.DataFrame) -> Iterator[Any]:
@@ -45,7 +76,10 @@ def _each(rows: pd.DataFrame) -> Iterator[Any]:
 
 
 def _where(row: Any, options: list[str]) -> list[str]:
-    return [short(option, getattr(row, option)) for option in options]
+    return [
+        short(option, row[option] if isinstance(row, pd.Series) else getattr(row, option))
+        for option in options
+    ]
 
 
 def _variances(view: SweepView) -> Table:
@@ -136,21 +170,15 @@ def _ranking(view: SweepView) -> Table:
 
 
 def _costs(view: SweepView, metric: str, title: str) -> Table:
-    costs = view.metric(metric)
-    column = "name" if (costs.name != "").any() else "backend"
-    keys, names = [name for name in view.swept if name != "backend"], list(dict.fromkeys(costs[column]))
-    timed, rows = metric != "memory_bytes", []
+    costs, column = view.metric(metric), "name" if view.is_peers else "backend"
+    keys, names = view.besides("backend"), list(dict.fromkeys(costs[column]))
+    rows = []
     for _, part in grouped(costs, keys):
         cells = {
-            getattr(r, column): duration(r.value, r.se) if timed else number(r.value / 1e6)
+            getattr(r, column): number(r.value / 1e6) if metric == "memory_bytes" else duration(r.value, r.se)
             for r in _each(part)
         }
-        winners, _ = fastest(part, column)
-        verdict = "–" if len(part) == 1 else winners[0] if len(winners) == 1 else "tie: " + ", ".join(winners)
-        row = [*_where(next(_each(part)), keys), *(cells.get(name, "–") for name in names)]
-        rows.append([*row, verdict] if timed else row)
-    if timed:
-        return Table(f"{view.name}: {title}", [*keys, *names, "fastest"], rows, _TIES)
+        rows.append([*_where(next(_each(part)), keys), *(cells.get(name, "–") for name in names)])
     return Table(f"{view.name}: {title}", [*keys, *names], rows)
 
 

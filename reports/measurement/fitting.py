@@ -14,6 +14,7 @@ from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.refusals import refuse, training_refusal
 
 from ..options.fit_options import positive, with_fit_defaults
 from ..options.preparing import configure, prepare
@@ -41,6 +42,7 @@ def fit(data: Any, y: Any = None, *, steps: int, step_size: float, **options: An
     step_size, steps = positive("step_size", step_size), int(steps)
     config = configure(data, y, with_fit_defaults(data, options))
     problem, setup, _ = prepare(config)
+    refuse(training_refusal(setup.estimator))
     with limit_threads(config.threads):
         trainer = fastest_backend(
             usable_backends(setup.model, config.device, config.backend),

@@ -2,17 +2,14 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.bounds.kinds import Bound
-from gradnoise.estimators.bounds.theory import Exact, theory
-from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
-from gradnoise.estimators.measuring.bias import Bias, profile_with_bias
-from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.bias import profile_with_bias
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
@@ -20,49 +17,7 @@ from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
 from ..options.preparing import configure, prepare
-
-ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """ESN is the expected squared norm of the gradient, and variance the trace of its covariance.
-
-    The names ending in _m and _C are the parts due to the location and to the scale.
-    """
-
-    description: str
-    options: dict[str, Any]  # with the model and the backend as they were resolved
-    n: int
-    d: int
-    positive: str | None
-    draws: int
-    esn: Estimate
-    variance: Estimate
-    esn_m: Estimate
-    variance_m: Estimate
-    esn_C: Estimate
-    variance_C: Estimate
-    exact: Exact | None
-    bounds: tuple[Bound, ...]
-    bounds_note: str  # why there are none
-    bias: Bias | None
-    fit: Fit | None
-    seconds_per_gradient: Estimate | None
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `gradnoise measure --json` prints."""
-        plain = ("description", "options", "n", "d", "positive", "draws", "bounds_note")
-        records = {name: getattr(self, name) for name in (*ESTIMATES, "exact", "seconds_per_gradient")}
-        bias, fit = self.bias, self.fit
-        return {
-            "version": 1,
-            **{name: getattr(self, name) for name in plain},
-            **{name: record and record._asdict() for name, record in records.items()},
-            "bounds": [bound._asdict() for bound in self.bounds],
-            "bias": bias and {"z": bias.z, "detected": bias.detected, "reference": bias.reference},
-            "fit": fit and {"elbo": fit.elbo._asdict(), "converged": fit.converged, "method": fit.method},
-        }
+from .record import ESTIMATES, Measurement
 
 
 def measure(data: Any, y: Any = None, **options: Any) -> Measurement:

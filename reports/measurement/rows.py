@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+from gradnoise.estimators.measuring.output_check import CheckedOutput
+from gradnoise.estimators.measuring.threads import available_threads
 from gradnoise.estimators.measuring.timing import summarize
+from gradnoise.estimators.setup import Setup
 
+from ..options.config import Config
 from ..results.schema import Row
-from .measuring import ESTIMATES, Measurement
+from .record import ESTIMATES, Measurement
 
 
 def variance_rows(result: Measurement) -> list[Row]:
@@ -34,3 +38,24 @@ def timed_row(metric: str, samples: Sequence[float], backend: str, name: str = "
         "samples": [*samples],
         "backend": backend,
     }
+
+
+def output_rows(checked: CheckedOutput) -> list[Row]:
+    """What the check of a timed function's output found."""
+    return [
+        {"metric": "output_variance", **checked.variance._asdict(), "draws": checked.draws},
+        {"metric": "output_bias_z", "value": checked.bias_z, "draws": checked.draws},
+    ]
+
+
+def size_columns(config: Config, setup: Setup) -> Row:
+    return {
+        "n": setup.model.n,
+        "d": setup.model.d,
+        "model": setup.model.name,
+        "threads": threads_used(config),
+    }
+
+
+def threads_used(config: Config) -> int:
+    return min(config.threads or available_threads(), available_threads())

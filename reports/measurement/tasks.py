@@ -1,17 +1,14 @@
 """What a study can `measure`. Each task gives rows of the table, and for every cost lower is better."""
 
 import math
-import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from gradnoise.datasets.errors import InputError, InputWarning, unknown_name
-from gradnoise.estimators.backends import find_backend
+from gradnoise.datasets.errors import unknown_name
 from gradnoise.estimators.fitting.objective import Objective
-from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient
 from gradnoise.estimators.measuring.threads import limit_threads
-from gradnoise.estimators.measuring.timing import TimedGradient, sample_times
+from gradnoise.estimators.measuring.timing import sample_times
 from gradnoise.estimators.setup import Setup
 
 from ..options.config import QUICK_DRAWS, Config
@@ -20,34 +17,15 @@ from ..results.cells import Cell
 from ..results.schema import Row
 from .cold_start import first_gradient, in_new_process, memory_growth
 from .measuring import make_profiler, measure_config
+from .outcomes import collected_warnings, outcome_of
 from .peers import comparisons
-from .rows import timed_row, variance_rows
+from .rows import size_columns, threads_used, timed_row, variance_rows
+from .turns import reference_for, time_alone, timed_code
 
 
 def _variance(config: Config) -> list[Row]:
-    return variance_rows(measure_config(config, timed=False))
-
-
-def _timed_gradient(config: Config, setup: Setup) -> TimedGradient:
-    """On the backend that is asked for, or the one that is fastest for a single call."""
-    return fastest_backend(
-        usable_backends(setup.model, config.device, config.backend),
-        lambda name: TimedGradient.of(setup, find_backend(name, config.dtype, config.device)),
-        lambda gradient: min(sample_times(gradient.single_calls(), rounds=3)),
-        long_job=True,
-    )
-
-
-def _time(config: Config, setup: Setup) -> list[Row]:
-    gradient = _timed_gradient(config, setup)
-    samples = sample_times(gradient.single_calls(config.seed), rounds=11)
-    return [timed_row("gradient_seconds", samples, gradient.backend.name)]
-
-
-def _loop(config: Config, setup: Setup) -> list[Row]:
-    gradient = _timed_gradient(config, setup)
-    samples = sample_times(gradient.loop_steps(config.seed), rounds=11)
-    return [timed_row("step_seconds", samples, gradient.backend.name)]
+    rows = variance_rows(measure_config(config, timed=False))
+    return [row | {"threads": threads_used(config)} for row in rows]
 
 
 def _throughput(config: Config, setup: Setup) -> list[Row]:
@@ -57,7 +35,9 @@ def _throughput(config: Config, setup: Setup) -> list[Row]:
 
 
 def _first_gradient(config: Config, setup: Setup) -> list[Row]:
-    name = _timed_gradient(config, setup).backend.name
+    code = timed_code("loop", config, setup)
+    code.check(reference_for(config, setup))
+    name = code.backend.name
     repeats = 3 if config.draw_count > QUICK_DRAWS else 2  # each costs seconds
     runs = [
         in_new_process("first-gradient", first_gradient, config.but(backend=name)) for _ in range(repeats)
@@ -81,7 +61,7 @@ def _on_setup(measure: Callable[[Config, Setup], list[Row]]) -> Callable[[Config
 
     def rows(config: Config) -> list[Row]:
         setup = prepare(config).setup
-        size = {"n": setup.model.n, "d": setup.model.d, "model": setup.model.name}
+        size = size_columns(config, setup)
         with limit_threads(config.threads):
             return [size | row for row in measure(config, setup)]
 
@@ -92,14 +72,15 @@ class Task(NamedTuple):
     measure: Callable[[Config], list[Row]]
     timed: bool = True  # whether it must have its machine to itself
     by_backend: bool = True  # whether its result depends on the backend
+    in_turns: bool = False  # whether a study times its backends together, in several fresh processes
 
 
 TASKS = {
     "variance": Task(_variance, timed=False, by_backend=False),
     "elbo": Task(_on_setup(_elbo), timed=False, by_backend=False),
     "memory": Task(_on_setup(_memory), timed=False),
-    "time": Task(_on_setup(_time)),
-    "loop": Task(_on_setup(_loop)),
+    "time": Task(_on_setup(partial(time_alone, "time")), in_turns=True),
+    "loop": Task(_on_setup(partial(time_alone, "loop")), in_turns=True),
     "first-gradient": Task(_on_setup(_first_gradient)),
     "throughput": Task(_on_setup(_throughput)),
     "peers-profile": Task(_on_setup(comparisons.profiling)),
@@ -115,19 +96,14 @@ def find_task(name: str) -> Task:
 
 def execute(cell: Cell) -> list[Row]:
     """Run a cell in this process. It returns a reason in place of raising, and warnings as rows."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", InputWarning)
-        try:
+    try:
+        with collected_warnings() as notes:
             results = find_task(cell.task).measure(cell.config)
-        except NonFiniteGradient as error:
-            return cell.failed(str(error))
-        except InputError as error:
-            return cell.skipped(str(error))
-        except Exception as error:
-            return cell.failed(f"{type(error).__name__}: {error}")
+    except Exception as error:
+        outcome, reason = outcome_of(error)
+        return cell.rows([{"note": reason}], outcome)
     for row in results:
         if not all(math.isfinite(row.get(column) or 0) for column in ("value", "se")):
             return cell.failed(f"{row['metric']} is not finite: {row['value']} ± {row.get('se')}.")
-    notes = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, InputWarning))
-    shared = {name: results[0][name] for name in ("n", "d", "model", "backend")}
+    shared = {name: results[0][name] for name in ("n", "d", "model", "backend", "threads")}
     return cell.rows(results + [shared | {"metric": "warning", "note": note} for note in notes])

@@ -118,14 +118,23 @@ def _metrics(cell: Cell, entries: dict[tuple[str, str], Row]) -> Iterator[Row]:
                 yield {"metric": "bound", **bound._asdict()}
         elif metric == "exact_variance":
             yield {"metric": "exact", "of": "variance", "value": entry["value"]}
-        elif metric != "bound_is_proved" and not metric.endswith("_se"):
+        elif metric.startswith("step_ratio") and (margin := entries.get((f"{metric}_margin", ""))):
+            ends = {"low": entry["value"] / margin["value"], "high": entry["value"] * margin["value"]}
+            yield {"metric": metric, "value": entry["value"], **ends}
+        elif metric == "gradient" and ("call_seconds", "") in entries:
+            continue  # the same call was also timed in turns
+        elif metric != "bound_is_proved" and not metric.endswith(("_se", "_margin")):
             error = entries.get((f"{metric}_se", name))
-            row = {"metric": "gradient_seconds" if metric == "gradient" else metric, "name": name, **entry}
+            row = {
+                "metric": "gradient_seconds" if metric in ("gradient", "call_seconds") else metric,
+                "name": name,
+                **entry,
+            }
             yield row | ({"se": error["value"]} if error else {})
 
 
 def _status(cell: Cell, bound: str, is_proved: Row | None) -> Status:
-    """The first release did not track whether a bound was proved. There it follows from the model."""
+    """Where asv did not track whether it was proved, as in the first release, that follows from the model."""
     kind = BOUNDS[bound]
     if is_proved is None:
         return kind.status(quadratic=_size(cell).get("model") in QUADRATIC_MODELS)

@@ -6,6 +6,8 @@ import pandas as pd
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE
 
 SIGMAS = 5.0  # a page holds thousands of comparisons, and many bounds are attained exactly
+# The first of each that a cell has. On single rows the paper's matrix bound is `matrix` itself.
+PAPERS_BOUNDS = {"paper_upper": ("matrix-published", "matrix", "scalar"), "paper_lower": ("worst-case",)}
 RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measurement of a cell
 
 
@@ -34,3 +36,29 @@ def tightest(ratios: pd.DataFrame, side: str) -> pd.DataFrame:
     """For each cell, its best proved bound on the variance from one side."""
     rows = ratios[(ratios.of == "variance") & (ratios.side == side) & (ratios.status == "proved")]
     return rows.sort_values("value", ascending=side == "upper", kind="stable").drop_duplicates("cell")
+
+
+def brackets(table: pd.DataFrame, of: str = "variance") -> pd.DataFrame:
+    """Each measurement of `of`, with what theory says about it.
+
+    `floor` and `ceiling` are the tightest proved bounds, or the exact value. `paper_lower` and `paper_upper`
+    are the bounds of Domke (2019), with `paper_lower_proved` and `paper_upper_proved`. What is absent is NaN.
+    """
+    rows, known = table[table.metric == of], table[table.of == of]
+    bounds = known[known.metric == "bound"]
+    proved, exact = (
+        bounds[bounds.status == "proved"],
+        known[known.metric == "exact"].groupby("cell").value.first(),
+    )
+    for name, side, best in (("floor", "lower", "max"), ("ceiling", "upper", "min")):
+        tightest = proved[proved.side == side].groupby("cell").value.agg(best)
+        rows = rows.assign(**{name: rows.cell.map(exact).astype(float).fillna(rows.cell.map(tightest))})
+    for column, names in PAPERS_BOUNDS.items():
+        own = (
+            pd.concat([bounds[bounds.name == name] for name in names])
+            .drop_duplicates("cell")
+            .set_index("cell")
+        )
+        value = rows.cell.map(own.value).astype(float)
+        rows = rows.assign(**{column: value, f"{column}_proved": rows.cell.map(own.status) == "proved"})
+    return rows

@@ -11,4 +11,4 @@ Row = dict[str, Any]  # JSON values only
 SETTINGS = ("data", *OPTIONS)
 TEXT = ("cell", "sweep", "axis", "swept", "task", "outcome", "metric", "name", "side", "of", "status", "note")
 PROVENANCE = ("machine", "hardware", "versions", "commit", "date")
-COLUMNS = (*TEXT, "value", "se", "samples", "n", "d", *SETTINGS, *PROVENANCE)
+COLUMNS = (*TEXT, "value", "se", "low", "high", "samples", "n", "d", *SETTINGS, *PROVENANCE)

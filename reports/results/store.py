@@ -131,7 +131,7 @@ def _is_row(row: Any) -> bool:
         isinstance(row, dict)
         and all(isinstance(row.get(name), str) for name in ("cell", "task"))
         and row.get("outcome") in ("ok", "skipped", "failed")
-        and all(isinstance(row.get(name), int | float | None) for name in ("value", "se"))
+        and all(isinstance(row.get(name), int | float | None) for name in ("value", "se", "low", "high"))
         and all(isinstance(row.get(name), int | None) for name in ("n", "d"))
         and isinstance(row.get("samples"), list | None)
     )

@@ -12,7 +12,9 @@ def make_table(rows: Iterable[Row]) -> pd.DataFrame:
     table = pd.DataFrame(list(rows), columns=list(COLUMNS))
     for name in (*TEXT, *PROVENANCE):
         table[name] = table[name].astype(object).fillna("").astype(str)
-    return table.astype({"value": float, "se": float, "n": "Int64", "d": "Int64"})
+    return table.astype(
+        {"value": float, "se": float, "low": float, "high": float, "n": "Int64", "d": "Int64"}
+    )
 
 
 def to_rows(table: pd.DataFrame) -> list[Row]:

@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,8 +17,9 @@ from gradnoise.datasets.errors import InputError
 from ..progress import note
 from . import remote
 from .inputs import Input
-from .jobs import Job, code_digest
+from .jobs import Assignment, Job, assignments, code_digest
 from .process import Message
+from .turns import Effort
 
 PATIENCE = 120.0  # seconds without any worker
 CONNECT_SECONDS = 15
@@ -34,7 +35,7 @@ class Worker:
     machine: str
     environment: str
     received: set[str] = field(default_factory=set)
-    job: Job | None = None
+    assignment: Assignment | None = None
     future: Any = None
 
 
@@ -83,20 +84,20 @@ def _close_quietly(client: Any) -> None:
         logger.disabled = before
 
 
-def next_job(
-    worker: Worker, workers: list[Worker], waiting: list[Job], machine_of_sweep: dict[str, str]
-) -> Job | None:
+def next_assignment(
+    worker: Worker, workers: list[Worker], waiting: list[Assignment], machine_of_sweep: dict[str, str]
+) -> Assignment | None:
     """What an idle worker may start. A sweep's timings are kept on one machine, to be comparable."""
-    beside = [other.job for other in workers if other.machine == worker.machine and other.job]
-    if any(job.timed for job in beside):
+    beside = [other.assignment for other in workers if other.machine == worker.machine and other.assignment]
+    if any(job.task.timed for job in beside):
         return None
-    if untimed := next((job for job in waiting if not job.timed), None):
+    if untimed := next((job for job in waiting if not job.task.timed), None):
         return untimed
     machines = {other.machine for other in workers}
     for job in () if beside else waiting:
-        chosen = machine_of_sweep.get(job.cell.sweep)
+        chosen = machine_of_sweep.get(job.sweep)
         if chosen == worker.machine or chosen not in machines:
-            machine_of_sweep[job.cell.sweep] = worker.machine
+            machine_of_sweep[job.sweep] = worker.machine
             return job
     return None
 
@@ -105,7 +106,7 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self.client, self.code = client, code_digest()
         self.workers: dict[str, Worker] = {}
-        self.lost: list[Job] = []
+        self.lost: list[Assignment] = []
         self.refused: set[str] = set()
         self.finished_cell = threading.Event()
         self.environment = ""  # of the workers that were there at the start
@@ -138,11 +139,17 @@ class Cluster:
         kinds = sorted({worker.environment for worker in self.workers.values()})
         self.environment = self.environment or " | ".join(kinds)
 
-    def run(self, jobs: list[Job], time_limit: float) -> Iterator[tuple[Job, Message]]:
+    def run(
+        self, time_limit: float, effort: Effort, jobs: list[Job], report: Callable[[str], None]
+    ) -> Iterator[tuple[Job, Message]]:
         """Each job with its reply, as they finish. A lost worker's job goes to another."""
-        waiting, machine_of_sweep, losses = list(jobs), dict[str, str](), Counter[Job]()
-        errors: dict[Job, str] = {}
-        while waiting or self.lost or any(worker.job for worker in self.workers.values()):
+        waiting, machine_of_sweep, losses = (
+            assignments(jobs, by_sweep=True),
+            dict[str, str](),
+            Counter[Assignment](),
+        )
+        errors: dict[Assignment, str] = {}
+        while waiting or self.lost or any(worker.assignment for worker in self.workers.values()):
             self.refresh_workers()
             while self.lost:
                 losses[lost := self.lost.pop()] += 1
@@ -150,25 +157,28 @@ class Cluster:
                     waiting.insert(0, lost)
                 else:
                     reason = f"The worker that ran it was lost {ATTEMPTS} times.{errors.get(lost, '')}"
-                    yield lost, {"failed": reason}
+                    yield from ((job, {"failed": reason}) for job in lost.jobs)
             for worker in list(self.workers.values()):
-                if not worker.job and (
-                    job := next_job(worker, [*self.workers.values()], waiting, machine_of_sweep)
+                if not worker.assignment and (
+                    job := next_assignment(worker, [*self.workers.values()], waiting, machine_of_sweep)
                 ):
                     waiting.remove(job)
-                    self._submit(worker, job, time_limit)
+                    self._submit(worker, job, time_limit, effort)
+                    report(job.sweep)
             self.finished_cell.wait(1)
             self.finished_cell.clear()
             for worker in list(self.workers.values()):
-                if worker.job and worker.future.done():
+                if worker.assignment and worker.future.done():
                     try:
-                        finished = worker.job, worker.future.result(timeout=CONNECT_SECONDS)
+                        finished = zip(
+                            worker.assignment.jobs, worker.future.result(timeout=CONNECT_SECONDS), strict=True
+                        )
                     except Exception as error:
-                        errors[worker.job] = f" The last error was {error!r}."
+                        errors[worker.assignment] = f" The last error was {error!r}."
                         self._drop(worker)
                         continue
-                    worker.job = worker.future = None
-                    yield finished
+                    worker.assignment = worker.future = None
+                    yield from finished
 
     def close(self) -> None:
         for worker in list(self.workers.values()):
@@ -200,23 +210,27 @@ class Cluster:
 
     def _drop(self, worker: Worker) -> None:
         del self.workers[worker.address]
-        if worker.job:
-            self.lost.append(worker.job)
+        if worker.assignment:
+            self.lost.append(worker.assignment)
         with suppress(Exception):  # the worker or the scheduler may be gone
             if worker.future:
                 worker.future.cancel()
             if worker.address in self._addresses():
                 self._call(worker.address, remote.close_session, worker.session)
 
-    def _submit(self, worker: Worker, job: Job, time_limit: float) -> None:
-        worker.job = job
+    def _submit(self, worker: Worker, assignment: Assignment, time_limit: float, effort: Effort) -> None:
+        worker.assignment = assignment
         try:
-            copies = {option: self._send(worker, source) for option, source in job.inputs.items()}
+            copies = [
+                {option: self._send(worker, source) for option, source in job.inputs.items()}
+                for job in assignment.jobs
+            ]
         except OSError:
             self._drop(worker)
             return
-        arguments = worker.session, job.request(), copies, job.timed, time_limit
-        worker.future = self.client.submit(remote.run_cell, *arguments, workers=[worker.address], pure=False)
+        requests = [job.request() for job in assignment.jobs]
+        arguments = worker.session, requests, copies, time_limit, effort
+        worker.future = self.client.submit(remote.run_cells, *arguments, workers=[worker.address], pure=False)
         worker.future.add_done_callback(lambda _: self.finished_cell.set())
 
     def _send(self, worker: Worker, source: Input) -> str:

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..measurement.tasks import TASKS
+from ..measurement.tasks import TASKS, Task
 from ..options.config import OBJECT_FIELDS, OPTIONS
 from ..options.names import user_files
 from ..results.cells import Cell
@@ -17,16 +18,18 @@ from .inputs import Input, digest_files, pickled_input
 from .process import Message
 
 PACKAGES = ("datasets", "estimators", "reports")
+CONTESTS_AT_ONCE = 64  # more would share the cost of starting a process, and an interruption would lose more
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     cell: Cell
     inputs: dict[str, Input]  # by the option that names each
+    rivals: tuple[str, ...] = ()  # the backends that take turns in its timing, its own included
 
     @property
-    def timed(self) -> bool:
-        return TASKS[self.cell.task].timed
+    def contest(self) -> str:
+        return _contest(self.cell)
 
     def request(self) -> Message:
         config, changed = self.cell.config, self.cell.config.changes()
@@ -36,10 +39,12 @@ class Job:
             if not isinstance(getattr(config, name), str)
         }
         options = {name: getattr(config, name) for name in changed if name not in objects}
-        return {"task": self.cell.task, "options": options, "objects": objects}
+        return {"task": self.cell.task, "options": options, "objects": objects, "rivals": self.rivals}
 
     def rows(self, reply: Message) -> list[Row]:
         """Rows that name the cell and its files as the study does, wherever it ran."""
+        if "results" in reply:
+            return self.cell.rows(reply["results"])
         if "rows" not in reply:
             skipped = "skipped" in reply
             rows = self.cell.skipped(reply["skipped"]) if skipped else self.cell.failed(reply["failed"])
@@ -53,14 +58,17 @@ class Job:
         cell = self.cell
         digests = {name: source.digest for name, source in self.inputs.items()}
         options = [getattr(cell.config, name) for name in OPTIONS if name not in OBJECT_FIELDS]
-        parts = [cell.key, cell.axis, cell.config.labels(), options, digests, environment]
+        parts = [cell.key, cell.axis, cell.config.labels(), options, digests, self.rivals, environment]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
     """Each file is read once and each object pickled once, into `scratch`."""
     known: dict[Any, Input] = {}
-    jobs = []
+    jobs, rivals = [], defaultdict(list)
+    for cell in cells:
+        if TASKS[cell.task].in_turns:
+            rivals[_contest(cell)].append(cell.config.backend)
     for cell in cells:
         inputs, files = {}, user_files(cell.config)
         for name in OBJECT_FIELDS:
@@ -75,8 +83,41 @@ def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
                         value, f"The {name} “{cell.config.labels()[name]}”", scratch
                     )
                 inputs[name] = known[id(value)]
-        jobs.append(Job(cell, inputs))
+        jobs.append(Job(cell, inputs, tuple(sorted(rivals[_contest(cell)]))))
     return jobs
+
+
+def _contest(cell: Cell) -> str:
+    """The same for cells that differ only in their backend."""
+    return replace(cell, config=cell.config.but(backend="auto")).key
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """What one worker does in one go: a single job, or many whose backends take turns."""
+
+    jobs: tuple[Job, ...]
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.jobs[0].cell.task]
+
+    @property
+    def sweep(self) -> str:
+        return self.jobs[0].cell.sweep
+
+
+def assignments(jobs: list[Job], by_sweep: bool = False) -> list[Assignment]:
+    """The single jobs, and then those that take turns. With `by_sweep`, no assignment spans two sweeps."""
+    contests = defaultdict(list)
+    for job in jobs:
+        if job.rivals:
+            contests[job.contest].append(job)
+    parts: dict[tuple[str, int], list[Job]] = defaultdict(list)
+    for number, rivals in enumerate(contests.values()):
+        parts[rivals[0].cell.sweep if by_sweep else "", number // CONTESTS_AT_ONCE] += rivals
+    singles = [Assignment((job,)) for job in jobs if not job.rivals]
+    return singles + [Assignment(tuple(part)) for part in parts.values()]
 
 
 def code_digest() -> str:

@@ -13,9 +13,18 @@ from typing import IO, Any
 
 import psutil
 
+from gradnoise.estimators.measuring.threads import available_threads
+
 from . import serve
 
 PROGRAM = "gradnoise/reports/running/serve.py"  # in every commit since the first release
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "PJRT_NPROC",
+)
 STARTUP_SECONDS = 300.0
 Message = dict[str, Any]
 
@@ -28,6 +37,7 @@ class CellProcess:
 
     def __init__(self, library: Path | None = None) -> None:
         self.library = library
+        self._threads: int | None = None
         self._child: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> "CellProcess":
@@ -38,6 +48,9 @@ class CellProcess:
 
     def ask(self, request: Message, time_limit: float) -> Message:
         """The reply, or {"failed": reason}. Starting the process does not count against the limit."""
+        if (threads := request["options"].get("threads")) != self._threads:
+            self.stop()  # JAX and PyTorch size their thread pools once, when they start
+            self._threads = threads
         if reason := self.start():
             return {"failed": reason}
         with suppress(OSError, ValueError):  # it has just died, which the reply will say
@@ -75,7 +88,7 @@ class CellProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+            env=_environment(self._threads) | {"PYTHONPATH": os.pathsep.join(paths)},
             start_new_session=True,  # Ctrl-C is the parent's to handle, and is not a crash of the cell
         )
         assert child.stdin is not None
@@ -95,6 +108,19 @@ class CellProcess:
             self._last.wait(5)
         self.stop()
         return {"failed": _cause(self._last.returncode)}
+
+
+def _environment(threads: int | None) -> dict[str, str]:
+    """Ours, with the thread count that the cell claims in place of any that was inherited.
+
+    `dask worker` sets these to 1, which NumPy and PyTorch obey and JAX does not.
+    It also retunes the allocator, which changes a timing.
+    """
+    inherited = {
+        name: x for name, x in os.environ.items() if name not in (*THREAD_VARIABLES, "MALLOC_TRIM_THRESHOLD_")
+    }
+    limited = threads is not None and threads < available_threads()
+    return inherited | dict.fromkeys(THREAD_VARIABLES if limited else (), str(threads))
 
 
 def _forward(source: IO[str], replies: queue.SimpleQueue[str | None]) -> None:

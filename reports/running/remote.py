@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..measurement.tasks import TASKS
 from ..options.config import split_reference
 from ..results.provenance import provenance
 from .jobs import code_digest, environment
 from .process import CellProcess, Message
+from .turns import Effort, time_in_turns
 
 if sys.platform != "win32":
     import fcntl
@@ -39,6 +41,9 @@ class Session:
         self.idle.start()
         return reply
 
+    def stop(self) -> None:
+        self.process.stop()
+
 
 _sessions: dict[str, Session] = {}
 
@@ -64,24 +69,34 @@ def receive(name: str, file: str, chunk: bytes) -> None:
         target.write(chunk)
 
 
-def run_cell(name: str, request: Message, copies: dict[str, str], timed: bool, time_limit: float) -> Message:
-    """`copies` says, by option, which received file stands for the user's."""
-    session = _sessions[name]
-    options, objects = dict(request["options"]), dict(request["objects"])
-    folder = Path(session.files.name)
+def run_cells(
+    name: str, requests: list[Message], copies: list[dict[str, str]], time_limit: float, effort: Effort
+) -> list[Message]:
+    """One assignment. For each request, `copies` says by option which received file stands for the user's."""
+    session, task = _sessions[name], TASKS[requests[0]["task"]]
+    requests = [
+        _on_copies(request, Path(session.files.name), own)
+        for request, own in zip(requests, copies, strict=True)
+    ]
+    with machine_lock(alone=task.timed):
+        if task.in_turns:
+            replies = time_in_turns(requests, session, time_limit, effort)
+        else:
+            replies = [session.ask(requests[0], time_limit)]
+    return [reply | {"provenance": provenance()} for reply in replies]
+
+
+def _on_copies(request: Message, received: Path, copies: dict[str, str]) -> Message:
+    options, objects, folder = dict(request["options"]), dict(request["objects"]), received
     for option, file in sorted(copies.items(), key=lambda item: item[0] == "data"):
-        path = Path(session.files.name, file)
+        path = received / file
         if option in objects:
             objects[option] = str(path)
         else:
             member = split_reference(options[option])[1]
             options[option] = str(path) if member is None else f"{path}:{member}"
             folder = path.parent  # where a model looks for the files that it names
-    with machine_lock(alone=timed):
-        reply = session.ask(
-            request | {"options": options, "objects": objects, "folder": str(folder)}, time_limit
-        )
-    return reply | {"provenance": provenance()}
+    return request | {"options": options, "objects": objects, "folder": str(folder)}
 
 
 @contextmanager

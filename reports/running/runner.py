@@ -3,9 +3,9 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,15 @@ from ..studies.study import Study
 from ..wording import counted
 from . import TIME_LIMIT
 from .cluster import connect
-from .jobs import Job, environment, make_jobs
+from .jobs import Job, assignments, environment, make_jobs
 from .preflight import inspect_inputs
 from .process import CellProcess, Message
+from .turns import QUICK_EFFORT, Effort, time_in_turns
 
 UNFINISHED = "Not measured: the run was interrupted or is still going. The same command resumes it."
-Runner = Callable[[list[Job], float], Iterator[tuple[Job, Message]]]
+Runner = Callable[
+    [list[Job], Callable[[str], None]], Iterator[tuple[Job, Message]]
+]  # it reports its progress
 
 
 def run(
@@ -66,17 +69,18 @@ def run(
         jobs = make_jobs(plan.cells(), Path(stack.enter_context(tempfile.TemporaryDirectory())))
         process = stack.enter_context(CellProcess())
         notes = inspect_inputs(jobs, process, max(time_limit, TIME_LIMIT), note)
+        effort = QUICK_EFFORT if quick else Effort()
         runner: Runner
         if workers is None and scheduler is None:
-            software, runner = environment(), lambda todo, limit: _one_by_one(process, todo, limit)
+            software, runner = environment(), partial(_one_by_one, process, time_limit, effort)
         else:
             process.stop()
             cluster = stack.enter_context(connect(workers, scheduler))
-            software, runner = cluster.environment, cluster.run
+            software, runner = cluster.environment, partial(cluster.run, time_limit, effort)
         if folder:
             stack.enter_context(store.locked(folder))
         fingerprints = {job: job.fingerprint(software) for job in jobs}
-        rows = _complete(plan, fingerprints, notes, folder, runner, time_limit)
+        rows = _complete(plan, fingerprints, notes, folder, runner)
         _check_measured(rows)
         results = Results(plan.title, plan.description, make_table(rows))
         if folder:
@@ -89,9 +93,32 @@ def check_time_limit(seconds: float) -> None:
         raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
 
 
-def _one_by_one(process: CellProcess, jobs: list[Job], time_limit: float) -> Iterator[tuple[Job, Message]]:
-    for job in jobs:
-        yield job, process.ask(job.request(), time_limit)
+def _one_by_one(
+    process: CellProcess, time_limit: float, effort: Effort, jobs: list[Job], report: Callable[[str], None]
+) -> Iterator[tuple[Job, Message]]:
+    for assignment in assignments(jobs):
+        requests = [job.request() for job in assignment.jobs]
+        if assignment.task.in_turns:
+            replies = time_in_turns(requests, process, time_limit, effort, lambda _, detail: report(detail))
+        else:
+            replies = [process.ask(requests[0], time_limit)]
+        yield from zip(assignment.jobs, replies, strict=True)
+
+
+def _with_rivals(
+    runner: Runner, jobs: list[Job], done: Collection[Job], report: Callable[[str], None]
+) -> Iterator[tuple[Job, Message]]:
+    """A reply for each job that is not done, and again for the stored rivals of any that can now be timed.
+
+    A cell that is skipped at every resume, as for a missing framework, so costs its rivals nothing.
+    """
+    stored, again = {job.contest for job in done if job.rivals}, set()
+    for job, reply in runner([job for job in jobs if job not in done], report):
+        if "results" in reply and job.contest in stored:
+            again.add(job.contest)
+        else:
+            yield job, reply
+    yield from runner([job for job in jobs if job.contest in again], report)
 
 
 def _complete(
@@ -100,7 +127,6 @@ def _complete(
     notes: dict[Job, list[str]],
     folder: Path | None,
     runner: Runner,
-    time_limit: float,
 ) -> list[Row]:
     """The rows of every cell, in the study's order."""
     unfinished = {name: job.cell.skipped(UNFINISHED)[0] for job, name in fingerprints.items()}
@@ -125,7 +151,9 @@ def _complete(
         warn(message for rows in done.values() for message in _warnings(rows))
     with progress("Cells", len(fingerprints)) as update:
         update(len(done))
-        for job, reply in runner([job for job in fingerprints if job not in done], time_limit):
+        for job, reply in _with_rivals(
+            runner, [*fingerprints], set(done), lambda detail: update(len(done), detail)
+        ):
             for source in job.inputs.values():
                 source.check_unchanged()
             rows = done[job] = _with_warnings(job.rows(reply), notes.get(job, []))
@@ -160,7 +188,7 @@ def _with_warnings(rows: list[Row], messages: list[str]) -> list[Row]:
     """The rows, with the data's warnings. Data are cached, so only the first cell to read them saw those."""
     if rows[0]["outcome"] != "ok":
         return rows
-    measured = ("name", "side", "of", "status", "value", "se", "samples")
+    measured = ("name", "side", "of", "status", "value", "se", "low", "high", "samples")
     blank = {name: value for name, value in rows[0].items() if name not in measured}
     fresh = [message for message in dict.fromkeys(messages) if message not in _warnings(rows)]
     return rows + [blank | {"metric": "warning", "note": message} for message in fresh]

@@ -2,21 +2,28 @@
 
 import os
 import pickle
-import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gradnoise.datasets.errors import InputError, InputWarning, Unavailable
+import numpy as np
+
+from gradnoise.datasets.errors import Unavailable
+from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import DENSE
 
+from ..measurement.outcomes import collected_warnings, outcome_of
+from ..measurement.rows import size_columns
 from ..measurement.tasks import execute
+from ..measurement.turns import take_turns
 from ..options.config import Config
 from ..options.names import user_files
 from ..options.points import find_point
+from ..options.preparing import prepare
 from ..options.problems import find_problem
 from ..results.cells import Cell
+from ..results.provenance import provenance
 
 
 @lru_cache(maxsize=4)
@@ -27,13 +34,25 @@ def _unpickled(path: str) -> Any:
 
 def _inspect(config: Config) -> dict[str, Any]:
     """Read the user's inputs, and say what was understood."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", InputWarning)
+    with collected_warnings() as notes:
         problem = find_problem(config)
         if "at" in user_files(config) or not isinstance(config.at, str):
             find_point(config.at, problem, GAUSSIAN, DENSE)  # a given point depends on neither
-    notes = [str(w.message) for w in caught if issubclass(w.category, InputWarning)]
     return {"description": problem.description, "warnings": notes}
+
+
+def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, Any]:
+    """One process's share of a comparison. Its `cache` folder spares later ones the fit and the compiling."""
+    point = Path(turns["cache"], "point.npz")
+    saved = point.exists()
+    with collected_warnings() as notes:
+        setup = prepare(config.but(at=point) if saved else config).setup
+        if not saved and isinstance(config.at, str) and config.at != "start":
+            np.savez(point, m=setup.m, C=setup.C)
+        columns = size_columns(config, setup) | provenance()
+        with limit_threads(config.threads):
+            found = take_turns(task, config, setup, **turns)
+    return {"backends": found, "columns": columns, "warnings": notes}
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -45,10 +64,10 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         config = Config.of(**request["options"], **objects)
         if request["task"] == "inspect":
             return _inspect(config)
+        if "turns" in request:
+            return _take_turns(request["task"], config, request["turns"])
         return {"rows": execute(Cell(request["task"], config))}
     except Unavailable as error:
         return {"skipped": str(error), "unavailable": True}
-    except InputError as error:
-        return {"skipped": str(error)}
     except Exception as error:
-        return {"failed": f"{type(error).__name__}: {error}"}
+        return dict([outcome_of(error)])

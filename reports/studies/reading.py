@@ -18,6 +18,7 @@ from . import BUILT_IN
 from .study import Study, Sweep
 
 StudySource = str | PathLike[str] | Mapping[str, Any]
+QUICK_NOTICE = "This is a quick run, with a smaller grid and few draws, so its numbers are rough."
 SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
 
 
@@ -79,7 +80,7 @@ def _parse(
         sweeps.append(_sweep(keys | overrides, title if len(tables) == 1 else f"Sweep {number}"))
     if not sweeps:
         raise InputError("Every sweep has quick = false, so --quick leaves nothing to measure.")
-    study = Study(title, description, tuple(sweeps))
+    study = Study(title, f"{QUICK_NOTICE} {description}".strip() if quick else description, tuple(sweeps))
     _check_values(study)
     return study
 

@@ -1,5 +1,7 @@
 """Placing an option's values along an axis, and estimates with their error bars on it."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,9 @@ from matplotlib.ticker import NullLocator
 from ...options.points import step_number
 from ...wording import number
 from ..sweeps import AXIS_TITLES, short
-from .style import literal_text, log_ticks
+from .style import TICK_GAP, literal_text, log_ticks, text_inches
 
-ERRORS = "Error bars are two standard errors, and may be hidden by the marker."
+NARROWEST = 2.5  # inches across a panel
 
 
 class XAxis:
@@ -34,15 +36,15 @@ class XAxis:
             self.places, self.ticks = {v: v for v in values}, {v: number(v, 7) for v in values}
         else:
             self.places = {v: i for i, v in enumerate(values)}
-            self.ticks = {v: literal_text(short(option, v), 22) for v in values}
+            self.ticks = {v: literal_text(_clipped(short(option, v))) for v in values}
             self.title = "point" if option == "at" else self.title
         self.ordered = 0 not in self.places.values()
-        self.slanted = not self.ordered and sum(map(len, self.ticks.values())) > 30
-
-    @property
-    def room(self) -> float:
-        """The inches that its labels need."""
-        return 0.62 + (0.045 * max(map(len, self.ticks.values())) if self.slanted else 0)
+        widths = [text_inches(text) for text in self.ticks.values()]
+        needed = max(((a + b) / 2 + TICK_GAP for a, b in pairwise(widths)), default=0.0)
+        crowded = not self.ordered and needed > NARROWEST / (len(widths) + 0.2)
+        self.slant = 0 if not crowded else 35 if len(widths) <= 8 else 90  # degrees
+        # The inches that its labels and its title need.
+        self.room = 0.62 + max(widths) * math.sin(math.radians(self.slant))
 
     def of(self, rows: pd.DataFrame) -> np.ndarray:
         return np.array([self.places[value] for value in rows[self.option]], dtype=float)
@@ -54,11 +56,19 @@ class XAxis:
         else:
             ax.set_xlim(-0.6, len(self.places) - 0.4)
             ax.xaxis.grid(False)
-        slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if self.slanted else {}
+        slant: Any = (
+            {"rotation": self.slant, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+            if self.slant
+            else {}
+        )
         ax.set_xticks([self.places[value] for value in self.ticks], list(self.ticks.values()), **slant)
         if log:
             log_y(ax, seconds)
         ax.set(xlabel=self.title, ylabel=y_label, title=literal_text(title, 36))
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= 22 else text[:21] + "…"
 
 
 def log_y(ax: Axes, seconds: bool = False) -> None:

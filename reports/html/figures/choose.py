@@ -3,33 +3,51 @@
 from collections.abc import Iterator
 
 from ..content import CaptionedFigure
-from ..rankings import is_ranking
-from ..sweeps import COSTS, SweepView
+from ..sweeps import COSTS, SweepView, cost_topic
 from .axes import XAxis
-from .costs import cost_figure, start_figure
+from .costs import compiling_figure, cost_figure, start_figure
 from .estimators import ranking_figures
-from .variance import bounds_figure, series_figure, trajectory_figures
+from .variance import bounds_figures, series_figure, trajectory_figures
 
 
 def sweep_figures(view: SweepView) -> Iterator[CaptionedFigure]:
-    metrics = set(view.rows.metric)
-    if is_ranking(view):
+    topic = "estimators" if view.is_ranking else "noise"
+    yield from (figure._replace(topic=topic) for figure in _variance_figures(view))
+    yield from _cost_figures(view)
+
+
+def _variance_figures(view: SweepView) -> Iterator[CaptionedFigure]:
+    metrics, axis = set(view.rows.metric), XAxis(view.axis, view.rows)
+    if view.is_ranking:
+        if axis.ordered:
+            yield series_figure(view, "variance", view.rivals)
         yield from ranking_figures(view)
     elif "variance" in metrics:
         if view.compares_schemes:
             yield series_figure(view, "variance", ["sampling"])
-        elif view.axis == "at" and XAxis("at", view.rows).ordered:
+        elif view.axis == "at" and axis.ordered:
             yield from trajectory_figures(view)
         else:
-            yield bounds_figure(view)
+            yield from bounds_figures(view)
     elif "elbo" in metrics and view.axis == "at":  # lines share a panel only if they share a posterior
         yield series_figure(
             view, "elbo", [name for name in view.swept if name in ("rescale", "family", "base")]
         )
-    costs = [metric for metric in COSTS if metric in metrics]
-    for metric in costs:
-        if not (is_ranking(view) and metric == "gradient_seconds"):
-            alone = len(costs) == 1 and "variance" not in metrics
-            yield cost_figure(view, metric, view.name if alone else f"{view.name}: {COSTS[metric][0]}")
+
+
+def _cost_figures(view: SweepView) -> Iterator[CaptionedFigure]:
+    """The first has the sweep's own name, unless a figure of its variance has."""
+    metrics = set(view.rows.metric)
+    if len(view.contests) == 1 and view.contests[0].verdict.best.first_step:
+        figure = compiling_figure(view.contests[0].verdict)
+        yield figure._replace(title=f"{view.name}: when compiling pays", topic="backends")
+    for place, metric in enumerate(metric for metric in COSTS if metric in metrics):
+        own_name = (
+            place == 0 and "variance" not in metrics and (metric, view.is_peers) != ("step_seconds", True)
+        )
+        figure = cost_figure(view, metric, view.name if own_name else f"{view.name}: {COSTS[metric][0]}")
+        yield figure._replace(
+            topic=cost_topic(view, metric), detail=view.is_ranking or (place > 0 and not view.is_peers)
+        )
     if "import_seconds" in metrics:
-        yield start_figure(view)
+        yield start_figure(view)._replace(topic="backends", detail=True)

@@ -8,34 +8,44 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from ...measurement.peers.peer import BASELINES, OURS, PEER_LIBRARIES
+from ...results.backend_verdict import BackendVerdict
 from ...wording import duration
 from ..content import CaptionedFigure
-from ..sweeps import COSTS, SweepView, grouped
-from .axes import ERRORS, XAxis, draw_series
-from .style import BACKEND_COLOURS, literal_text, panel_figure, series_styles
+from ..sweeps import COSTS, SweepView, grouped, short
+from .axes import XAxis, draw_series
+from .style import BACKEND_COLOURS, literal_text, log_ticks, panel_figure, series_styles
 
 
 def cost_figure(view: SweepView, metric: str, title: str) -> CaptionedFigure:
+    """A line for each backend or peer. Where there is only one, a line for each rival estimator."""
     rows, (y_label, caption) = view.metric(metric), COSTS[metric]
     if metric == "memory_bytes":
         rows = rows.assign(value=rows.value / 1e6)
-    column = "name" if (rows.name != "").any() else "backend"
-    axis, names = XAxis(view.axis, rows), list(dict.fromkeys(rows[column]))
-    every = series_styles(
-        [OURS, *PEER_LIBRARIES, *BASELINES, *names]
-    )  # a peer keeps its colour across figures
+    series = ["name" if view.is_peers else "backend"]
+    if not view.is_peers and "backend" not in view.swept and view.axis not in view.rivals:
+        series = view.rivals or series
+    rows = rows.assign(
+        series=[
+            ", ".join(short(*pair) for pair in zip(series, values, strict=True))
+            for values in rows[series].to_numpy()
+        ]
+    )
+    axis, names = XAxis(view.axis, rows), list(dict.fromkeys(rows.series))
+    # A peer keeps its colour across figures.
+    every = series_styles([OURS, *PEER_LIBRARIES, *BASELINES, *names] if view.is_peers else names)
     styles = {name: every[name] for name in names}
 
     def panel(heading: str, part: pd.DataFrame, ax: Axes) -> None:
-        draw_series(ax, axis, {str(name): own for name, own in part.groupby(column, sort=False)}, styles)
+        draw_series(ax, axis, {str(name): own for name, own in part.groupby("series", sort=False)}, styles)
         axis.finish(ax, heading, y_label, seconds=True, log=metric != "memory_bytes")
         if metric == "memory_bytes":
             ax.set_ylim(0, 1.15 * max(part.value.max(), 1))
 
-    panels = [partial(panel, heading, part) for heading, part in grouped(rows, view.others("backend"))]
+    panels = [
+        partial(panel, heading, part) for heading, part in grouped(rows, view.others("backend", *series))
+    ]
     legend = {name: style | {"linestyle": "-" if axis.ordered else ""} for name, style in styles.items()}
-    caption += " Lower is better." + ("" if metric == "memory_bytes" else f" {ERRORS}")
-    return panel_figure(title, caption + view.setting(), panels, legend, axis.room)
+    return panel_figure(title, caption + view.setting(), panels, legend, axis.room, [metric] * len(panels))
 
 
 def start_figure(view: SweepView) -> CaptionedFigure:
@@ -67,7 +77,7 @@ def start_figure(view: SweepView) -> CaptionedFigure:
     }
     caption = (
         "The wait for the first gradient in a new process that already holds the data and NumPy: "
-        f"the framework's import (pale), then compilation and the first call (solid). {ERRORS}"
+        "the framework's import (pale), then compilation and the first call (solid)."
     )
     return panel_figure(
         view.name,
@@ -79,3 +89,26 @@ def start_figure(view: SweepView) -> CaptionedFigure:
 
 def _pale(colour: str) -> tuple[float, ...]:
     return tuple(sns.light_palette(colour, 4)[1])
+
+
+def compiling_figure(verdict: BackendVerdict, planned: int | None = None) -> CaptionedFigure:
+    """The time of a whole fit on each backend. `planned` is a number of steps to mark."""
+    styles = series_styles([each.name for each in verdict.times])
+    marks = [planned or 1000, *(paid.value for each in verdict.times if (paid := verdict.pays_after(each)))]
+    steps = np.geomspace(max(min(marks) / 30, 1), 30 * max(marks), 80)
+
+    def panel(ax: Axes) -> None:
+        for each in verdict.times:
+            ax.plot(steps, each.compile_seconds + steps * each.step.value, markevery=16, **styles[each.name])
+        if planned:
+            ax.axvline(planned, color="#777777", linestyle="--", linewidth=1)
+        ax.set(xscale="log", yscale="log", xlabel="steps", ylabel="compiling and steps")
+        log_ticks(ax.xaxis)
+        log_ticks(ax.yaxis, seconds=True)
+
+    caption = (
+        "From the times to compile and to take a step. Compiling has paid where a line crosses under another."
+    )
+    if planned:
+        caption += " The dashed line is the recommended number of steps."
+    return panel_figure("When compiling pays", caption, [panel], styles)

@@ -9,10 +9,11 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
+from ...options.config import MODEL_OPTIONS
 from ..content import CaptionedFigure
-from ..rankings import ranking
-from ..sweeps import SweepView, grouped, short
-from .axes import ERRORS, XAxis, draw_estimates, log_y
+from ..rankings import cost_metric, ranking
+from ..sweeps import COSTS, SweepView, grouped, problem_of, short
+from .axes import XAxis, draw_estimates, log_y
 from .style import OTHER_COLOURS, literal_text, log_ticks, panel_figure
 
 NOISE_MARKERS = {"iid": "o", "antithetic": "s", "sobol": "^"}
@@ -30,20 +31,28 @@ def ranking_figures(view: SweepView) -> Iterator[CaptionedFigure]:
         shapes = {"color": "#555555", "markerfacecolor": "none", "linestyle": ""}
         legend |= {noise: {"marker": NOISE_MARKERS[noise], **shapes} for noise in dict.fromkeys(rows.noise)}
     rows = rows.assign(colour=rows.estimator.map(colours), marker=rows.noise.map(NOISE_MARKERS))
-    parts = [(title, _lifted(part)) for title, part in grouped(rows, facets)]
-    ending = (ZERO if any(part.lifted.any() for _, part in parts) else "") + f" {ERRORS}{view.setting()}"
+    rows = pd.concat(
+        _lifted(part) for _, part in grouped(rows, [name for name in facets if name in MODEL_OPTIONS])
+    )
+    parts = list(grouped(rows, facets))
+    ending = (ZERO if any(part.lifted.any() for _, part in parts) else "") + view.setting()
+    scales = [problem_of(part) for _, part in parts]
 
     axis = XAxis("estimator", rows)
     panels = [partial(_by_estimator, axis, *part) for part in parts]
-    yield panel_figure(f"{view.name}: variance", "Lower is better." + ending, panels, legend, axis.room)
+    yield panel_figure(f"{view.name}: variance", ending, panels, legend, axis.room, scales)
     if rows.seconds.notna().any():
         caption = (
             "Each estimator on its fastest backend, with its times at all points pooled. Down and left is "
             "better. The dashed line has the least variance × time other than 0: anything above it is "
             "noisier for the same work."
         )
-        panels = [partial(_against_time, title, part) for title, part in parts if part.seconds.notna().any()]
-        yield panel_figure(f"{view.name}: time against variance", caption + ending, panels, legend)
+        parts, cost = [pair for pair in parts if pair[1].seconds.notna().any()], COSTS[cost_metric(view)][0]
+        panels = [partial(_against_time, cost, *pair) for pair in parts]
+        scales = [problem_of(part) for _, part in parts]
+        yield panel_figure(
+            f"{view.name}: time against variance", caption + ending, panels, legend, scales=scales
+        )
 
 
 def _lifted(rows: pd.DataFrame) -> pd.DataFrame:
@@ -55,7 +64,7 @@ def _lifted(rows: pd.DataFrame) -> pd.DataFrame:
 def _mark_zero(ax: Axes, rows: pd.DataFrame) -> None:
     if rows.lifted.any():
         level = rows.value[rows.lifted].iloc[0]
-        ax.axhspan(ax.get_ylim()[0], level * 2.5, color="#eeeeee", zorder=0.9)
+        ax.axhspan(1e-300, level * 2.5, color="#eeeeee", zorder=0.9)
         ax.text(0.01, 0.01, "≈ 0", transform=ax.transAxes, va="bottom", color="#555555")
 
 
@@ -68,7 +77,7 @@ def _by_estimator(axis: XAxis, title: str, rows: pd.DataFrame, ax: Axes) -> None
     _mark_zero(ax, rows)
 
 
-def _against_time(title: str, rows: pd.DataFrame, ax: Axes) -> None:
+def _against_time(cost: str, title: str, rows: pd.DataFrame, ax: Axes) -> None:
     rows = rows[rows.seconds.notna()]
     for marker, part in rows.groupby("marker", sort=False):
         sns.scatterplot(
@@ -77,7 +86,7 @@ def _against_time(title: str, rows: pd.DataFrame, ax: Axes) -> None:
     x_error = np.minimum(2 * rows.seconds_se.fillna(0), 0.9 * rows.seconds)
     y_error = np.minimum(2 * rows.se, 0.9 * rows.value)
     ax.errorbar(rows.seconds, rows.value, y_error, x_error, fmt="none", ecolor="#777777", linewidth=0.8)
-    ax.set(xscale="log", xlabel="time per gradient", ylabel="variance", title=literal_text(title, 36))
+    ax.set(xscale="log", xlabel=cost, ylabel="variance", title=literal_text(title, 36))
     log_y(ax)
     x = np.array([rows.seconds.min() / 1.6, rows.seconds.max() * 1.6])
     ax.set_xlim(*x)

@@ -14,6 +14,7 @@ from .axes import log_y
 from .style import BACKEND_COLOURS, literal_text, panel_figure
 
 LATEST_COMMITS = 30
+KINDS = {"gradient_seconds": "time per gradient", "step_seconds": "time per step", "variance": "variance"}
 CAPTION = (
     "Each faint line is one cell, as a multiple of its first value; the bold line is their geometric mean. "
     "A step upwards is a change for the worse. Use “gradnoise compare” to tell a change from noise."
@@ -23,7 +24,7 @@ CAPTION = (
 def history_figures(table: pd.DataFrame, current: pd.DataFrame) -> Iterator[CaptionedFigure]:
     """On the machine of `current`, holding its commit or its versions fixed."""
     now = current.iloc[0]
-    rows = table[(table.machine == now.machine) & table.metric.isin(["gradient_seconds", "variance"])]
+    rows = table[(table.machine == now.machine) & table.metric.isin([*KINDS])]
     rows = rows[(rows.name == "") & (rows.value > 0)].sort_values("date", kind="stable")
     by_commit, by_version = rows[rows.versions == now.versions], rows[rows.commit == now.commit]
     if by_commit.commit.nunique() < 2:  # the versions may have changed along with the commits
@@ -68,9 +69,11 @@ def _history_figure(title: str, x_label: str, rows: pd.DataFrame, caveat: str) -
         ax.set_xticks(shown, labels, rotation=35, ha="right", rotation_mode="anchor")
         ax.set(xlabel=x_label, ylabel=f"{label} ÷ first value", title=label, xlim=(-0.3, len(order) - 0.7))
 
-    kinds = {"gradient_seconds": "time per gradient", "variance": "variance"}
-    panels = [partial(panel, kinds[str(metric)], part) for metric, part in rows.groupby("metric")]
+    panels = [partial(panel, KINDS[str(metric)], part) for metric, part in rows.groupby("metric")]
     legend = {
         name: {"color": BACKEND_COLOURS.get(name, "black"), "marker": "o"} for name in rows.backend.unique()
     }
-    return panel_figure(title, CAPTION + caveat, panels, legend, 0.7 + 0.045 * min(max(map(len, order)), 30))
+    figure = panel_figure(
+        title, CAPTION + caveat, panels, legend, 0.7 + 0.045 * min(max(map(len, order)), 30)
+    )
+    return figure._replace(topic="history")

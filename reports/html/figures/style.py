@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import TextToPath
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ...wording import duration
@@ -28,6 +30,8 @@ BACKEND_COLOURS = {
 }
 # For anything that is not a backend, so that a backend's colour never means something else.
 OTHER_COLOURS = ("#222222", "#8e44ad", "#c9a400", "#e377c2", "#8c564b", "#56b4e9", "#949494", "#a50f3c")
+TICK_GAP = 0.08  # inches between two labels
+_TEXT = TextToPath()
 MARKERS = "osD^vP*X"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -97,18 +101,72 @@ def panel_figure(
     panels: Sequence[Panel],
     legend: Legend,
     below: float = 0.62,
-    same_scale: bool = False,
+    scales: Sequence[Hashable] = (),
 ) -> CaptionedFigure:
-    """Panels in a grid under one legend. `below` is the room, in inches, under each panel."""
+    """Panels in a grid under one legend. `below` is the room, in inches, under each panel.
+
+    Logarithmic panels with the same entry in `scales` share their y axis.
+    """
     columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3
     wide = _lay_out(panels, legend, columns, {1: 6.4, 2: 5.0, 3: 3.7}[columns], below)
     narrow = _lay_out(panels, legend, 1, 3.9, below)
-    if same_scale:  # for logarithmic panels
-        limits = [limit for ax in wide.axes for limit in ax.get_ylim()]
-        for ax in (*wide.axes, *narrow.axes):
-            ax.set_ylim(min(limits), max(limits))
-            log_ticks(ax.yaxis)
+    for figure in (wide, narrow):
+        for scale in set(scales):
+            _share_y([ax for ax, own in zip(figure.axes, scales, strict=True) if own == scale])
     return CaptionedFigure(title, caption, wide, narrow)
+
+
+def _share_y(axes: list[Axes]) -> None:
+    axes = [ax for ax in axes if ax.get_yscale() == "log"]
+    limits = [limit for ax in axes for limit in ax.get_ylim()]
+    for ax in axes:
+        formatter = ax.yaxis.get_major_formatter()
+        ax.set_ylim(min(limits), max(limits))
+        log_ticks(ax.yaxis)
+        ax.yaxis.set_major_formatter(formatter)
+
+
+def text_inches(text: str) -> float:
+    """The width of a tick's label."""
+    with theme():
+        return (
+            max(
+                _TEXT.get_text_width_height_descent(line, FontProperties(), False)[0]
+                for line in text.split("\n")
+            )
+            / 72
+        )
+
+
+def thin_ticks(ax: Axes) -> None:
+    """Leave out each label on a numeric x axis that would touch the one before it."""
+    if ax.get_xscale() != "log":
+        return
+    low, high = ax.get_xlim()
+    kept: dict[float, str] = {}
+    edge = -math.inf
+    for value, label in sorted(
+        zip(ax.get_xticks(), (each.get_text() for each in ax.get_xticklabels()), strict=True)
+    ):
+        centre, half = ax.transData.transform((value, 1))[0] / ax.figure.dpi, text_inches(label) / 2
+        if low <= value <= high and centre - half > edge + TICK_GAP:
+            kept[value], edge = label, centre + half
+    ax.set_xticks(list(kept), list(kept.values()))
+
+
+def small_figure(
+    draw: Panel, left: float, below: float = 0.55, height: float = 2.75, above: float = 0.1
+) -> Figure:
+    """One panel, of the size that an answer has room for. The margins are in inches."""
+    width, right = 4.0, 0.15
+    with theme():
+        figure = Figure((width, height))
+        ax = figure.add_axes(
+            (left / width, below / height, 1 - (left + right) / width, 1 - (below + above) / height)
+        )
+        draw(ax)
+        thin_ticks(ax)
+    return figure
 
 
 def _lay_out(panels: Sequence[Panel], legend: Legend, columns: int, width: float, below: float) -> Figure:
@@ -128,6 +186,7 @@ def _lay_out(panels: Sequence[Panel], legend: Legend, columns: int, width: float
                     (x / size[0], y / size[1], (width - left - right) / size[0], height / size[1])
                 )
             )
+            thin_ticks(figure.axes[-1])
         if legend:
             handles, labels = (
                 [Line2D([], [], **style) for style in legend.values()],

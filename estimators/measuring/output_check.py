@@ -1,0 +1,139 @@
+"""Does a timed function compute the right thing? Its own output, with its own noise, meets the profiler's.
+
+The profiler runs the hand derivation on NumPy's noise, and shares neither with JAX's or PyTorch's timed code.
+If both are right they draw from one law. So each difference is judged by the larger of the two spreads, and
+a rare large gradient that only one side drew widens the error as much as the difference.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends import find_backend
+from ..setup import Setup
+from .bias import BIAS_LIMIT, rounding_error
+from .moments import Estimate, Moments, Scatter, esn_and_variance
+from .profiler import Profiler
+
+GROUP = 8  # draws; a standard error comes from the spread between groups
+FEWEST_DRAWS = 16
+CHEAP = 2e5  # operations in a gradient, above which fewer are drawn
+Draw = Callable[[], tuple[np.ndarray, np.ndarray]]  # one gradient on the host, with C's part packed
+
+
+class WrongOutput(Exception):
+    """A timed function's output is not finite, is biased, or has another variance."""
+
+
+class CheckedOutput(NamedTuple):
+    variance: Estimate
+    bias_z: float  # standard errors between its mean and the reference's
+    draws: int
+
+
+class _Sample(NamedTuple):
+    draws: int
+    mean: tuple[np.ndarray, ...]  # this and the next two have the parts in m and in C
+    variances: tuple[Estimate, ...]
+    projections: tuple[Estimate, ...]  # of the mean, on the gradient's own direction
+    variance: Estimate
+
+
+def affordable_draws(setup: Setup, wanted: int) -> int:
+    """Fewer where a gradient is costly. The count follows from the problem's size, and not from a clock."""
+    d, size = setup.model.d, setup.packed.size
+    rows = setup.batch_size if setup.sampler else setup.model.width
+    products = rows * d * (d if "hessian" in setup.estimator.needs else 1) + size
+    operations = setup.particles * (2 * rows + products / 8) + 30 * size
+    return max(int(wanted * min(CHEAP / operations, 1)) // GROUP * GROUP, FEWEST_DRAWS)
+
+
+class Reference:
+    """What a setup's gradients should look like, against which `draws` from each timed function are held."""
+
+    def __init__(self, setup: Setup, dtype: str, draws: int, seed: int) -> None:
+        backend = find_backend(setup.model.backends[0], "float64" if dtype == "float64" else "float32")
+        profiler, self.draws = Profiler(setup, backend), draws
+        self.directions = profiler.run(max(draws // 8, 8), seed + 1).mean  # independent of both sides
+        found = profiler.run(max(4 * draws, 64), seed + 2, probes=self.directions)
+        parts = found.variance_m, found.variance_C
+        self.sample = _Sample(found.draws, found.mean, parts, found.projections, found.variance)
+        # A GPU's reduced-precision products keep 10 bits of float32's 23.
+        precision = np.dtype("float16") if dtype == "tf32" else backend.dtype
+        self.rounding = rounding_error(setup, found.mean, precision, of_model=True)
+
+    def check(self, functions: Mapping[str, Draw]) -> CheckedOutput:
+        """Each function is judged alone, and then all together, which shows a smaller shared fault."""
+        together = self._no_moments()
+        for name, function in functions.items():
+            alone = self._no_moments()
+            for _ in range(self.draws // GROUP):
+                for part, group in enumerate(_draw_group(name, function)):
+                    together[part].add(Scatter(group.count, group.mean, group.squares))
+                    alone[part].add(group)
+            self._judge(name, alone)
+        return self._judge(" and ".join(functions), together)
+
+    def _no_moments(self) -> list[Moments]:
+        return [Moments(probe=direction) for direction in self.directions]
+
+    def _judge(self, name: str, parts: list[Moments]) -> CheckedOutput:
+        own = _Sample(
+            GROUP * len(parts[0].groups),
+            tuple(part.mean for part in parts),
+            tuple(esn_and_variance(part)[1] for part in parts),
+            tuple(part.projection for part in parts),
+            esn_and_variance(*parts)[1],
+        )
+        right, scores = self.sample, []
+        both = math.sqrt(1 / own.draws + 1 / right.draws)
+
+        def departure(first: Estimate, second: Estimate, rounding: float) -> float:
+            spread = max(first.se * math.sqrt(own.draws), second.se * math.sqrt(right.draws))
+            return abs(first.value - second.value) / math.hypot(spread * both, rounding, 1e-300)
+
+        for i, direction in enumerate(self.directions):
+            error = math.sqrt(max(own.variances[i].value, right.variances[i].value)) * both
+            scores.append(
+                float(np.linalg.norm(own.mean[i] - right.mean[i])) / math.hypot(error, self.rounding)
+            )
+            length = float(np.linalg.norm(direction))
+            scores.append(departure(own.projections[i], right.projections[i], self.rounding * length))
+        if max(scores) > BIAS_LIMIT:
+            raise WrongOutput(
+                f"The output of {name} is biased: its mean is {max(scores):.1f} standard errors from the "
+                "reference's."
+            )
+        for first, second in zip(
+            (own.variance, *own.variances), (right.variance, *right.variances), strict=True
+        ):
+            if (z := departure(first, second, (30 * self.rounding) ** 2)) > BIAS_LIMIT:
+                raise WrongOutput(
+                    f"The output of {name} has the wrong variance: {first.value:.4g} where the reference has "
+                    f"{second.value:.4g}, which is {z:.1f} standard errors away."
+                )
+        return CheckedOutput(own.variance, max(scores), own.draws)
+
+    def check_new_noise(self, name: str, mean_of_steps: Callable[[int, int], tuple[np.ndarray, ...]]) -> None:
+        """A loop must not reuse its first step's noise. `mean_of_steps(seed, steps)` runs it."""
+        spread = math.sqrt(self.sample.variance.value)
+        if spread < 1000 * self.rounding:
+            return
+        for seed in range(256):  # discrete noise can repeat by chance
+            one, two = mean_of_steps(seed, 1), mean_of_steps(seed, 2)
+            if sum(np.linalg.norm(a - b) for a, b in zip(one, two, strict=True)) > self.rounding / 10:
+                return
+        raise WrongOutput(f"The output of {name} is the same at every step: the loop draws no new noise.")
+
+
+def _draw_group(name: str, function: Draw) -> list[Scatter]:
+    """One gradient at a time, so that memory does not grow with the group."""
+    totals = [Scatter(1, np.array(part), 0.0) for part in function()]
+    for _ in range(GROUP - 1):
+        for total, part in zip(totals, function(), strict=True):
+            total.absorb(Scatter(1, part, 0.0))
+    if not math.isfinite(sum(total.squares for total in totals)):
+        raise WrongOutput(f"The output of {name} is NaN or infinite.")
+    return totals

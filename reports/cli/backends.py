@@ -1,0 +1,45 @@
+"""gradnoise backends"""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import typer
+
+from gradnoise import reports
+
+from ..options.config import OPTIONS
+from ..progress import note
+from .options import Data, Json, Page, check_page, given, with_options
+from .output import print_evidence, print_json
+
+HELP = {
+    "backend": (
+        "Compare only this one with the reference, or add torch-compile. Default: all that are installed."
+    ),
+    "draws": "Each timed function's output is checked on a tenth of this many draws. Default: 10,000.",
+}
+
+
+@with_options(OPTIONS, HELP)
+def command(data: Data, out: Page = None, as_json: Json = False, **options: Any) -> None:
+    """Say which backend runs a training step fastest, and by how much."""
+    check_page(out)
+    # A user's model may print, and standard output is the result's alone.
+    with redirect_stdout(sys.stderr):
+        result = reports.backends(data, **given(options))
+    if as_json:
+        note(result.description)
+        if warning := result.verdict.warning():
+            note(f"Warning: {warning}")
+        print_json(result.to_dict())
+    else:
+        print(result, end="\n\n")
+        print_evidence(result.evidence())
+    for reason in result.left_out.values():
+        note(reason)
+    if out:
+        result.write(out)
+        note(f"Wrote {out}")
+    if result.failed:
+        raise typer.Exit(2)

@@ -1,0 +1,17 @@
+"""The questions that a page answers on its first screen, one to a file. Every sentence is computed."""
+
+from ..content import Answer
+from ..sweeps import SweepView
+from .backends import which_backend
+from .estimators import which_estimator
+from .noise import how_noisy
+from .peers import against_the_peers
+from .theory import does_theory_hold
+
+
+def answers(views: list[SweepView]) -> list[Answer]:
+    """Those that these sweeps can answer, with the ones that they are most about first."""
+    backend, estimator, theory = which_backend(views), which_estimator(views), does_theory_hold(views)
+    noise = how_noisy([view for view in views if not view.is_ranking])
+    ordered = [backend, noise, theory, estimator] if noise else [estimator, backend, theory]
+    return [*filter(None, ordered), *against_the_peers(views)]

@@ -1,0 +1,118 @@
+"""Which backend should I use, and when?"""
+
+import statistics
+from collections import Counter
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ...results.backend_verdict import BackendVerdict
+from ...wording import duration, listed, number
+from .. import figures
+from ..content import Answer
+from ..sweeps import AXIS_TITLES, Contest, SweepView, label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+QUESTION = "Which backend should I use, and when?"
+WORK = ("particles", "rows", "batch_size")  # the options that set the work in a step
+LARGEST_MAP = 6, 5  # rows and columns
+
+
+def which_backend(views: list[SweepView]) -> Answer | None:
+    contests = [contest for view in views for contest in view.contests]
+    if not contests:
+        return _not_in_turns(views)
+    if len(contests) == 1:
+        verdict = contests[0].verdict
+        headline, text = verdict.headline(), f"{verdict.margins()} {verdict.compiling()}"
+    else:
+        headline, text = _over_many(contests)
+    return Answer("backends", QUESTION, headline, text, partial(_picture, views, contests))
+
+
+def _not_in_turns(views: list[SweepView]) -> Answer | None:
+    if not any(
+        view.metric("gradient_seconds").backend.nunique() > 1 for view in views if "backend" in view.swept
+    ):
+        return None
+    text = (
+        "They have only single calls, timed one backend after another. A training loop can rank the backends "
+        "the other way round. Measure again with this release, or use “gradnoise backends”."
+    )
+    return Answer("backends", QUESTION, "These results cannot say.", text)
+
+
+def _over_many(contests: list[Contest]) -> tuple[str, str]:
+    wins: dict[str, list[Contest]] = {}
+    for contest in contests:
+        if contest.verdict.outcome == "faster":
+            wins.setdefault(contest.verdict.best.title, []).append(contest)
+    outcomes = Counter(contest.verdict.outcome for contest in contests)
+    phrases = {"same": "the best were the same within 15% in {}", "noisy": "it was too noisy to tell in {}"}
+    undecided = [phrase.format(outcomes[outcome]) for outcome, phrase in phrases.items() if outcomes[outcome]]
+    if not wins:
+        return "No backend is shown to be the fastest.", f"Of {len(contests)} settings, {listed(undecided)}."
+    (leader, won), *others = sorted(wins.items(), key=lambda item: -len(item[1]))
+    lead = statistics.median(contest.verdict.lead for contest in won)
+    headline = f"Use {leader} for most problems." if others else f"Use {leader}."
+    if 2 * len(won) <= len(contests):
+        headline = f"It depends on the problem, but {leader} wins most often."
+    sentences = [
+        f"{leader} had the fastest training step in {len(won)} of {len(contests)} settings, "
+        f"typically by {number(lead, 2)} times.",
+        *(f"{name} won {len(own)}{_what_they_share(own, contests)}." for name, own in others),
+    ]
+    if undecided:
+        sentences.append(f"{listed(undecided).capitalize()}.")
+    return headline, " ".join([*sentences, *_compiling([contest.verdict for contest in won])])
+
+
+def _what_they_share(some: list[Contest], every: list[Contest]) -> str:
+    """What sets these configurations apart from the rest, as the end of a sentence."""
+    own, whole = (pd.DataFrame([contest.options for contest in contests]) for contests in (some, every))
+    shared = []
+    if own.d.min() > whole.d.median():
+        shared.append(f"d {'=' if own.d.nunique() == 1 else '≥'} {own.d.min():,}")
+    for option in ("particles", "estimator", "base", "noise", "sampling", "family"):
+        if own[option].nunique() == 1 and own[option].iloc[0] != whole[option].mode()[0]:
+            shared.append(label(option, own[option].iloc[0]))
+    return f", {'all with' if len(some) > 1 else 'with'} {listed(shared)}" if shared else ""
+
+
+def _compiling(verdicts: list[BackendVerdict]) -> list[str]:
+    paying = [(verdict, steps.value) for verdict in verdicts if (steps := verdict.pays_after(verdict.best))]
+    if not paying:
+        return []
+    wait = statistics.median(verdict.best.compile_seconds for verdict, _ in paying)
+    steps_needed = statistics.median(steps for _, steps in paying)
+    sooner = statistics.mode(verdict.soonest.title for verdict, _ in paying)
+    return [
+        f"{paying[0][0].best.title} first compiles for about {duration(float(f'{wait:.1g}'))}, so {sooner} "
+        f"typically finishes first in a fit of under {number(steps_needed, 1)} steps."
+    ]
+
+
+def _picture(views: list[SweepView], contests: list[Contest]) -> "Figure":
+    """A map, best of all by dimension and work. Failing that, each backend's distance from the fastest."""
+    by_merit = sorted(
+        views,
+        key=lambda view: ("dim" in view.swept, any(name in view.swept for name in WORK), len(view.contests)),
+    )
+    for view in reversed(by_merit):
+        across = next((name for name in ("dim", *WORK) if name in view.swept), None)
+        if across and len(view.contests) > 1:
+            grid: dict[str, dict[str, BackendVerdict]] = {}
+            for options, verdict in view.contests:
+                row = ", ".join(label(name, options[name]) for name in view.besides(across, "backend"))
+                grid.setdefault(f"{options[across]:,}", {})[row] = verdict
+            verdicts = pd.DataFrame(grid).iloc[::-1]
+            if all(size <= most for size, most in zip(verdicts.shape, LARGEST_MAP, strict=True)):
+                return figures.backend_map(verdicts, AXIS_TITLES.get(across, across.replace("_", " ")))
+    ratios: dict[str, list[float]] = {}
+    for _, verdict in contests:
+        for each in verdict.times:
+            ratios.setdefault(each.name, []).append(each.step.value / verdict.best.step.value)
+    return figures.ratio_chart(ratios, "time per step ÷ the fastest backend's")

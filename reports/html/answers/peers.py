@@ -1,0 +1,54 @@
+"""Is gradnoise as fast as the other libraries?"""
+
+import statistics
+from collections.abc import Iterator
+
+from ...measurement.peers.peer import OURS
+from ...wording import number
+from .. import figures
+from ..content import Answer
+from ..sweeps import SweepView
+
+SAME_FRAMEWORK = {
+    "NumPyro": "jax",
+    "BlackJAX": "jax",
+    "plain JAX": "jax",
+    "Pyro": "torch",
+    "plain PyTorch": "torch",
+}
+QUESTIONS = {
+    "draw_seconds": "Does gradnoise profile as fast as the other libraries?",
+    "step_seconds": "Is a step in a loop as fast as theirs?",
+    "gradient_seconds": "Is a single call as fast as theirs?",
+}
+
+
+def against_the_peers(views: list[SweepView]) -> Iterator[Answer]:
+    for metric, question in QUESTIONS.items():
+        ratios: dict[str, list[float]] = {}
+        for view in (view for view in views if view.is_peers):
+            for _, rows in view.metric(metric).groupby("cell", sort=False):
+                seconds = dict(zip(rows.name, rows.value, strict=True))
+                for peer, backend in SAME_FRAMEWORK.items():
+                    if peer in seconds and (ours := seconds.get(OURS, seconds.get(backend))):
+                        ratios.setdefault(peer, []).append(seconds[peer] / ours)
+        if ratios:
+            yield _answer(question, ratios, metric == "draw_seconds")
+
+
+def _answer(question: str, ratios: dict[str, list[float]], profiling: bool) -> Answer:
+    medians = {peer: statistics.median(own) for peer, own in ratios.items()}
+    nearest, furthest = min(medians, key=medians.__getitem__), max(medians, key=medians.__getitem__)
+    headline = (
+        f"The others take from {number(medians[nearest], 2)} times as long ({nearest}) "
+        f"to {number(medians[furthest], 2)} times ({furthest})."
+    )
+    text = (
+        "Each is set against our fastest backend."
+        if profiling
+        else "Each is set against our backend in its own framework."
+    )
+    if (count := len(ratios[nearest])) > 1:
+        text += f" These are medians over {count} problems."
+    text += " All ran in one process, so a difference under about a quarter may be chance."
+    return Answer("peers", question, headline, text, lambda: figures.ratio_chart(ratios, "their time ÷ ours"))

@@ -1,0 +1,138 @@
+"""The small pictures that stand beside an answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ...results.backend_verdict import BACKEND_TITLES, BackendVerdict
+from ...wording import number
+from .bounds import BAND, BAND_EDGE, PAPER
+from .style import BACKEND_COLOURS, literal_text, log_ticks, scientific, small_figure, text_inches
+
+UNDECIDED = "#e4e4e4"
+NEUTRAL = "#33475b"
+
+
+def backend_map(verdicts: pd.DataFrame, x_label: str) -> Figure:
+    """A grid of `BackendVerdict`s, each drawn as its fastest backend and that one's lead over the next."""
+    cells = [_map_cell(verdict) for verdict in verdicts.to_numpy().ravel()]
+    texts, colours = (np.array(column, object) for column in zip(*cells, strict=True))
+
+    def draw(ax: Axes) -> None:
+        sns.heatmap(
+            np.arange(len(cells)).reshape(verdicts.shape),
+            cmap=ListedColormap([*colours]),
+            vmin=-0.5,
+            vmax=len(cells) - 0.5,
+            annot=texts.reshape(verdicts.shape),
+            annot_kws={"color": "black", "size": 9},
+            fmt="",
+            cbar=False,
+            linewidths=2,
+            xticklabels=False,
+            yticklabels=False,
+            ax=ax,
+        )
+        ax.set_xticks(np.arange(verdicts.shape[1]) + 0.5, [*map(literal_text, verdicts.columns)])
+        ax.set_yticks(np.arange(verdicts.shape[0]) + 0.5, labels)
+        ax.set(xlabel=x_label, title="fastest step, and its lead")
+
+    labels = [literal_text(name, 16) for name in verdicts.index]
+    return small_figure(draw, _margin(labels), above=0.3)
+
+
+def _map_cell(verdict: Any) -> tuple[str, str]:
+    if not isinstance(verdict, BackendVerdict):
+        return "", "white"
+    if verdict.outcome == "faster":
+        colour = sns.light_palette(BACKEND_COLOURS[verdict.best.name], 5).as_hex()[2]
+        return f"{verdict.best.title}\n{number(verdict.lead, 2)}×", colour
+    first, second = (each.title for each in verdict.fastest[:2])
+    if len(verdict.fastest) > 2:
+        return "the\nsame" if verdict.outcome == "same" else "too\nnoisy", UNDECIDED
+    return f"{first} =\n{second}" if verdict.outcome == "same" else f"{first} or\n{second}?", UNDECIDED
+
+
+def ratio_chart(ratios: Mapping[str, Sequence[float]], x_label: str) -> Figure:
+    """For each label a dot for every ratio, and their median written above a large one."""
+    labels = [literal_text(BACKEND_TITLES.get(name, name), 20) for name in ratios]
+
+    def draw(ax: Axes) -> None:
+        for place, (name, values) in enumerate(ratios.items()):
+            colour, middle = BACKEND_COLOURS.get(name, NEUTRAL), float(np.median(values))
+            ax.plot([1, middle], [place, place], color=colour, linewidth=2)
+            sns.scatterplot(
+                x=[*values], y=[place] * len(values), color=colour, alpha=0.3, s=22, linewidth=0, ax=ax
+            )
+            ax.plot(middle, place, "o", color=colour, markersize=8)
+            ax.annotate(
+                f"{_short(middle)}×",
+                (middle, place),
+                (0, 7),
+                textcoords="offset points",
+                ha="center",
+                weight="bold",
+            )
+        _finish(ax, labels, [value for values in ratios.values() for value in values], x_label)
+
+    return small_figure(draw, _margin(labels))
+
+
+def bracket_chart(ratios: pd.DataFrame) -> Figure:
+    """For each row, the columns of `brackets` as multiples of the measured variance."""
+    labels = [literal_text(name, 18) for name in ratios.index]
+
+    def draw(ax: Axes) -> None:
+        places = np.arange(len(ratios))
+        shown = ratios[["floor", "ceiling", *PAPER]].to_numpy().ravel()
+        _finish(ax, labels, shown[shown > 0], "bound ÷ measured variance (medians)")
+        low = ratios.floor.where(ratios.floor > 0, 1e-300)
+        for place, left, right in zip(places, low, ratios.ceiling, strict=True):
+            ax.fill_betweenx(
+                [place - 0.25, place + 0.25], left, right, facecolor=BAND, edgecolor=BAND_EDGE, linewidth=1.5
+            )
+        handles = {"proved range": Line2D([], [], color=BAND, linewidth=8, solid_capstyle="butt")}
+        for column, style in PAPER.items():
+            for place, value, proved in zip(places, ratios[column], ratios[f"{column}_proved"], strict=True):
+                ax.plot(value, place, **style, markersize=7, markerfacecolor=None if proved == 1 else "none")
+            if ratios[column].notna().any():
+                handles[column.replace("paper_", "paper's ")] = Line2D([], [], linestyle="", **style)
+        ax.figure.legend(
+            handles.values(),
+            handles,
+            loc="upper center",
+            ncols=3,
+            frameon=False,
+            columnspacing=0.8,
+            handlelength=1.2,
+            handletextpad=0.4,
+            borderaxespad=0,
+        )
+
+    return small_figure(draw, _margin(labels), above=0.32)
+
+
+def _short(ratio: float) -> str:
+    return number(ratio, 2) if 0.01 <= ratio < 1e5 else scientific(float(f"{ratio:.0e}"))
+
+
+def _margin(labels: Sequence[str]) -> float:
+    return max(map(text_inches, labels)) + 0.2
+
+
+def _finish(ax: Axes, labels: Sequence[str], values: Any, x_label: str) -> None:
+    low, high = min(1, *values), max(1, *values)
+    margin = max((high / low) ** 0.12, 1.2)
+    ax.set(xscale="log", xlim=(low / margin, high * margin), ylim=(len(labels) - 0.5, -0.75))
+    ax.set_xlabel(x_label, loc="right")
+    ax.set_yticks(range(len(labels)), labels)
+    ax.yaxis.grid(False)
+    ax.axvline(1, color="black", linewidth=0.8, zorder=1.5)
+    log_ticks(ax.xaxis)

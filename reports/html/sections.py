@@ -1,0 +1,80 @@
+"""What stands below a report's first screen, and what of that is folded away."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ..results.backend_verdict import BY_HAND
+from .content import Answer, CaptionedFigure, Section
+from .findings import findings
+from .sweeps import SweepView
+from .tables import sweep_tables
+
+SHOWN = 3  # figures in a section
+MOST_PANELS = 6  # a larger figure is shown only if the section has no other
+TITLES = {
+    "backends": "Backends",
+    "noise": "Variance and its bounds",
+    "estimators": "Estimators",
+    "history": "History",
+    "peers": "Beside other libraries",
+    "profiler": "The profiler's own cost",
+}
+MARKS = (
+    "How to read the figures: lower is better, and most axes are logarithmic. Error bars are two standard "
+    "errors, and may be hidden by their mark. A ± is one standard error."
+)
+BOUND_MARKS = " ▼ is an upper bound and ▲ a lower one. A hollow one is not proved for that model."
+STEPS = (
+    "A training step draws the noise, takes the gradient and makes an update of Adam, inside a loop. JAX "
+    "compiles the loop, while NumPy and PyTorch run it in Python. The backends took turns in each of "
+    "several fresh processes, and every comparison is a ratio with a 95% interval across them."
+)
+BOUNDS = (
+    "The variance is the sum over all of the gradient's coordinates. Bounds say how noisy the gradient has "
+    "to be, and how noisy it can be, with no draws: a measurement outside the proved range would be a "
+    "fault. The paper is Domke (2019). Its bounds use only the model's smoothness, so they are attained by "
+    "a quadratic and can be far off for anything else. Its lower bound is for the worst model that is as "
+    "smooth, so it may lie above the measurement."
+)
+
+
+def how_to_read(table: pd.DataFrame) -> str:
+    return MARKS + BOUND_MARKS if (table.metric == "bound").any() else MARKS
+
+
+def sections(
+    table: pd.DataFrame,
+    views: list[SweepView],
+    first: list[Answer],
+    later: list[Answer],
+    drawn: list[CaptionedFigure],
+) -> Iterator[Section]:
+    """In the order of the `first` answers. Each of the `later` ones opens its own section."""
+    paragraphs = {
+        "backends": [STEPS, BY_HAND] if any(view.contests for view in views) else [],
+        "noise": [BOUNDS] if (table.metric == "bound").any() else [],
+    }
+    found, tables = findings(table, views), [each for view in views for each in sweep_tables(view)]
+    leading = [answer.topic for answer in first]
+    for topic in dict.fromkeys([*leading, *TITLES]):
+        own = [figure for figure in drawn if figure.topic == topic]
+        aside = topic in ("peers", "profiler", "estimators") and topic not in leading and bool(leading)
+        shown = [] if aside else _shown(own, 1 if topic == "backends" else SHOWN)
+        own_tables = [each for each in tables if each.topic == topic]
+        if own or own_tables:
+            yield Section(
+                topic,
+                TITLES[topic],
+                paragraphs.get(topic, []),
+                [answer for answer in later if answer.topic == topic and topic != "peers"],
+                shown,
+                [figure for figure in own if not any(figure is other for other in shown)],
+                found.get(topic, []),
+                own_tables,
+            )
+
+
+def _shown(drawn: list[CaptionedFigure], most: int) -> list[CaptionedFigure]:
+    main = [figure for figure in drawn if not figure.detail]
+    return [figure for figure in main if len(figure.figure.axes) <= MOST_PANELS][:most] or main[:1]

@@ -1,0 +1,119 @@
+"""One configuration's measurement, and how it is shown."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from gradnoise.estimators.bounds.kinds import Bound
+from gradnoise.estimators.bounds.theory import Exact
+from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.measuring.bias import Bias
+from gradnoise.estimators.measuring.moments import Estimate
+
+from ..wording import counted, duration, number, paragraphs, with_error
+
+ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement:
+    """ESN is the expected squared norm of the gradient, and variance the trace of its covariance.
+
+    The names ending in _m and _C are the parts due to the location and to the scale.
+    """
+
+    description: str
+    options: dict[str, Any]  # with the model and the backend as they were resolved
+    n: int
+    d: int
+    positive: str | None
+    draws: int
+    esn: Estimate
+    variance: Estimate
+    esn_m: Estimate
+    variance_m: Estimate
+    esn_C: Estimate
+    variance_C: Estimate
+    exact: Exact | None
+    bounds: tuple[Bound, ...]
+    bounds_note: str  # why there are none
+    bias: Bias | None
+    fit: Fit | None
+    seconds_per_gradient: Estimate | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `gradnoise measure --json` prints."""
+        plain = ("description", "options", "n", "d", "positive", "draws", "bounds_note")
+        records = {name: getattr(self, name) for name in (*ESTIMATES, "exact", "seconds_per_gradient")}
+        bias, fit = self.bias, self.fit
+        return {
+            "version": 1,
+            **{name: getattr(self, name) for name in plain},
+            **{name: record and record._asdict() for name, record in records.items()},
+            "bounds": [bound._asdict() for bound in self.bounds],
+            "bias": bias and {"z": bias.z, "detected": bias.detected, "reference": bias.reference},
+            "fit": fit and {"elbo": fit.elbo._asdict(), "converged": fit.converged, "method": fit.method},
+        }
+
+    def __repr__(self) -> str:
+        o = self.options
+        return f"<Measurement of {o['estimator']} on {o['data']}: variance {with_error(*self.variance)}>"
+
+    def __str__(self) -> str:
+        return paragraphs([" ".join(self._answer()), self._setting()])
+
+    def _repr_html_(self) -> str:
+        headline, *rest = map(escape, self._answer())
+        rows = "".join(
+            "<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in self.estimates()
+        )
+        return (
+            f"<div><p><strong>{headline}</strong> {' '.join(rest)}</p><p>{escape(self._setting())}</p>"
+            f"<table><tr><th></th><th>variance</th><th>expected squared norm</th></tr>{rows}</table></div>"
+        )
+
+    def estimates(self) -> list[list[str]]:
+        """Rows of a label, the variance and the expected squared norm."""
+        rows = [
+            [label, *(with_error(*getattr(self, of + part)) for of in ("variance", "esn"))]
+            for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
+        ]
+        if self.exact:
+            rows.append(["exact", number(self.exact.variance, 6), number(self.exact.esn, 6)])
+        return rows
+
+    def _answer(self) -> list[str]:
+        sentences = [f"The gradient's variance is {with_error(*self.variance)}.", self._theory()]
+        if bias := self.bias:
+            distance = f"the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient."
+            if bias.detected:
+                sentences.insert(0, f"The estimator is BIASED: {distance}")
+            else:
+                sentences.append(f"No bias found: {distance}")
+        if self.seconds_per_gradient:
+            where = f"on {self.options['backend']} in {self.options['dtype']}"
+            sentences.append(f"One gradient takes {duration(*self.seconds_per_gradient)} {where}.")
+        return [sentence for sentence in sentences if sentence]
+
+    def _theory(self) -> str:
+        if self.exact:
+            return f"Its exact value is {number(self.exact.variance, 4)}."
+        proved = [bound for bound in self.bounds if (bound.of, bound.status) == ("variance", "proved")]
+        floor = max((bound.value for bound in proved if bound.side == "lower"), default=0.0)
+        if ceilings := [bound.value for bound in proved if bound.side == "upper"]:
+            return f"It is proved to lie between {number(floor, 4)} and {number(min(ceilings), 4)}."
+        return self.bounds_note
+
+    def _setting(self) -> str:
+        o = self.options
+        batch = "full batch" if o["sampling"] == "full" else f"{o['sampling']} batches of {o['batch_size']}"
+        particles = counted(o["particles"], "particle" if o["noise"] == "iid" else f"{o['noise']} particle")
+        q = f"d = {self.d}, {o['base']} base, {o['family']} family"
+        text = f"{self.description}. {o['estimator']} at {o['at']}: {q}, {batch}, {particles}."
+        if fit := self.fit:
+            state, elbo = (
+                "converged" if fit.converged else "NOT converged",
+                with_error(*fit.elbo).removesuffix(" ± 0"),
+            )
+            text += f" Fit: {state} ({fit.method}), ELBO {elbo}."
+        return text
