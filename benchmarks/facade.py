@@ -49,12 +49,12 @@ _library: Any = import_module(_FACADE) if find_spec(_FACADE) else _FirstRelease(
 measure_cell, gradient_call = _library.measure_cell, _library.gradient_call
 
 
-def time_cells_in_turns(cells: list[tuple[str, dict[str, Any]]], quick: bool) -> list[list[dict[str, Any]]]:
-    if not hasattr(_library, "time_cells_in_turns"):
+def measure_in_turns(cells: list[tuple[str, dict[str, Any]]], quick: bool) -> list[list[dict[str, Any]]]:
+    if not hasattr(_library, "measure_in_turns"):
         return [
             [{"outcome": "skipped", "note": "In this commit the backends cannot take turns."}] for _ in cells
         ]
-    return _library.time_cells_in_turns(cells, quick)
+    return _library.measure_in_turns(cells, quick)
 
 
 import_module("sklearn.datasets")

@@ -15,7 +15,7 @@ class _Step(CachedCells):
 
     def setup_cache(self) -> Cache:
         cells = [*grid.cells_of(self.task)]
-        found = facade.time_cells_in_turns(cells, grid.QUICK)
+        found = facade.measure_in_turns(cells, grid.QUICK)
         return {
             grid.cache_key(self.task, options): grid.slim(rows)
             for (_, options), rows in zip(cells, found, strict=True)

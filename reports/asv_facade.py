@@ -29,7 +29,7 @@ def measure_cell(task: str, options: dict[str, Any]) -> list[Row]:
         return [{"outcome": "skipped", "note": str(reason)}]
 
 
-def time_cells_in_turns(cells: list[tuple[str, dict[str, Any]]], quick: bool) -> list[list[Row]]:
+def measure_in_turns(cells: list[tuple[str, dict[str, Any]]], quick: bool) -> list[list[Row]]:
     """The rows of `time` cells, each given as its sweep's name and its options. Their backends take turns."""
     found: list[list[Row]] = []
     known = {}

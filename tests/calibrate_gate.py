@@ -23,6 +23,8 @@ from gradnoise.reports.gate.judging import judge
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.running.jobs import PACKAGES, make_jobs
 from gradnoise.reports.running.process import CellProcess
+from gradnoise.reports.running.runner import one_by_one
+from gradnoise.reports.running.turns import Effort
 from gradnoise.reports.studies.reading import read_study
 
 ROOT = Path(__file__).parents[1]
@@ -126,6 +128,7 @@ def alarmed(result, kind, dim, sampling):
     return any(
         finding.kind == deserved
         and f"dim={dim} " in finding.cell
+        and finding.cell.startswith("Time" if kind == "slowdown" else "Variance")
         and (kind == "slowdown" or ("sampling=" in finding.cell) == (sampling != "full"))
         for finding in result.regressions
     )
@@ -137,7 +140,8 @@ def rows_of(commit, study):
         export(commit, folder := Path(name).resolve())
         with CellProcess(folder) as process:
             jobs = make_jobs(read_study(study).cells(), folder)
-            return [row for job in jobs for row in job.rows(process.ask(job.request(), 600))]
+            replies = one_by_one(process, 600, Effort(), jobs, lambda detail: None)
+            return [row for job, reply in replies for row in job.rows(reply)]
 
 
 def reseed_default_study(trials):

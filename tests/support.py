@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gradnoise.datasets import Dataset
 from gradnoise.estimators.backends import find_backend
@@ -19,6 +20,7 @@ from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.bases import BASES, find_base
 from gradnoise.estimators.variational.families import FAMILIES
+from gradnoise.reports.html.figures.style import theme
 
 ROOT = Path(__file__).parents[1]
 FIRST_RELEASE = "706ec36cd83f0fdb76ede13006f75f78c895d741"
@@ -122,3 +124,24 @@ def usable_bases(estimator):
 def require_first_release():
     if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", FIRST_RELEASE], capture_output=True).returncode:
         pytest.skip("This copy of the project has no history.")
+
+
+def colliding_ticks(figure):
+    """Pairs of neighbouring tick labels that touch, as they are really drawn."""
+    found = []
+    with theme():
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        figure.draw(renderer)
+        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+            low, high = sorted(axis.get_view_interval())
+            ticks = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+            labels = [label for place, label in ticks if low <= place <= high and label.get_text()]
+            for a, b in itertools.pairwise(labels):
+                if angle := math.radians(a.get_rotation()):  # slanted labels are parallel lines of text
+                    left, right = (each.get_transform().transform(each.get_position())[0] for each in (a, b))
+                    touching = (right - left) * math.sin(angle) < a.get_size() * figure.dpi / 72
+                else:
+                    touching = a.get_window_extent(renderer).overlaps(b.get_window_extent(renderer))
+                if touching:
+                    found.append((a.get_text(), b.get_text()))
+    return found

@@ -20,7 +20,8 @@ PUBLIC = {
     "datasets": "Dataset InputError InputWarning load synthetic",
     "estimators": "Constants Draws Estimator Model Quadratic Rows Terms "
     "from_jax from_numpy from_numpyro from_pyro from_torch",
-    "reports": "Advice Comparison Fitted Measurement Results advise compare fit load_results measure run",
+    "reports": "Advice BackendComparison Comparison Fitted Measurement Results "
+    "advise backends compare fit load_results measure run",
 }
 
 

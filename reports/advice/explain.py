@@ -1,7 +1,9 @@
 """The advice in words and rows, for the terminal and the page alike."""
 
 import math
+import sys
 import textwrap
+from functools import partial
 
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.timing import TIE
@@ -9,7 +11,7 @@ from gradnoise.estimators.sampling import row_share
 
 from ..html.content import Statement, Table
 from ..results.backend_verdict import BY_HAND, BackendVerdict
-from ..wording import TERMINAL_COLUMNS, counted, duration, listed, number, paragraphs, with_error
+from ..wording import counted, duration, listed, number, with_error
 from .race import Entry
 from .records import Evidence
 
@@ -33,15 +35,14 @@ def statements(advice: Evidence) -> list[Statement]:
     return [*found, *_noise(advice)]
 
 
-def as_text(advice: Evidence) -> str:
+def as_text(advice: Evidence, columns: int = sys.maxsize) -> str:
+    """The statements, the problem and the snippet, in lines of at most `columns`."""
+    fill = partial(textwrap.fill, width=columns, break_on_hyphens=False)
     parts = []
     for each in statements(advice):
-        details = [
-            textwrap.fill(line, TERMINAL_COLUMNS, initial_indent="  - ", subsequent_indent="    ")
-            for line in each.details
-        ]
-        parts.append("\n".join([paragraphs([f"{each.headline} {each.text}"]), *details]))
-    return "\n\n".join([*parts, paragraphs([advice.description]), advice.snippet or ""])
+        details = [fill(line, initial_indent="  - ", subsequent_indent="    ") for line in each.details]
+        parts.append("\n".join([fill(f"{each.headline} {each.text}"), *details]))
+    return "\n\n".join([*parts, fill(advice.description), advice.snippet or ""])
 
 
 def entry_label(advice: Evidence, entry: Entry) -> str:

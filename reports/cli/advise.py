@@ -13,6 +13,7 @@ from ..advice.budget import DEFAULT_BUDGET, Budget
 from ..options.config import OPTIONS
 from ..options.fit_options import MEASURE_ONLY, positive
 from ..progress import note, progress
+from ..wording import TERMINAL_COLUMNS
 from .options import Data, Json, Page, check_page, given, with_options
 from .output import print_evidence, print_json
 
@@ -67,6 +68,6 @@ def command(
 
 
 def _show(result: "reports.Advice") -> None:
-    print(result)
+    print(advice.as_text(result, TERMINAL_COLUMNS))
     for table in advice.tables(result, narrow=True):
         print_evidence(table)

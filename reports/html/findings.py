@@ -188,10 +188,12 @@ def _gaps(table: pd.DataFrame) -> Iterator[Statement]:
                 if not (table.data[table.outcome == "ok"] == name).any()
             ]
             details = [f"There are no results for {listed(lacking)}."] if lacking else []
-            details += [reason for reason in rows.note.unique() if "Install" in reason]
+            details += [
+                reason for reason in rows.note.unique() if "Install" in reason and rows.note.nunique() > 1
+            ]
             yield Statement(
                 f"{counted(len(rows), 'cell')} {verb}.",
-                "The reasons are at the end of the page.",
+                rows.note.iloc[0] if rows.note.nunique() == 1 else "The reasons are at the end of the page.",
                 details,
                 outcome == "failed",
             )

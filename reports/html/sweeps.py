@@ -175,7 +175,7 @@ def grouped(rows: pd.DataFrame, options: Sequence[str]) -> Iterator[tuple[str, p
 
 def problem_of(rows: pd.DataFrame) -> tuple[str, ...]:
     """What posterior these rows are about. Panels on the same one share their y axis."""
-    return tuple(rows[[*MODEL_OPTIONS]].astype(str).iloc[0])
+    return tuple(map(str, rows[[*MODEL_OPTIONS]].iloc[0]))
 
 
 def cost_topic(view: SweepView, metric: str) -> str:

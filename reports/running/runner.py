@@ -72,7 +72,7 @@ def run(
         effort = QUICK_EFFORT if quick else Effort()
         runner: Runner
         if workers is None and scheduler is None:
-            software, runner = environment(), partial(_one_by_one, process, time_limit, effort)
+            software, runner = environment(), partial(one_by_one, process, time_limit, effort)
         else:
             process.stop()
             cluster = stack.enter_context(connect(workers, scheduler))
@@ -93,7 +93,7 @@ def check_time_limit(seconds: float) -> None:
         raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
 
 
-def _one_by_one(
+def one_by_one(
     process: CellProcess, time_limit: float, effort: Effort, jobs: list[Job], report: Callable[[str], None]
 ) -> Iterator[tuple[Job, Message]]:
     for assignment in assignments(jobs):

@@ -10,22 +10,25 @@ from asv.results import Results as AsvResults
 from asv.runner import BenchmarkResult
 from asv_runner.discovery import disc_benchmarks
 from support import ROOT
+from timings import timed_rows
 
 from gradnoise.datasets import InputError
-from gradnoise.estimators.bounds.kinds import BOUNDS
+from gradnoise.estimators.bounds.kinds import BOUNDS, PROVED
 from gradnoise.reports import load_results
+from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.measurement.tasks import TASKS, execute
+from gradnoise.reports.results.table import make_table
 from gradnoise.reports.studies.reading import read_study
 
 sys.path.append(str(ROOT))
-from benchmarks import grid, variance
+from benchmarks import grid, step, variance
 
 CELLS = [cell for cell in read_study("default").cells() if cell.sweep == "Variance by base"]
 SUITE = {benchmark.name: benchmark for benchmark in disc_benchmarks(str(ROOT / "benchmarks"))}
 
 
-def key(cell):
-    options = {name: getattr(cell.config, name) for name in variance.VarianceByBase.param_names}
+def key(cell, benchmark=variance.VarianceByBase):
+    options = {name: getattr(cell.config, name) for name in benchmark.param_names}
     return grid.cache_key(cell.task, options)
 
 
@@ -34,15 +37,19 @@ def measured():
     return {key(cell): execute(cell) for cell in CELLS}
 
 
-def save(folder, measured, commit="a" * 40, date=1e12, jax="0.10.2", slowdown=1.0):
+def save(folder, measured, commit="a" * 40, date=1e12, jax="0.10.2", slowdown=1.0, steps=None):
     """Write a result file with asv's own code. The times are made up, and the variances real."""
     machine = {"machine": "box", "cpu": "cpu", "num_cpu": "2", "os": "os"}
     results = AsvResults(machine, {"jax": jax}, commit, int(date), "3.11", f"env-{jax}", {})
     for name, benchmark in SUITE.items():
         combinations = list(itertools.product(*benchmark._params))
         samples = [None] * len(combinations)
-        if name.startswith("variance.VarianceByBase"):
+        if name.startswith("variance.VarianceByBase."):
             values = [benchmark.func(measured, *values) for values in combinations]
+        elif steps and name.startswith("step.TimeOnRealData"):
+            found = [benchmark.func(steps, *values) for values in combinations]
+            samples = [each["samples"] if isinstance(each, dict) else None for each in found]
+            values = [True if isinstance(each, dict) else each for each in found]
         elif name.startswith("gradient.TimeByBase"):
             values = [math.nan if "rademacher" in values else True for values in combinations]
             samples = [
@@ -59,6 +66,7 @@ def test_every_sweep_and_task_has_a_benchmark_class():
     covered = {tuple(json.loads(benchmark.version)[2:4]) for benchmark in SUITE.values()}
     assert covered == {(cell.task, cell.sweep) for cell in read_study("default").cells()}
     assert [*variance.BOUNDS] == [*BOUNDS]
+    assert {*variance.SOMETIMES_PROVED} == {name for name in BOUNDS if BOUNDS[name].status(False) != PROVED}
 
 
 @pytest.mark.parametrize("quick", [False, True])
@@ -84,7 +92,7 @@ def test_a_bound_has_the_status_that_was_tracked_whatever_the_model_is_called(tm
         for where, rows in measured.items()
     }
     save(tmp_path, doubted)
-    bounds = load_results(tmp_path).table.query("metric == 'bound'")
+    bounds = load_results(tmp_path).table.query("name in @variance.SOMETIMES_PROVED")
     assert (set(bounds.model), set(bounds.status)) == ({"linear", "logistic"}, {"unproved", "worst-case"})
 
 
@@ -95,7 +103,7 @@ def test_asv_results_read_as_the_same_cells(tmp_path, measured):
         rows = [
             row for row in measured[key(cell)] if row["metric"] == "variance" or row.get("of") == "variance"
         ]
-        read = table[(table.cell == cell.key) & (table.metric != "bias_z")].fillna({"se": 0})
+        read = table[(table.cell == cell.key) & ~table.metric.isin(["bias_z", "esn"])].fillna({"se": 0})
         columns = ["metric", "name", "side", "status", "model", "n", "d"]
         got = {tuple(row[c] for c in columns): (row["value"], row["se"]) for row in read.to_dict("records")}
         assert got == {
@@ -152,3 +160,23 @@ def test_results_that_cannot_be_read_say_why(tmp_path, measured, damage, cause):
     file.write_text(damage(file.read_text()))
     with pytest.raises(InputError, match=cause):
         load_results(tmp_path)
+
+
+def test_asv_tracks_the_ratios_and_its_results_give_the_same_verdicts(tmp_path, measured):
+    cells = [cell for cell in read_study("default").cells() if cell.sweep == "Time on real data"]
+    rows = timed_rows(
+        lambda name, _, process: {"numpy": 3, "jax": 1 + process / 10, "torch": 9}[name] * 1e-4, cells
+    )
+    steps = {
+        key(cell, step.TimeOnRealData): grid.slim([row for row in rows if row["cell"] == cell.key])
+        for cell in cells
+    }
+    save(tmp_path, measured, steps=steps)
+    stored, direct = (
+        [verdict for view in sweep_views(table) for _, verdict in view.contests]
+        for table in (load_results(tmp_path).table, make_table(rows))
+    )
+    assert len(stored) == len(direct) == 6
+    for ours, theirs in zip(stored, direct, strict=True):
+        assert (ours.headline(), ours.lead) == ("Use JAX.", pytest.approx(theirs.lead))
+        assert ours.best.ratio == pytest.approx(theirs.best.ratio)

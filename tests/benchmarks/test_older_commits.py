@@ -31,6 +31,7 @@ timed.setup(*[choices[0] for choices in timed.params])
 timed.time_gradient()
 future = [{"data": "quadratic", "new_option": 1}, {"data": "quadratic", "estimator": "new"}, {"data": "new"}]
 cells = [("new-task", {"data": "quadratic"}), *(("variance", options) for options in future)]
+timed_cells = [("A sweep", options) for options in future]
 print(json.dumps({
     "library": gradnoise.reports.__file__,
     "variance": tracked.track_variance(cache, *values),
@@ -39,6 +40,7 @@ print(json.dumps({
     "unknown_bound": tracked.track_bound_ratio(cache, *values, "new-bound"),
     "calls": timed.number,
     "outcomes": [facade.measure_cell(*cell)[0]["outcome"] for cell in cells],
+    "in_turns": [rows[0]["outcome"] for rows in facade.measure_in_turns(timed_cells, True)],
     "skips": [skips(options) for options in future],
 }))
 """
@@ -62,4 +64,5 @@ def test_the_suite_measures_what_a_commit_knows_and_skips_the_rest(commit, tmp_p
     assert abs(found["variance"] - found["exact"]) < 4 * found["error"]
     assert math.isnan(found["unknown_bound"])
     assert found["calls"] >= 1
+    assert found["in_turns"] == ["skipped"] * 3
     assert (found["outcomes"], found["skips"]) == (["skipped"] * 4, [True] * 3)

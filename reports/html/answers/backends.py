@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ...results.backend_verdict import BackendVerdict
+from ...results.table import to_rows
 from ...wording import duration, listed, number
 from .. import figures
 from ..content import Answer
@@ -24,7 +25,7 @@ LARGEST_MAP = 6, 5  # rows and columns
 def which_backend(views: list[SweepView]) -> Answer | None:
     contests = [contest for view in views for contest in view.contests]
     if not contests:
-        return _not_in_turns(views)
+        return _without_a_contest(views)
     if len(contests) == 1:
         verdict = contests[0].verdict
         headline, text = verdict.headline(), f"{verdict.margins()} {verdict.compiling()}"
@@ -33,7 +34,11 @@ def which_backend(views: list[SweepView]) -> Answer | None:
     return Answer("backends", QUESTION, headline, text, partial(_picture, views, contests))
 
 
-def _not_in_turns(views: list[SweepView]) -> Answer | None:
+def _without_a_contest(views: list[SweepView]) -> Answer | None:
+    for view in views:
+        if view.axis == "backend" and len(view.metric("step_seconds")) == 1:
+            verdict = BackendVerdict.of(to_rows(view.rows))
+            return Answer("backends", QUESTION, verdict.headline(), verdict.margins())
     if not any(
         view.metric("gradient_seconds").backend.nunique() > 1 for view in views if "backend" in view.swept
     ):

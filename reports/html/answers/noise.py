@@ -16,9 +16,9 @@ QUESTION = "How noisy is the gradient, and what drives that?"
 DRIVERS = {
     "dim": "dimension",
     "base": "base distribution",
-    "sampling": "subsampling",
+    "sampling": "subsampling scheme",
     "family": "family",
-    "particles": "particles",
+    "particles": "number of particles",
     "batch_size": "batch size",
     "rows": "number of rows",
     "at": "point of the fit",
@@ -34,17 +34,15 @@ def how_noisy(views: list[SweepView]) -> Answer | None:
     size = _size(pd.concat([view.metric("variance", "esn") for view in views]))
     if not spans:
         return Answer("noise", QUESTION, size, "Nothing that drives it was varied.")
-    first, *rest = (
-        f"{DRIVERS[option]} ({number(statistics.median(own), 2)}×)" for option, own in spans.items()
+    (first, most), *rest = (
+        (DRIVERS[option], number(statistics.median(own), 2)) for option, own in spans.items()
     )
-    headline = (
-        f"{first.capitalize()} changes the variance most"
-        if rest
-        else f"{first.capitalize()} changes the variance"
+    headline = f"The {first} changes the variance{' most,' if rest else ''} typically by {most}×."
+    others = (
+        f"Next comes {', then '.join(f'the {name} ({factor}×)' for name, factor in rest)}. " if rest else ""
     )
-    headline += f", then {listed(rest)}." if rest else "."
     chart = {_with_range(views, option): own for option, own in spans.items()}
-    text = f"Each factor is a median over the problems that were measured. {size}"
+    text = f"{others}{size}"
     return Answer(
         "noise", QUESTION, headline, text, lambda: figures.ratio_chart(chart, "largest variance ÷ smallest")
     )
@@ -63,9 +61,9 @@ def _spans(views: list[SweepView], option: str) -> list[float]:
 def _with_range(views: list[SweepView], option: str) -> str:
     values = pd.concat([view.metric("variance") for view in views if option in view.swept])
     if option == "sampling" and values.batch_size.nunique() == 1:
-        return f"subsampling (batches of {values.batch_size.iloc[0]})"
+        return f"subsampling, in batches of {values.batch_size.iloc[0]}"
     if option in ("dim", "particles", "batch_size", "rows"):
-        return f"{DRIVERS[option]} ({values[option].min():,} to {values[option].max():,})"
+        return f"{DRIVERS[option]}, from {values[option].min():,} to {values[option].max():,}"
     return DRIVERS[option]
 
 
@@ -81,7 +79,7 @@ def _size(rows: pd.DataFrame) -> str:
     cells = cells.assign(unusual=unusual).sort_values("unusual", kind="stable")
     first = cells.iloc[0]
     alike = [*MODEL_OPTIONS, *plain]
-    cells = cells[(cells[alike].astype(str) == first[alike].astype(str)).all(axis=1)].drop_duplicates("at")
+    cells = cells[(cells[alike].map(str) == first[alike].map(str)).all(axis=1)].drop_duplicates("at")
     ends = cells[cells["at"].isin(POINT_NAMES)].sort_values("at", ascending=False)
     parts = []
     for _, cell in (ends if len(ends) else cells.head(1)).iterrows():

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gradnoise.estimators.models.likelihoods import QUADRATIC_MODELS
-
 from ...results.bound_checks import bound_ratios, brackets
 from ...wording import counted, listed, number
 from .. import figures
@@ -13,6 +11,8 @@ from ..sweeps import SweepView
 
 QUESTION = "Does the theory hold, and how tight is it?"
 COLUMNS = ["floor", "ceiling", "paper_lower", "paper_upper"]
+EXACT, OTHER_BASES = "known exactly", "other bases"
+BEFORE_THE_FIT, AT_THE_FIT = "Gaussian base, before the fit", "Gaussian base, at the fit"
 
 
 def does_theory_hold(views: list[SweepView]) -> Answer | None:
@@ -39,53 +39,31 @@ def does_theory_hold(views: list[SweepView]) -> Answer | None:
     medians = medians.assign(width=medians.ceiling / medians.floor.fillna(0)).sort_values(
         "width", kind="stable"
     )
-    return Answer(
-        "noise", QUESTION, headline, _tightness(cells, medians), lambda: figures.bracket_chart(medians)
-    )
+    return Answer("noise", QUESTION, headline, _tightness(cells), lambda: figures.bracket_chart(medians))
 
 
 def _kinds(cells: pd.DataFrame) -> np.ndarray:
     """The cases between which the bounds' tightness differs most."""
-    point = np.where(cells["at"] == "fit", "Gaussian base, at the fit", "Gaussian base, before the fit")
+    gaussian = np.where(cells["at"] == "fit", AT_THE_FIT, BEFORE_THE_FIT)
     return np.where(
-        cells.floor == cells.ceiling,
-        "known exactly",
-        np.where(cells.base == "gaussian", point, "other bases"),
+        cells.floor == cells.ceiling, EXACT, np.where(cells.base == "gaussian", gaussian, OTHER_BASES)
     )
 
 
-def _tightness(cells: pd.DataFrame, medians: pd.DataFrame) -> str:
-    sentences = []
-    if (exact := cells[cells.kind == "known exactly"]).size:
-        models = [
-            name
-            for name in exact.model.unique()
-            if (cells.kind[cells.model == name] == "known exactly").all()
-        ]
-        where = (
-            f"for the {listed(models)} model{'s' if len(models) > 1 else ''}"
-            if models
-            else f"in {counted(len(exact), 'cell')}"
-        )
-        sentences.append(f"The variance is known exactly {where}.")
-    words = {
-        "Gaussian base, before the fit": "before the fit",
-        "Gaussian base, at the fit": "at the fit",
-        "other bases": "for other bases than the Gaussian",
-    }
-    widths = [
-        f"{number(width, 2)}× {words[kind]}"
-        for kind, width in medians.width.items()
-        if kind in words and np.isfinite(width)
-    ]
-    if widths:
+def _tightness(cells: pd.DataFrame) -> str:
+    sentences, exact = [], (cells.kind == EXACT).groupby(cells.model).all()
+    if exact.any():
+        sentences.append(f"For {listed([*exact.index[exact]])} models the variance is known exactly.")
+    widths = (cells.ceiling / cells.floor.where(cells.floor > 0)).dropna()
+    if len(gaussian := widths[cells.kind.isin([BEFORE_THE_FIT, AT_THE_FIT])]):
         sentences.append(
-            f"{'Elsewhere the' if sentences else 'The'} proved range typically spans {listed(widths)}."
+            f"{'Otherwise, with' if sentences else 'With'} a Gaussian base, the proved ceiling is at most "
+            f"{number(gaussian.max(), 2 if gaussian.max() > 2 else 3)}× the floor."
         )
-    loose = cells[(cells["at"] == "fit") & ~cells.model.isin(QUADRATIC_MODELS)].paper_upper.dropna()
-    if len(loose):
+    if len(others := widths[cells.kind == OTHER_BASES]):
+        sentences.append(f"With other bases the two are typically {number(others.median(), 2)}× apart.")
+    if len(loose := cells.paper_upper[cells.kind == AT_THE_FIT].dropna()):
         sentences.append(
-            f"At the fit, the paper's upper bound is typically {number(loose.median(), 2)}× too high on "
-            f"{listed([*cells.model[loose.index].unique()])} regression."
+            f"At the fit, the paper's upper bound is typically {number(loose.median(), 2)}× too high."
         )
     return " ".join(sentences)

@@ -62,7 +62,7 @@ def _map_cell(verdict: Any) -> tuple[str, str]:
 
 def ratio_chart(ratios: Mapping[str, Sequence[float]], x_label: str) -> Figure:
     """For each label a dot for every ratio, and their median written above a large one."""
-    labels = [literal_text(BACKEND_TITLES.get(name, name), 20) for name in ratios]
+    labels = [literal_text(BACKEND_TITLES.get(name, name), 16) for name in ratios]
 
     def draw(ax: Axes) -> None:
         for place, (name, values) in enumerate(ratios.items()):
@@ -79,6 +79,7 @@ def ratio_chart(ratios: Mapping[str, Sequence[float]], x_label: str) -> Figure:
                 textcoords="offset points",
                 ha="center",
                 weight="bold",
+                bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},
             )
         _finish(ax, labels, [value for values in ratios.values() for value in values], x_label)
 
@@ -103,7 +104,9 @@ def bracket_chart(ratios: pd.DataFrame) -> Figure:
             for place, value, proved in zip(places, ratios[column], ratios[f"{column}_proved"], strict=True):
                 ax.plot(value, place, **style, markersize=7, markerfacecolor=None if proved == 1 else "none")
             if ratios[column].notna().any():
-                handles[column.replace("paper_", "paper's ")] = Line2D([], [], linestyle="", **style)
+                handles[column.replace("paper_", "paper's ")] = Line2D(
+                    [], [], linestyle="", markerfacecolor="none", **style
+                )
         ax.figure.legend(
             handles.values(),
             handles,
@@ -134,5 +137,5 @@ def _finish(ax: Axes, labels: Sequence[str], values: Any, x_label: str) -> None:
     ax.set_xlabel(x_label, loc="right")
     ax.set_yticks(range(len(labels)), labels)
     ax.yaxis.grid(False)
-    ax.axvline(1, color="black", linewidth=0.8, zorder=1.5)
+    ax.axvline(1, color="#888888", linewidth=0.8, zorder=0.9)
     log_ticks(ax.xaxis)

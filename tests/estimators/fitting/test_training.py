@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from support import NUMPY, random_setup
 
-from gradnoise.datasets import InputError
 from gradnoise.estimators import from_numpy
-from gradnoise.estimators.backends import find_backend, missing
+from gradnoise.estimators.backends import BACKENDS, find_backend, missing
 from gradnoise.estimators.backends.numpy import OPS
 from gradnoise.estimators.bounds.quadrature import loss_moments
 from gradnoise.estimators.fitting import training
@@ -122,9 +121,13 @@ def test_a_singular_scale_is_a_divergence_and_not_a_crash():
     assert run_to_target(Trainer(setup, NUMPY), 1e4, 0, *judged(setup), 0.05, limit=60).outcome == "diverged"
 
 
-def test_the_energy_alone_is_refused():
-    with pytest.raises(InputError, match="collapse"):
-        Trainer(problem(estimator="energy"), NUMPY)
+@pytest.mark.parametrize("name", BACKENDS)
+def test_timing_the_steps_leaves_a_later_fit_as_it_was(name):
+    trainer = Trainer(problem(), find_backend(name))
+    stages = [stage.point[0] for stage in trainer.stages(0.05, 3, 20)]
+    trainer.work(10)
+    assert np.array_equal(end(trainer, 0.05, 3, 20).point[0], stages[-1])
+    assert not np.array_equal(stages[0], stages[-1])  # the updates in place did not reach an earlier pause
 
 
 def test_the_mixture_agrees_with_quadrature():

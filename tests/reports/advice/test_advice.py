@@ -11,10 +11,10 @@ from contextlib import nullcontext
 import numpy as np
 import pandas as pd
 import pytest
+from timings import scripted_times
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Terms, from_numpy
-from gradnoise.estimators.backends import missing
 from gradnoise.estimators.fitting.training import Trainer, stride
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.reports import advise, fit
@@ -22,6 +22,7 @@ from gradnoise.reports.advice.budget import Budget, OutOfTime
 from gradnoise.reports.advice.evaluator import CandidateEvaluator
 from gradnoise.reports.advice.screening import Screening
 from gradnoise.reports.cli import main
+from gradnoise.reports.running.process import CellProcess
 
 SMALL = {"rows": 60, "dim": 3}
 PINNED = {"estimator": "reparam", "particles": 8, "sampling": "full", "noise": "iid", "backend": "numpy"}
@@ -54,8 +55,8 @@ def simulated_clock():
         rows = setup.batch_size if setup.sampler else setup.model.n
         repeated = backend.repeated
 
-        def loop_of(body):
-            loop = repeated(body)
+        def loop_of(body, in_place):
+            loop = repeated(body, in_place)
 
             def timed(seed, steps, *arguments):
                 now[0] += steps * (5e-4 + 5e-8 * setup.particles * rows)
@@ -135,6 +136,7 @@ def test_the_page_escapes_the_users_text(advice, tmp_path):
     assert "<script" not in page and "&lt;script&gt;" in page
     assert f"Use {advice.race[0].candidate.label}" in page
     assert page.count("<figure>") == 2
+    assert "<script" not in advice._repr_html_() and "&lt;script&gt;" in advice._repr_html_()
 
 
 @pytest.fixture
@@ -144,24 +146,30 @@ def no_alarm(monkeypatch):
 
 
 @pytest.mark.usefixtures("no_alarm")
-def test_the_command_times_every_installed_backend(capsys):
+def test_the_command_recommends_a_backend_that_the_fresh_processes_found_fastest(capsys, monkeypatch):
+    """The simulated race cannot tell the backends apart, and runs on the first."""
+    seconds = {"numpy": 3e-4, "jax": 2e-4, "torch": 1e-4}
+    monkeypatch.setattr(CellProcess, "ask", scripted_times(lambda name, *_: seconds[name]))
     options = SMALL | {name: value for name, value in PINNED.items() if name != "backend"}
     with pytest.raises(SystemExit) as stop:
-        main(["advise", "synthetic", *flags(options), "--budget", "30", "--json"])
+        main(["advise", "synthetic", *flags(options), "--budget", "40", "--json"])
     document = strict(capsys.readouterr().out)
     assert stop.value.code == 0
-    installed = {name for name in ("numpy", "jax", "torch") if not missing(name)}
-    assert {timing["backend"] for timing in document["backends"]} == installed
-    assert run_snippet(document["snippet"]).backend == document["recommended"]["options"]["backend"]
+    assert {
+        each["backend"]: each["seconds_per_step"]["value"] for each in document["backends"]
+    } == pytest.approx(seconds)
+    assert (document["fastest"], document["recommended"]["options"]["backend"]) == (["torch"], "torch")
+    assert run_snippet(document["snippet"]).backend == "torch"
 
 
 @pytest.mark.usefixtures("no_alarm")
-def test_the_terminal_ends_with_the_snippet(capsys):
+def test_the_terminal_leads_with_the_answer_and_fits_80_columns(capsys):
     with pytest.raises(SystemExit):
         main(["advise", "synthetic", *flags(SMALL | PINNED), "--budget", "30"])
     text = capsys.readouterr().out
-    assert "Use reparam, 8 particles, full batch, on numpy" in text
-    assert run_snippet(text[text.index("from gradnoise") :]).m.shape == (3,)
+    assert text.startswith("Use reparam, 8 particles, full batch, on numpy")
+    assert max(map(len, text.splitlines())) <= 80
+    assert run_snippet(text[text.index("from gradnoise") : text.index("The race to")]).m.shape == (3,)
 
 
 def test_a_users_model_with_no_rows_or_hessian():
@@ -254,3 +262,8 @@ def test_help_imports_no_framework():
     )
     text = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "Default: triangular" in " ".join(text.split()) and text.endswith("set()\n")
+
+
+def test_a_fit_of_the_energy_alone_is_refused():
+    with pytest.raises(InputError, match="collapse"):
+        fit("synthetic", steps=5, step_size=0.1, estimator="energy", **SMALL)

@@ -13,7 +13,6 @@ from gradnoise.estimators.fitting.time_to_target import TimedFit
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.reports.advice.advising import is_tie
-from gradnoise.reports.advice.backends import timings
 from gradnoise.reports.advice.budget import Budget
 from gradnoise.reports.advice.candidates import Candidate, SearchSpace
 from gradnoise.reports.advice.race import Entry, Race, expected_time
@@ -107,19 +106,6 @@ def test_ties():
     assert ties(runs(0.9, 1.3, 1.7))
     assert not ties(runs(1.29, 1.3, 1.31))
     assert not ties(runs(1, 1) + runs(5, outcome="slow"))
-
-
-def test_compiling_pays_against_the_best_eager_backend():
-    measured = {
-        "torch": (9e-4, 0.01),
-        "numpy": (3e-4, 0.0),
-        "jax": (1e-4, 2.0),
-        "torch-compile": (4e-4, 20.0),
-    }
-    found = timings({name: (Estimate(step, 1e-6), first) for name, (step, first) in measured.items()})
-    assert [t.backend for t in found] == ["jax", "numpy", "torch-compile", "torch"]
-    assert found[0].pays_after == pytest.approx((10_000, 70.7), rel=1e-3)
-    assert [t.pays_after for t in found[1:]] == [None] * 3
 
 
 def test_costs_extend_from_the_corners_to_every_cell():

@@ -53,6 +53,8 @@ def test_json_from_a_file_and_a_point_matches_the_reference(gradnoise, tmp_path)
 def test_the_terminal_shows_statuses_and_what_was_understood(gradnoise):
     status, out, _ = gradnoise("measure", "breast-cancer", "--at", "fit", "--draws", "500")
     assert status == 0
+    assert out.startswith("The gradient's variance is") and max(map(len, out.splitlines())) <= 80
+    out = " ".join(out.split())
     for expected in (
         "569 rows",
         "positive class 'benign'",
@@ -203,3 +205,10 @@ def test_rounding_and_a_handful_of_draws_raise_no_alarm():
 def test_an_option_with_no_effect_is_named(data, option):
     with pytest.warns(InputWarning, match=f"{option} has no effect"):
         measure(data, draws=8, **{option: 3})
+
+
+def test_a_measurement_prints_briefly_and_keeps_the_users_text_as_text():
+    frame = pd.DataFrame({"x": [1.0, 2, 4], "<b>y": [0.5, 0.1, 2]})
+    result = measure(frame, draws=8)
+    assert len(repr(result)) < 80 and len(str(result).splitlines()) < 10
+    assert "&lt;b&gt;y" in result._repr_html_() and "<b>" not in result._repr_html_()

@@ -6,14 +6,19 @@ import os
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from playwright.sync_api import sync_playwright
+from support import colliding_ticks
+from timings import timed_rows
 
 from gradnoise.reports import Results
+from gradnoise.reports.html.answers import answers
+from gradnoise.reports.html.content import Statement
 from gradnoise.reports.html.figures.style import BACKEND_COLOURS
-from gradnoise.reports.html.findings import findings
+from gradnoise.reports.html.findings import findings, notices
 from gradnoise.reports.html.rankings import ranking
 from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.measurement.tasks import execute
@@ -21,6 +26,7 @@ from gradnoise.reports.options.config import Config
 from gradnoise.reports.results.bound_checks import exceeded_bounds
 from gradnoise.reports.results.cells import Cell
 from gradnoise.reports.results.table import make_table, to_csv
+from gradnoise.reports.studies import BUILT_IN
 from gradnoise.reports.studies.reading import read_study
 
 HOSTILE = ["<script>alert(1)", "$x_1^$", "=1+1"]
@@ -31,28 +37,44 @@ def measured(*sweeps):
     return [row for cell in read_study({**SMALL, "sweep": list(sweeps)}).cells() for row in execute(cell)]
 
 
-def timings(seconds, sweep="Time"):
-    """Rows for {(d, backend): seconds}, each with an error of 1%."""
-    cells = {
-        key: Cell("time", Config("synthetic", dim=key[0], backend=key[1]), sweep, "dim", ("dim", "backend"))
-        for key in seconds
-    }
-    return [
-        row
-        for key, value in seconds.items()
-        for row in cells[key].rows([{"metric": "gradient_seconds", "value": value, "se": value / 100}])
+def timings(seconds, sweep="Time", **script):
+    """Rows for {(d, backend): seconds a step}."""
+    cells = [
+        Cell("time", Config("synthetic", dim=d, backend=name), sweep, "dim", ("dim", "backend"))
+        for d, name in seconds
     ]
+    return timed_rows(
+        lambda name, options, process: seconds[options["dim"], name] * (1 + process / 10), cells, **script
+    )
 
 
 def text(rows):
-    return "\n".join(" ".join([f.headline, f.text, *f.details]) for f in findings(make_table(rows)))
+    """All that the page says in sentences, in its order."""
+    table = make_table(rows)
+    views = [*sweep_views(table)]
+    alarms, others = ([each for each in notices(table) if each.alarm == kind] for kind in (True, False))
+    folded = [each for topic in findings(table, views).values() for each in topic]
+    said = [*alarms, *(Statement(each.headline, each.text) for each in answers(views)), *others, *folded]
+    return "\n".join(" ".join([each.headline, each.text, *each.details]) for each in said)
 
 
-@pytest.mark.parametrize(("slow", "warned"), [(1.05, False), (1.8, True)])
-def test_a_machine_whose_speed_varies_is_named_beside_the_winner(slow, warned):
-    rows = timings({(2, "numpy"): 1.0, (2, "jax"): 1.5})
-    rows = [row | {"samples": [row["value"]] * 8 + [row["value"] * slow] * 3} for row in rows]
-    assert ("speed varied by 1.8×" in text(rows)) == ("speed varied" in text(rows)) == warned
+@pytest.mark.parametrize(("load", "warned"), [(0.05, False), (0.5, True)])
+def test_a_busy_machine_is_named_before_the_winner(load, warned):
+    said = text(timings({(2, "numpy"): 1.0, (2, "jax"): 1.5}, load=load))
+    assert said.startswith("The machine was busy" if warned else "Use NumPy.")
+
+
+def test_single_calls_timed_one_after_another_name_no_winner():
+    cells = [
+        Cell("time", Config("synthetic", backend=name), "Time", "backend", ("backend",))
+        for name in ("numpy", "jax")
+    ]
+    rows = [
+        row
+        for i, cell in enumerate(cells)
+        for row in cell.rows([{"metric": "gradient_seconds", "value": 9**i, "se": 0.01}])
+    ]
+    assert text(rows).startswith("These results cannot say.")
 
 
 def test_one_slow_spell_does_not_decide_a_ranking():
@@ -127,17 +149,25 @@ def test_the_page_opens_offline_and_fits_the_window(browser, page_file, results,
     assert events == [page_file.as_uri()]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("section").evaluate_all("all => all.map(s => s.id)") == [
-        "findings",
-        "figures",
-        "tables",
-        "skipped",
-        "machine",
+        "answers",
+        "backends",
+        "noise",
+        "estimators",
+        "run",
     ]
-    scales = page.locator("figure img").evaluate_all("all => all.map(i => i.width / i.naturalWidth)")
-    assert len(scales) == len(results.figures()) == page.locator("figcaption").count() == 8
-    assert min(scales) > 0.85  # drawn, and at a size that can be read
+    assert page.locator("details[open]").count() == 0
+    bottoms = page.locator("#answers article img").evaluate_all(
+        "all => all.map(i => i.getBoundingClientRect().bottom)"
+    )
+    assert len(bottoms) == 3 and (width < 1000 or max(bottoms) <= 800)  # the three answers fit one screen
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    scales = page.locator("img").evaluate_all("all => all.map(i => i.width / i.naturalWidth)")
+    assert len(scales) == len(results.figures())
+    assert min(scales) > 0.8  # drawn, and at a size that can be read
+    assert page.content().count("two standard errors, and may be hidden") == 1
     assert (page.locator("script").count(), page.locator("h1").inner_text()) == (0, HOSTILE[0])
-    assert "has no density" in page.locator("#skipped").inner_text()
+    assert "has no density" in page.locator("#run").inner_text()
 
     link = page.locator("a[download]").get_attribute("href")
     table = pd.read_csv(io.BytesIO(base64.b64decode(link.partition(",")[2])))
@@ -146,7 +176,7 @@ def test_the_page_opens_offline_and_fits_the_window(browser, page_file, results,
 
 
 def test_figures_have_labelled_axes_and_each_backend_its_colour(results):
-    figures = results.figures()
+    figures = {title: figure for title, figure in results.figures().items() if not title.endswith("?")}
     assert all(ax.get_xlabel() and ax.get_ylabel() for figure in figures.values() for ax in figure.axes)
     legend = figures["Time"].legends[0]
     colours = {
@@ -158,13 +188,14 @@ def test_figures_have_labelled_axes_and_each_backend_its_colour(results):
         for line in figures["Time"].axes[0].lines
         if line.get_linestyle() == "-"
     }
-    assert drawn[BACKEND_COLOURS["jax"]] == pytest.approx(6e-5)
+    assert drawn[BACKEND_COLOURS["jax"]] == pytest.approx(6e-5 * (1.1 * 1.2 * 1.3) ** 0.25)
 
 
 @pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml")])
 def test_figures_can_be_saved(results, tmp_path, kind, start):
     few = Results("", "", results.table[results.table.sweep.isin(HOSTILE[1:])])
-    assert [path.read_bytes().startswith(start) for path in few.save_figures(tmp_path, kind)] == [True] * 3
+    saved = [path.read_bytes().startswith(start) for path in few.save_figures(tmp_path, kind)]
+    assert saved == [True] * len(few.figures()) and len(saved) >= 3
 
 
 def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():
@@ -174,20 +205,78 @@ def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():
     ]
 
 
-def test_the_fastest_backend_is_named_and_ties_are_ties():
-    said = text(
-        timings(
-            {
-                (2, "numpy"): 1,
-                (2, "jax"): 3,
-                (8, "numpy"): 1,
-                (8, "jax"): 1.05,
-                (32, "numpy"): 4,
-                (32, "jax"): 2,
-            }
-        )
+def test_the_answer_and_its_map_say_who_wins_where():
+    jax = {2: 2e-5, 4: 2.5e-5, 8: 5e-5, 32: 1.05e-4, 64: 3e-4}
+    rows = timings({(d, name): jax[d] if name == "jax" else 1e-4 for d in jax for name in ("numpy", "jax")})
+    (answer,) = answers([*sweep_views(make_table(rows))])
+    assert answer.headline == "Use JAX for most problems."
+    assert (
+        "in 3 of 5 settings, typically by 4 times. NumPy won 1, with d = 64. The best were the same"
+        in answer.text
     )
-    assert "numpy (by 3×) at d = 2; jax and numpy tie at d = 8; jax (by 2×) at d = 32." in said
+    assert "NumPy typically finishes first in a fit of under 10,000 steps" in answer.text
+    cells = [label.get_text().replace("\n", " ") for label in answer.draw().axes[0].texts]
+    assert cells == ["JAX 5×", "JAX 4×", "JAX 2×", "NumPy = JAX", "NumPy 3×"]
+
+
+def test_the_drivers_are_ranked_by_what_they_do_to_the_exact_variance():
+    problem = {"data": "synthetic", "model": "linear", "rows": 50, "draws": 20_000}
+    rows = measured(
+        problem | {"name": "a", "base": ["gaussian", "uniform"]},
+        problem | {"name": "b", "particles": [1, 100]},
+    )
+    said = text(rows)
+    factor = re.search(r"The number of particles changes the variance most, typically by (\d+)×", said)[1]
+    assert 90 <= int(factor) <= 110 and "Next comes the base distribution (1" in said
+
+
+def test_a_variance_figure_has_the_measurement_the_proved_range_and_the_papers_two_bounds():
+    rows = measured({"name": "a", "data": "synthetic", "rows": 30, "dim": [3, 5]})
+    figure = Results("", "", make_table(rows)).figures()["a"]
+    labels = ["measured", "the tightest proved range", "the paper's upper bound", "the paper's lower bound"]
+    assert [each.get_text() for each in figure.legends[0].texts] == labels
+    values = make_table(rows).query("of == 'variance'").pivot_table("value", "dim", "name")
+    ends = np.unique(figure.axes[0].collections[-1].get_paths()[0].vertices[:, 1])
+    assert ends == pytest.approx(np.sort([*values["local-floor"], *values["tuned-ceiling"]]))
+    assert figure.axes[0].lines[0].get_ydata() == pytest.approx(values["matrix-published"].to_numpy())
+
+
+@pytest.mark.parametrize("other", [{"dim": [2, 8]}, {"family": ["dense", "diagonal"]}])
+@pytest.mark.parametrize("rivals_first", [True, False])
+def test_rivals_share_their_axes_whatever_the_order_of_the_keys(other, rivals_first):
+    rivals = {"estimator": ["reparam", "score"]}
+    rows = measured({"name": "a", "data": "quadratic"} | (rivals | other if rivals_first else other | rivals))
+    figure = Results("", "", make_table(rows)).figures()["a: variance"]
+    assert [[tick.get_text() for tick in ax.get_xticklabels()] for ax in figure.axes] == [
+        ["reparam", "score"]
+    ] * 2
+    assert "dim" in other or figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
+
+
+def test_no_tick_labels_collide(results):
+    crowded = measured(
+        {
+            "name": "Crowded",
+            "data": "quadratic",
+            "dim": [*range(20, 32)],
+            "family": ["dense", "triangular", "diagonal"],
+            "draws": 16,
+        }
+    )
+    for source in (results, Results("", "", make_table(crowded))):
+        for title, figure in source.figures().items():
+            assert colliding_ticks(figure) == [], title
+
+
+def test_results_print_briefly_and_display_their_answers(results):
+    assert len(repr(results)) < 80 and len(str(results).splitlines()) < 30
+    assert results._repr_html_().count("<img") == 3 and "<script" not in results._repr_html_()
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_quick_run_says_that_it_is_one(name):
+    assert read_study(name, quick=True).description.startswith("This is a quick run")
+    assert "quick" not in read_study(name).description
 
 
 @pytest.mark.parametrize("factor", [1.5, 1 / 1.5])
@@ -237,6 +326,5 @@ def test_each_posterior_has_its_own_elbo_panel():
     }
     (figure,) = Results("", "", make_table(measured(sweep | {"measure": "elbo"}))).figures().values()
     assert [ax.get_title() for ax in figure.axes] == ["prior variance 0.01", "prior variance 100"]
-    assert (
-        len(Results("", "", make_table(measured(sweep | {"measure": ["variance", "elbo"]}))).figures()) == 2
-    )
+    titles = Results("", "", make_table(measured(sweep | {"measure": ["variance", "elbo"]}))).figures()
+    assert len([title for title in titles if title.endswith("d = 3)")]) == 2

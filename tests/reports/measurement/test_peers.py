@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gradnoise.reports.html.findings import findings
+from gradnoise.reports.html.answers import answers
+from gradnoise.reports.html.peer_findings import peer_findings
+from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.measurement.peers import comparisons, in_jax, in_torch
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.options.config import Config
@@ -41,7 +43,9 @@ def brief(monkeypatch):
 def test_all_sides_agree_and_are_timed(task, config, ours):
     rows = execute(Cell(task, config, "Peers", "data"))
     assert {row.get("name") or row["note"] for row in rows} == RIVALS | ours
-    assert "against the peers" in findings(make_table(rows))[0].headline
+    assert "against the peers" in next(peer_findings(make_table(rows))).headline
+    (answer,) = answers([*sweep_views(make_table(rows))])
+    assert {tick.get_text() for tick in answer.draw().axes[0].get_yticklabels()} == RIVALS
 
 
 @pytest.mark.parametrize("task", ["peers-profile", "peers-gradient"])

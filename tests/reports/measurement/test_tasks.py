@@ -8,7 +8,8 @@ from gradnoise.reports.results.cells import Cell
 @pytest.mark.parametrize(
     ("task", "metrics"),
     [
-        ("loop", ["step_seconds"]),
+        ("time", ["step_seconds", "gradient_seconds", "output_variance", "output_bias_z"]),
+        ("loop", ["step_seconds", "output_variance", "output_bias_z"]),
         ("throughput", ["draw_seconds"]),
         ("first-gradient", ["import_seconds", "compile_seconds"]),
         ("memory", ["memory_bytes"]),

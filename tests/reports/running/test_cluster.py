@@ -13,10 +13,11 @@ import pytest
 from sweeps import ESTIMATORS, QUADRATICS, gone, variances, wait_for, without_pages  # noqa: F401
 
 from gradnoise.datasets import InputError
+from gradnoise.estimators.measuring.threads import available_threads
 from gradnoise.reports import run
 from gradnoise.reports.running import cluster, remote
-from gradnoise.reports.running.cluster import Worker, next_job
-from gradnoise.reports.running.jobs import make_jobs
+from gradnoise.reports.running.cluster import Worker, next_assignment
+from gradnoise.reports.running.jobs import assignments, make_jobs
 from gradnoise.reports.studies.reading import read_study
 
 pytest.importorskip("distributed")
@@ -90,9 +91,10 @@ def test_a_killed_worker_costs_no_cell_and_the_users_files_travel(servers, tmp_p
     assert variances(results) == variances(serial)
     assert len(variances(serial)) == 4
     assert set(results.table["data"]) == set(study["data"])
-    timings = results.table[results.table["task"] == "time"]
+    timings = results.table[results.table["metric"] == "step_seconds"]
     assert len(timings) == 4
     assert all(timings["machine"] != "")
+    assert set(timings["threads"]) == {available_threads()}
     assert not psutil.Process(workers[1].pid).children()
 
 
@@ -109,23 +111,29 @@ def test_an_address_that_is_not_one_is_bad_input():
 
 def test_a_timed_cell_has_its_machine_alone_and_its_sweep_stays_there(tmp_path):
     study = QUADRATICS | {"sweep": [{"name": "a", "measure": ["variance", "time"]}, {"measure": "time"}]}
-    waiting, machine_of_sweep, ran = make_jobs(read_study(study).cells(), tmp_path), {}, []
+    waiting, machine_of_sweep, ran = (
+        assignments(make_jobs(read_study(study).cells(), tmp_path), by_sweep=True),
+        {},
+        [],
+    )
     workers = [Worker(str(number), "", machine, "") for number, machine in enumerate("AABB")]
     most = 0
     for turn in range(100):
         for worker in workers:
-            if not worker.job and (job := next_job(worker, workers, waiting, machine_of_sweep)):
+            if not worker.assignment and (job := next_assignment(worker, workers, waiting, machine_of_sweep)):
                 waiting.remove(job)
-                worker.job = job
+                worker.assignment = job
                 ran.append((job, worker.machine))
         for machine in "AB":
-            busy = [worker.job for worker in workers if worker.machine == machine and worker.job]
-            assert len(busy) == 1 or not any(job.timed for job in busy)
+            busy = [
+                worker.assignment for worker in workers if worker.machine == machine and worker.assignment
+            ]
+            assert len(busy) == 1 or not any(job.task.timed for job in busy)
             most = max(most, len(busy))
-        workers[turn % 4].job = None
-    assert len(ran) == 9
+        workers[turn % 4].assignment = None
+    assert len(ran) == 5  # three variances, and each sweep's timings
     assert most == 2
-    places = {(job.cell.sweep, machine) for job, machine in ran if job.timed}
+    places = {(job.sweep, machine) for job, machine in ran if job.task.timed}
     assert len(places) == len({machine for _, machine in places}) == 2
 
 

@@ -1,0 +1,115 @@
+"""Measure the gate on faults in one framework's timed gradient, which the variance cells never see.
+
+    python tests/calibrate_timed_code.py [--trials 10] [--first 0]
+
+A trial is one commit for JAX and one for PyTorch. Each plants four faults in that framework alone, one to a
+cell, and changes both frameworks' random streams. A fault is caught by a regression of the right kind in its
+own cell, and a regression in any of the cells with no fault is a false alarm.
+"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from calibrate_gate import commit_on_base, rows_of, scratch_repository
+
+from gradnoise.reports import compare
+from gradnoise.reports.gate.judging import judge
+
+FRAMEWORKS = ("jax", "torch")
+DIMENSIONS = [8, 12, 16, 24, 32]  # the faults move along these from trial to trial, and one has none
+DESERVED = {
+    "variance": ("failed", "variance"),
+    "bias": ("failed",),
+    "nan": ("failed",),
+    "slowdown": ("time",),
+}
+MODES = ("--measure", "stored", "stored, --fail-on-time")
+FAULTS = """
+_right = stochastic_gradient
+
+def stochastic_gradient(setup, backend):
+    from .bounds.exact import true_gradient
+
+    gradient, data = _right(setup, backend)
+    fault = {faults}.get(setup.model.d) if backend.name == "{framework}" else None
+    xp, means = backend.xp, [backend.put(part) for part in true_gradient(setup)]
+
+    def planted(random, *rest):
+        parts = gradient(random, *rest)
+        if fault == "variance":
+            return tuple(mean + 1.3**0.5 * (part - mean) for part, mean in zip(parts, means))
+        if fault == "bias":
+            return tuple(1.05 * part for part in parts)
+        if fault == "nan":
+            return xp.where(random.normal(parts[0].shape) > 3.5, float("nan"), parts[0]), parts[1]
+        return tuple(part + 0 * again for part, again in zip(parts, gradient(random, *rest)))
+
+    return planted if fault else gradient, data
+"""
+NEW_STREAMS = [
+    (
+        "backends/jax.py",
+        "JaxRandom.fresh_key = lambda self, old=JaxRandom.fresh_key: jax.random.fold_in(old(self), 7)\n",
+    ),
+    (
+        "backends/torch.py",
+        "TorchBackend.random = lambda self, seed, old=TorchBackend.random: old(self, seed ^ 2**30)\n",
+    ),
+]
+
+
+def study_of(framework, seed):
+    (other,) = set(FRAMEWORKS) - {framework}
+    sweeps = [
+        {"name": "Planted", "dim": DIMENSIONS, "backend": framework},
+        {"name": "Other", "dim": 8, "backend": other},
+    ]
+    return {"data": "synthetic", "rows": 500, "measure": "time", "seed": seed, "sweep": sweeps}
+
+
+def alarms_of(result, faults):
+    """The faults that were caught, and "false alarm" if a cell with none has a regression."""
+    alarms = set()
+    for finding in result.regressions:
+        planted = [fault for dim, fault in faults.items() if f"dim={dim} " in finding.cell]
+        if not (planted and finding.cell.startswith("Planted")):
+            alarms.add("false alarm")
+        elif finding.kind in DESERVED[planted[0]]:
+            alarms.add(planted[0])
+    return alarms
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=10)
+    parser.add_argument("--first", type=int, default=0, help="the first trial's number, which is its seed")
+    options, counts = parser.parse_args(), Counter()
+    with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
+        repository = scratch_repository(Path(name))
+        for trial in range(options.first, options.first + options.trials):
+            faults = {DIMENSIONS[(trial + i) % len(DIMENSIONS)]: fault for i, fault in enumerate(DESERVED)}
+            for framework in FRAMEWORKS:
+                study, planted = study_of(framework, trial), FAULTS.format(faults=faults, framework=framework)
+                commit = commit_on_base(repository, [("gradients.py", planted), *NEW_STREAMS])
+                with contextlib.redirect_stderr(io.StringIO()):
+                    results = [compare("base", commit, measure=True, study=study)]
+                old, new = rows_of("base", study), rows_of(commit, study)
+                results += [judge(old, new, ("old", "new"), strict) for strict in (False, True)]
+                for mode, result in zip(MODES, results, strict=True):
+                    alarms = alarms_of(result, faults)
+                    counts.update((framework, alarm, mode) for alarm in alarms)
+                    print(f"trial {trial}, {framework}, {mode}: {', '.join(sorted(alarms))}", flush=True)
+    print(f"\nAlarms in {options.trials} trials | " + " | ".join(MODES))
+    for framework in FRAMEWORKS:
+        for alarm in (*DESERVED, "false alarm"):
+            print(
+                f"{framework}, {alarm} | " + " | ".join(str(counts[framework, alarm, mode]) for mode in MODES)
+            )
+
+
+if __name__ == "__main__":
+    main()

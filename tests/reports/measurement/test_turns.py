@@ -1,0 +1,55 @@
+"""A time whose output is wrong is a failed cell. The faults are planted in the code that is timed."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from gradnoise.estimators.backends.jax import JaxRandom
+from gradnoise.estimators.backends.torch import TorchRandom
+from gradnoise.estimators.rules.reparam import REPARAM
+from gradnoise.reports.measurement import turns
+from gradnoise.reports.measurement.measuring import measure_config
+from gradnoise.reports.measurement.tasks import execute
+from gradnoise.reports.measurement.turns import take_turns
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.options.preparing import prepare
+from gradnoise.reports.results.cells import Cell
+
+CONFIG = Config("synthetic", dim=4, rows=100, family="diagonal", draws=4096)
+STREAMS = {"jax": JaxRandom, "torch": TorchRandom}
+
+
+def times(config, names):
+    return take_turns("time", config, prepare(config).setup, names, check=0.1, calls=True, cache="")
+
+
+@pytest.fixture(autouse=True)
+def untimed(monkeypatch):
+    monkeypatch.setattr(turns, "interleave", lambda works, *_: {name: [1.0] for name in works})
+
+
+def test_right_code_passes_on_every_backend():
+    found = times(CONFIG, ["numpy", "jax", "torch"])
+    exact = measure_config(CONFIG, timed=False).variance.value
+    for each in found.values():
+        variance = each["output"][0]
+        assert abs(variance["value"] - exact) < 5 * variance["se"] and each["step_seconds"] == 1
+
+
+@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize(("factor", "cause"), [(1.1, "is biased"), (math.nan, "NaN")])
+def test_a_wrong_energy_in_the_surrogate_fails_only_the_backend_that_uses_it(name, factor, cause):
+    wrong = replace(REPARAM, surrogate=lambda q: factor * q.mean_energy(q.sample()) - q.log_det())
+    found = times(CONFIG.but(estimator=wrong), ["numpy", name])
+    assert "step_seconds" in found["numpy"] and "step_seconds" not in found[name]
+    assert f"on {name}" in found[name]["failed"] and cause in found[name]["failed"]
+
+
+@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize("task", ["time", "loop"])
+def test_noise_of_the_wrong_scale_fails_the_cell(name, task, monkeypatch):
+    normal = STREAMS[name].normal
+    monkeypatch.setattr(STREAMS[name], "normal", lambda self, shape: 2**0.5 * normal(self, shape))
+    (row,) = execute(Cell(task, CONFIG.but(backend=name)))
+    assert (row["outcome"], row["note"].startswith("The output of")) == ("failed", True)
