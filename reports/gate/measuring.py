@@ -4,6 +4,7 @@ import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.measuring.timing import TIE
@@ -86,6 +87,10 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float) -> Comp
     return replace(result, notes=(*result.notes, *(text for text in notes if notes[text])))
 
 
+def _with(job: Job, **options: Any) -> Job:
+    return replace(job, cell=replace(job.cell, config=job.cell.config.but(**options)))
+
+
 def _usable(pair: Pair) -> bool:
     return all(side.outcome == "ok" for side in pair)
 
@@ -110,8 +115,8 @@ def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
             draws = (
                 max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job][0].draws)
             )
-            larger = config.but(draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
-            pair = commits.measure(replace(job, cell=replace(job.cell, config=larger)), turn)
+            larger = _with(job, draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
+            pair = commits.measure(larger, turn)
             # With more draws, a timed function may fail its own check, and that counts.
             if _usable(pair) or (job.rivals and pair[0].outcome == "ok"):
                 old, new = (CellResult([row | {"cell": job.cell.key} for row in side.rows]) for side in pair)
@@ -136,9 +141,8 @@ def _retime(commits: CommitPair, pairs: dict[Job, Pair]) -> tuple[int, dict[tupl
             if turn > 1:
                 commits.restart()
             for job in dict.fromkeys(job for job, _ in suspect_times):
-                pair = commits.measure(job, turn)
-                if _usable(pair):
-                    pairs[job] = pair
+                # The first round checked the timed code's output, so this one checks it as little as it may.
+                pair = commits.measure(_with(job, draws=FEWEST_DRAWS) if job.rivals else job, turn)
                 for name in pair[0].times:
                     if (job, name) in suspect_times:
                         suspect_times[job, name] = suspect_times[job, name].after(*pair, name)

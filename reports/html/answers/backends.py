@@ -67,12 +67,20 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
         headline = f"It depends on the problem, but {leader} wins most often."
     sentences = [
         f"{leader} had the fastest training step in {len(won)} of {len(contests)} settings, "
-        f"typically by {number(lead, 2)} times.",
+        f"typically by {number(lead, 2)} times{_narrowest(won)}.",
         *(f"{name} won {len(own)}{_what_they_share(own, contests)}." for name, own in others),
     ]
     if undecided:
         sentences.append(f"{listed(undecided).capitalize()}.")
     return headline, " ".join([*sentences, *_compiling([contest.verdict for contest in won])])
+
+
+def _narrowest(won: list[Contest]) -> str:
+    """The lead at the largest dimension, where that is much smaller than usual."""
+    largest = max(contest.options.d for contest in won)
+    there = statistics.median(verdict.lead for options, verdict in won if options.d == largest)
+    usual = statistics.median(contest.verdict.lead for contest in won)
+    return f", but by only {number(there, 2)} at d = {largest:,}" if there < usual / 2 else ""
 
 
 def _what_they_share(some: list[Contest], every: list[Contest]) -> str:

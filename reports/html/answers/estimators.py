@@ -10,7 +10,7 @@ from ...wording import listed
 from .. import figures
 from ..content import Answer
 from ..rankings import leaders, ranking
-from ..sweeps import SweepView, grouped, short
+from ..sweeps import SweepView, grouped, label, short
 
 QUESTION = "Which estimator should I use?"
 MOST_SHOWN = 7
@@ -40,6 +40,8 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
             text = f"Counting ties, so had {listed(rest)}. {text}"
     else:
         headline += ", in a tie." if len(most) > 1 else "."
+        first = settings[0].iloc[0]
+        text = f"That is on {label('data', first.data)} {label('at', first['at'])}. {text}"
 
     baseline = settings[0].estimator.iloc[0]
     ratios: dict[str, list[float]] = {}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...options.config import MODEL_OPTIONS, OPTIONS
 from ...options.problems import GENERATED
-from ...wording import listed, number, with_error
+from ...wording import listed, number
 from .. import figures
 from ..content import Answer
 from ..sweeps import POINT_NAMES, SweepView, grouped, label
@@ -83,7 +83,7 @@ def _size(rows: pd.DataFrame) -> str:
     ends = cells[cells["at"].isin(POINT_NAMES)].sort_values("at", ascending=False)
     parts = []
     for _, cell in (ends if len(ends) else cells.head(1)).iterrows():
-        part = f"{with_error(cell.value, cell.se)} {label('at', cell['at'])}"
+        part = f"{_rounded(cell.value, cell.se)} {label('at', cell['at'])}"
         signal = norms.get(cell.cell, math.nan) - cell.value
         if (
             cell["at"] == "start" and signal > 20 * cell.value / cell.draws
@@ -96,3 +96,8 @@ def _size(rows: pd.DataFrame) -> str:
     setting = [label(name, first[name]) for name in plain if first[name] != OPTIONS[name].default]
     where = ", ".join([label("data", first.data), *setting])
     return f"On {where}, the variance is {listed(parts).rstrip(',')}."
+
+
+def _rounded(value: float, se: float) -> str:
+    digits = f"{float(f'{value:.3g}'):,.0f}" if 1e7 <= value < 1e12 else number(value)
+    return f"{digits} (± {number(100 * se / value, 1)}%)" if value else digits

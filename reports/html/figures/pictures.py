@@ -123,7 +123,7 @@ def bracket_chart(ratios: pd.DataFrame) -> Figure:
 
 
 def _short(ratio: float) -> str:
-    return number(ratio, 2) if 0.01 <= ratio < 1e5 else scientific(float(f"{ratio:.0e}"))
+    return number(ratio, 2) if 0.001 <= ratio < 1e5 else scientific(float(f"{ratio:.0e}"))
 
 
 def _margin(labels: Sequence[str]) -> float:
