@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.measuring.profiler import FEWEST_DRAWS
 from gradnoise.estimators.measuring.timing import TIE
 
 from ..options.config import Config

@@ -21,8 +21,8 @@ TITLES = {
     "profiler": "The profiler's own cost",
 }
 MARKS = (
-    "How to read the figures: lower is better, and most axes are logarithmic. Error bars are two standard "
-    "errors, and may be hidden by their mark. A ± is one standard error."
+    "How to read the figures: less variance and less time are better, and most axes are logarithmic. Error "
+    "bars are two standard errors, and may be hidden by their mark. A ± is one standard error."
 )
 BOUND_MARKS = " ▼ is an upper bound and ▲ a lower one. A hollow one is not proved for that model."
 STEPS = (

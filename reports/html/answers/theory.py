@@ -19,17 +19,11 @@ def does_theory_hold(views: list[SweepView]) -> Answer | None:
     if not views:
         return None
     table = pd.concat([view.rows for view in views], ignore_index=True)
-    proved = bound_ratios(table).query("status == 'proved'")
+    checked = bound_ratios(table)
+    proved, refuted = checked.query("status == 'proved'"), checked.query("status == 'unproved' and exceeded")
     if not len(proved):
         return None
-    judged = proved[proved.judged]
-    headline = f"Yes. No proved bound is exceeded, in {counted(len(judged), 'comparison')}."
-    if judged.exceeded.any():
-        headline = (
-            f"No. A proved bound is exceeded in {judged.exceeded.sum()} of {len(judged):,} comparisons."
-        )
-    elif not len(judged):
-        headline = "There are too few draws to tell."
+    headline = _headline(proved[proved.judged], refuted)
     cells = brackets(table).query("value > 0 and ceiling > 0")
     if not len(cells):
         return Answer("noise", QUESTION, headline, "")
@@ -40,6 +34,17 @@ def does_theory_hold(views: list[SweepView]) -> Answer | None:
         "width", kind="stable"
     )
     return Answer("noise", QUESTION, headline, _tightness(cells), lambda: figures.bracket_chart(medians))
+
+
+def _headline(judged: pd.DataFrame, refuted: pd.DataFrame) -> str:
+    if not len(judged):
+        return "There are too few draws to tell."
+    if judged.exceeded.any():
+        return f"No. A proved bound is exceeded in {judged.exceeded.sum()} of {len(judged):,} comparisons."
+    holds = f"No proved bound is exceeded, in {counted(len(judged), 'comparison')}."
+    if not len(refuted):
+        return f"Yes. {holds}"
+    return f"{holds} The unproved {listed([*refuted.name.unique()])} fails in {counted(refuted.cell.nunique(), 'cell')}."
 
 
 def _kinds(cells: pd.DataFrame) -> np.ndarray:
