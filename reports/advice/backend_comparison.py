@@ -26,7 +26,7 @@ from ..running.turns import Effort, time_cells
 from ..wording import counted, duration, paragraphs
 
 VERSION = 1
-EFFORT = Effort(fewest=5, most=10, seconds=45.0, timing_calls=3, compiling=2)
+EFFORT = Effort(fewest=5, most=10, seconds=45.0, compiling=2)
 SWEEP = "Training step"
 
 

@@ -78,7 +78,7 @@ def judge(
         for change in times:
             unsampled += math.isnan(change.error)
             if confirmed is None:
-                findings += _time(key, change, fail_on_time)
+                findings += _time(key, change, _time_limit(change.name, before, after), fail_on_time)
             elif paired := confirmed.get((key, change.name)):
                 findings.append(_confirmed(key, change.name, paired))
     if unjudged == len(common) and not findings:
@@ -152,8 +152,14 @@ def _bias(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:
         yield Finding(key, "bias", "regression", detail, change.ratio)
 
 
-def _time(key: str, change: Change, fails: bool) -> Iterator[Finding]:
-    if abs(change.z) > TIME_ERRORS and not 1 / TIME_RATIO < change.ratio < TIME_RATIO:
+def _time_limit(name: str, old: CellResult, new: CellResult) -> float:
+    """In standard errors. One that rests on a few processes is itself uncertain, so it needs more."""
+    counts = [len(side.numbers[name].get("samples") or ()) for side in (old, new)]
+    return max(TIME_ERRORS, float(stats.t.isf(FALSE_ALARMS / 2, sum(counts) - 2)) if min(counts) > 1 else 0)
+
+
+def _time(key: str, change: Change, limit: float, fails: bool) -> Iterator[Finding]:
+    if abs(change.z) > limit and not 1 / TIME_RATIO < change.ratio < TIME_RATIO:
         verdict = "better" if change.ratio < 1 else "regression" if fails else "worse"
         detail = f"{change.name} {duration(*change.old)} → {duration(*change.new)}: {number(change.ratio)}×."
         yield Finding(key, "time", verdict, detail, change.ratio)

@@ -32,7 +32,7 @@ class Effort(NamedTuple):
     fewest: int = 4
     most: int = 8
     seconds: float = math.inf  # no process after the fewest is begun if it would end later than this
-    timing_calls: int = 2  # so many of them also time single calls
+    timing_calls: int = 3  # so many of them also time single calls
     compiling: int = 1  # so many compile for themselves, and so time the first step; the rest reuse that code
 
 

@@ -44,7 +44,8 @@ def _headline(judged: pd.DataFrame, refuted: pd.DataFrame) -> str:
     holds = f"No proved bound is exceeded, in {counted(len(judged), 'comparison')}."
     if not len(refuted):
         return f"Yes. {holds}"
-    return f"{holds} The unproved {listed([*refuted.name.unique()])} fails in {counted(refuted.cell.nunique(), 'cell')}."
+    names, cells = listed([*refuted.name.unique()]), counted(refuted.cell.nunique(), "cell")
+    return f"{holds} The unproved {names} fails in {cells}."
 
 
 def _kinds(cells: pd.DataFrame) -> np.ndarray:

@@ -299,3 +299,18 @@ def test_the_first_release_is_measured_by_its_own_worker_and_gives_the_same_vari
     result = compare(FIRST_RELEASE, "base", measure=True, study=study)
     assert (result.cells, result.findings) == (2, ())
     assert not any("Measured again" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(("processes", "expected"), [(2, []), (8, [("time", "worse")])])
+def test_a_standard_error_from_few_processes_counts_for_less(processes, expected):
+    old, new = (timing(seconds, np.ones(processes), se=0.1 * seconds) for seconds in (1e-3, 2e-3))
+    assert verdicts(old, new) == expected
+
+
+def test_the_timed_codes_own_variance_is_compared():
+    old, new = (
+        timing()
+        + cell("time").rows([{"metric": "output_variance", "value": value, "se": 2.0, "draws": 2000}])
+        for value in (100.0, 130.0)
+    )
+    assert verdicts(old, new) == [("variance", "regression")]
