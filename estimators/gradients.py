@@ -9,7 +9,7 @@ from gradnoise.datasets.errors import InputError
 
 from .arrays import Array, Arrays, Ops, Random, Shape
 from .backends.backend import Backend
-from .backends.numpy import OPS
+from .backends.numpy import OPS, NumpyRandom
 from .batches import Batch
 from .refusals import backend_refusal, refuse
 from .rules.rule import Draws, SurrogateInputs, Terms
@@ -29,6 +29,15 @@ def draw(
     if setup.sampler is None or tables is None:
         return u, None
     return u, setup.sampler.draw(xp, for_rows, tables, count)
+
+
+def build_shared_tables(setup: Setup) -> None:
+    """Draw once on the host, which builds the tables of Sobol digits and of row probabilities.
+
+    Every backend uses the same ones, so the first to be timed must not be charged for them.
+    """
+    random = NumpyRandom(0)
+    draw(setup, OPS, setup.sampler.tables if setup.sampler else None, (), random, random)
 
 
 def evaluate_terms(

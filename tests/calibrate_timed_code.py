@@ -20,7 +20,8 @@ from gradnoise.reports import compare
 from gradnoise.reports.gate.judging import judge
 
 FRAMEWORKS = ("jax", "torch")
-DIMENSIONS = [8, 12, 16, 24, 32]  # the faults move along these from trial to trial, and one has none
+# The faults move along these between trials, and one has none. A cell's label would omit the default, 16.
+DIMENSIONS = [8, 12, 20, 24, 32]
 DESERVED = {
     "variance": ("failed", "variance"),
     "bias": ("failed",),

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Array, Ops
 from ..backends.backend import Backend
 from ..backends.numpy import OPS
-from ..gradients import stochastic_gradient
+from ..gradients import build_shared_tables, stochastic_gradient
 from ..measuring.moments import Estimate
 from ..measuring.timing import sample_times, seconds_each, stepping_context, summarize
 from ..setup import Setup
@@ -81,6 +81,7 @@ class Trainer:
 
         self.loop = backend.repeated(step, in_place=True)
         self.idle_state, self.idle_seeds = self._initial_state(), itertools.count()
+        build_shared_tables(setup)
         self.first_step = seconds_each(self.work)
         self.one_step = seconds_each(self.work)
         self.compile_seconds = max(self.first_step - self.one_step, 0.0)

@@ -10,6 +10,7 @@ import psutil
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.gradients import build_shared_tables
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient
@@ -32,7 +33,7 @@ def in_new_process(task: str, measure: Callable[[Config], T], config: Config) ->
 def first_gradient(config: Config) -> dict[str, float]:
     """The clock starts with the data loaded and NumPy imported, which every backend needs alike."""
     setup = prepare(config).setup
-    _ = setup.sampler
+    build_shared_tables(setup)
     begin = time.perf_counter()
     backend = find_backend(config.backend, config.dtype, config.device)
     imported = time.perf_counter()

@@ -128,4 +128,8 @@ def _picture(views: list[SweepView], contests: list[Contest]) -> "Figure":
     for _, verdict in contests:
         for each in verdict.times:
             ratios.setdefault(each.name, []).append(each.step.value / verdict.best.step.value)
-    return figures.ratio_chart(ratios, "time per step ÷ the fastest backend's")
+    x_label, times = "time per step ÷ the fastest backend's", contests[0].verdict.times
+    if len(contests) > 1 or not times[0].to_fastest:
+        return figures.ratio_chart(ratios, x_label)
+    intervals = {each.name: (ratio.low, ratio.high) for each in times[1:] if (ratio := each.to_fastest)}
+    return figures.ratio_chart(ratios, "time per step ÷ the fastest (95% interval)", intervals)

@@ -60,14 +60,28 @@ def _map_cell(verdict: Any) -> tuple[str, str]:
     return f"{first} =\n{second}" if verdict.outcome == "same" else f"{first} or\n{second}?", UNDECIDED
 
 
-def ratio_chart(ratios: Mapping[str, Sequence[float]], x_label: str) -> Figure:
-    """For each label a dot for every ratio, and their median written above a large one."""
+def ratio_chart(
+    ratios: Mapping[str, Sequence[float]],
+    x_label: str,
+    intervals: Mapping[str, tuple[float, float]] | None = None,
+) -> Figure:
+    """For each label a dot for every ratio, their median written above a large one, and any interval."""
+    intervals = intervals or {}
     labels = [literal_text(BACKEND_TITLES.get(name, name), 16) for name in ratios]
 
     def draw(ax: Axes) -> None:
         for place, (name, values) in enumerate(ratios.items()):
             colour, middle = BACKEND_COLOURS.get(name, NEUTRAL), float(np.median(values))
             ax.plot([1, middle], [place, place], color=colour, linewidth=2)
+            if name in intervals:
+                ax.plot(
+                    intervals[name],
+                    [place, place],
+                    color=colour,
+                    linewidth=9,
+                    alpha=0.3,
+                    solid_capstyle="butt",
+                )
             sns.scatterplot(
                 x=[*values], y=[place] * len(values), color=colour, alpha=0.3, s=22, linewidth=0, ax=ax
             )
@@ -81,7 +95,8 @@ def ratio_chart(ratios: Mapping[str, Sequence[float]], x_label: str) -> Figure:
                 weight="bold",
                 bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},
             )
-        _finish(ax, labels, [value for values in ratios.values() for value in values], x_label)
+        shown = [value for values in (*ratios.values(), *intervals.values()) for value in values]
+        _finish(ax, labels, shown, x_label)
 
     return small_figure(draw, _margin(labels))
 

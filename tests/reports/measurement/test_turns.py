@@ -7,7 +7,9 @@ import pytest
 
 from gradnoise.estimators.backends.jax import JaxRandom
 from gradnoise.estimators.backends.torch import TorchRandom
+from gradnoise.estimators.fitting import training
 from gradnoise.estimators.rules.reparam import REPARAM
+from gradnoise.estimators.variational.noise import _sobol_digits
 from gradnoise.reports.measurement import turns
 from gradnoise.reports.measurement.measuring import measure_config
 from gradnoise.reports.measurement.tasks import execute
@@ -53,3 +55,18 @@ def test_noise_of_the_wrong_scale_fails_the_cell(name, task, monkeypatch):
     monkeypatch.setattr(STREAMS[name], "normal", lambda self, shape: 2**0.5 * normal(self, shape))
     (row,) = execute(Cell(task, CONFIG.but(backend=name)))
     assert (row["outcome"], row["note"].startswith("The output of")) == ("failed", True)
+
+
+def test_the_backend_that_goes_first_is_not_charged_for_tables_that_all_share(monkeypatch):
+    built_on_the_clock = []
+
+    def seconds_each(work):
+        before = _sobol_digits.cache_info().misses
+        work(1)
+        built_on_the_clock.append(_sobol_digits.cache_info().misses - before)
+        return 1.0
+
+    _sobol_digits.cache_clear()
+    monkeypatch.setattr(training, "seconds_each", seconds_each)
+    times(CONFIG.but(noise="sobol", particles=4), ["numpy"])
+    assert built_on_the_clock == [0, 0]
