@@ -18,7 +18,7 @@ from . import BUILT_IN
 from .study import Study, Sweep
 
 StudySource = str | PathLike[str] | Mapping[str, Any]
-QUICK_NOTICE = "This is a quick run, with a smaller grid and few draws, so its numbers are rough."
+QUICK_NOTICE = "This is a quick run, so its numbers are rough."
 SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
 
 

@@ -23,7 +23,7 @@ LARGEST_MAP = 6, 5  # rows and columns
 
 
 def which_backend(views: list[SweepView]) -> Answer | None:
-    contests = [contest for view in views for contest in view.contests]
+    contests = _with_the_usual_entrants([contest for view in views for contest in view.contests])
     if not contests:
         return _without_a_contest(views)
     if len(contests) == 1:
@@ -32,6 +32,17 @@ def which_backend(views: list[SweepView]) -> Answer | None:
     else:
         headline, text = _over_many(contests)
     return Answer("backends", QUESTION, headline, text, partial(_picture, views, contests))
+
+
+def _with_the_usual_entrants(contests: list[Contest]) -> list[Contest]:
+    """Wins can be counted only among the same rivals: a backend that was absent has not lost."""
+    groups: dict[frozenset[str], list[Contest]] = {}
+    for contest in contests:
+        groups.setdefault(frozenset(each.name for each in contest.verdict.times), []).append(contest)
+    usual = max(
+        groups, key=lambda names: (len(names) > 1, len(groups[names]), len(names)), default=frozenset()
+    )
+    return groups.get(usual, [])
 
 
 def _without_a_contest(views: list[SweepView]) -> Answer | None:
@@ -63,7 +74,9 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
     (leader, won), *others = sorted(wins.items(), key=lambda item: -len(item[1]))
     lead = statistics.median(contest.verdict.lead for contest in won)
     headline = f"Use {leader} for most problems." if others else f"Use {leader}."
-    if 2 * len(won) <= len(contests):
+    if others and len(others[0][1]) == len(won):
+        headline = "It depends on the problem."
+    elif 2 * len(won) <= len(contests):
         headline = f"It depends on the problem, but {leader} wins most often."
     sentences = [
         f"{leader} had the fastest training step in {len(won)} of {len(contests)} settings, "

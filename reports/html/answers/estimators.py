@@ -23,7 +23,8 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
         for ranked, facets in rankings
         for _, rows in grouped(ranked[~(ranked.bias_z > BIAS_LIMIT)], facets)
     ]
-    settings = [rows for rows in settings if len(rows)]
+    contested = [rows for rows in settings if rows.estimator.nunique() > 1]
+    settings = contested or [rows for rows in settings if len(rows)]
     if not settings:
         return None
     timed = all(rows["product"].notna().any() for rows in settings)

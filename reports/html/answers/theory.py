@@ -1,5 +1,7 @@
 """Does the theory hold, and how tight is it?"""
 
+from decimal import ROUND_CEILING, Context
+
 import numpy as np
 import pandas as pd
 
@@ -64,7 +66,7 @@ def _tightness(cells: pd.DataFrame) -> str:
     if len(gaussian := widths[cells.kind.isin([BEFORE_THE_FIT, AT_THE_FIT])]):
         sentences.append(
             f"{'Otherwise, with' if sentences else 'With'} a Gaussian base, the proved ceiling is at most "
-            f"{number(gaussian.max(), 2 if gaussian.max() > 2 else 3)}× the floor."
+            f"{_rounded_up(gaussian.max())}× the floor."
         )
     if len(others := widths[cells.kind == OTHER_BASES]):
         sentences.append(f"With other bases the two are typically {number(others.median(), 2)}× apart.")
@@ -73,3 +75,8 @@ def _tightness(cells: pd.DataFrame) -> str:
             f"At the fit, the paper's upper bound is typically {number(loose.median(), 2)}× too high."
         )
     return " ".join(sentences)
+
+
+def _rounded_up(ratio: float) -> str:
+    digits = Context(prec=2 if ratio > 2 else 3, rounding=ROUND_CEILING)
+    return number(float(digits.create_decimal_from_float(float(ratio))))

@@ -23,7 +23,7 @@ from gradnoise.reports.html.rankings import ranking
 from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.options.config import Config
-from gradnoise.reports.results.bound_checks import exceeded_bounds
+from gradnoise.reports.results.bound_checks import brackets, exceeded_bounds
 from gradnoise.reports.results.cells import Cell
 from gradnoise.reports.results.table import make_table, to_csv
 from gradnoise.reports.studies import BUILT_IN
@@ -62,6 +62,30 @@ def text(rows):
 def test_a_busy_machine_is_named_before_the_winner(load, warned):
     said = text(timings({(2, "numpy"): 1.0, (2, "jax"): 1.5}, load=load))
     assert said.startswith("The machine was busy" if warned else "Use NumPy.")
+
+
+def test_a_backend_that_was_absent_has_not_lost():
+    present = timings({(2, "numpy"): 3.0, (2, "jax"): 1.0, (2, "torch"): 9.0})
+    absent = timings({(4, "numpy"): 1.0, (4, "torch"): 9.0}, sweep="Without JAX")
+    assert text(present + absent).startswith("Use JAX.")
+
+
+def test_equal_numbers_of_wins_name_no_leader():
+    said = text(timings({(2, "numpy"): 3.0, (2, "jax"): 1.0, (4, "numpy"): 1.0, (4, "jax"): 3.0}))
+    assert said.startswith("It depends on the problem. ")
+
+
+def test_an_estimator_does_not_win_where_it_had_no_rival():
+    rivals = {"estimator": ["stl", "reparam"], "base": ["uniform", "gaussian"]}  # stl refuses a uniform base
+    said = text(measured({"name": "Rivals", "data": "quadratic", "dim": 2, "at": "fit", **rivals}))
+    assert said.startswith("stl had the least variance.")
+
+
+def test_the_widest_bracket_is_rounded_up():
+    rows = measured({"name": "Start", "data": "synthetic", "dim": 4, "rows": 200})
+    (bracket,) = brackets(make_table(rows)).itertuples()
+    stated = float(re.search(r"at most ([\d.]+)× the floor", text(rows))[1])
+    assert 1 < bracket.ceiling / bracket.floor <= stated < 1.01 * bracket.ceiling / bracket.floor
 
 
 def test_single_calls_timed_one_after_another_name_no_winner():
