@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from gradnoise.datasets.messages import counted as counted
 
+QUICK_NOTICE = "This is a quick run, so its numbers are rough."
 TERMINAL_COLUMNS = 80
 UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 

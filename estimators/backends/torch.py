@@ -1,5 +1,6 @@
 """PyTorch: eager autograd, or on request torch.compile."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
@@ -98,6 +99,9 @@ class CompiledTorchBackend(TorchBackend):
     """Opt-in, because it needs a C++ compiler and many seconds before the first gradient."""
 
     name = "torch-compile"
+
+    def cache_compilations(self, folder: str) -> None:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
 
     def compile(self, function: Any) -> Callable[..., Any]:
         # Compiled graphs are cached on the code object, eight at most. A copy has a cache of its own.

@@ -11,7 +11,7 @@ from gradnoise.estimators.measuring.timing import tied
 
 from ..options.fit_options import positive, with_fit_defaults
 from ..options.preparing import configure
-from ..results.backend_verdict import BackendVerdict
+from ..results.backend_verdict import ONE_PROCESS, BackendVerdict
 from ..wording import listed, number
 from .answer import Advice
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
@@ -83,6 +83,7 @@ class Adviser:
         self.race = Race(evaluator)
         self.timed: Candidate | None = None
         self.verdict: BackendVerdict | None = None
+        self.not_compared = "Too little time was left."  # why, if the backends had no fresh processes
 
     def _begin(self, stage: int) -> None:
         self.stage = stage
@@ -134,10 +135,20 @@ class Adviser:
         """As `gradnoise backends` does. Times from this process come first, in case no others can be had."""
         candidate = self.race.ranked[0].candidate.but(backend="")
         self.verdict, self.timed = self.evaluator.time_here(candidate, self._backends), candidate
-        if len(self._backends) > 1 and (
-            verdict := self.evaluator.compare_backends(candidate, self._backends)
-        ):
-            self.verdict = verdict
+        if len(self._backends) == 1:
+            return
+        try:
+            rows = self.evaluator.time_in_fresh_processes(candidate, self._backends)
+        except InputError as error:  # an object that cannot be sent to another process
+            self.not_compared = str(error)
+            return
+        verdict = BackendVerdict.of(rows)
+        failed = {row["backend"]: row["note"] for row in rows if row["outcome"] == "failed"}
+        if not verdict.times:
+            self.not_compared = next(iter(failed.values()), self.not_compared)
+            return
+        self.screening.left_out |= failed
+        self.verdict = verdict if verdict.best.ratio else BackendVerdict.from_one_process(verdict.times)
 
     def _on_a_fastest_backend(self, candidate: Candidate) -> Candidate:
         """A fit needs as many steps on any backend, so one that is shown to be slower is replaced."""
@@ -156,8 +167,13 @@ class Adviser:
             )
         elif len(ranked[0].finals) < FEWEST_SEEDS:
             reasons.append(f"The leader had {len(ranked[0].finals)} of at least {FEWEST_SEEDS} fresh seeds.")
-        if ranked and (self.verdict is None or (len(self.verdict.times) > 1 and not self.verdict.best.ratio)):
-            reasons.append("The backends could not be compared in fresh processes in the time that was left.")
+        if ranked and self.verdict is None:
+            reasons.append("There was no time to compare the backends.")
+        elif self.verdict and len(self.verdict.times) > 1 and not self.verdict.best.ratio:
+            reasons.append(
+                "The backends could not be compared in enough fresh processes, so each ratio of their times "
+                f"is allowed a factor of {ONE_PROCESS:g} either way. {self.not_compared}"
+            )
         if not evaluator.target.best.converged:
             reasons.append("The search for the best ELBO did not converge, so the target may be too easy.")
         if self.screening.unfinished:

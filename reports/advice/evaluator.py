@@ -1,12 +1,11 @@
 """Timing, profiling and fitting any candidate on one problem."""
 
 import math
-import warnings
 from collections.abc import Collection
 from importlib import import_module
 from statistics import median
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.fitting.target import find_target
@@ -26,6 +25,7 @@ from ..options.config import Config
 from ..options.names import resolve_names
 from ..options.preparing import prepare
 from ..results.backend_verdict import BackendTimes, BackendVerdict
+from ..results.schema import Row
 from ..running.turns import FEWEST_FOR_A_VERDICT, Effort
 from ..wording import number
 from .backend_comparison import time_backends
@@ -90,8 +90,6 @@ class CandidateEvaluator:
     def trainer(self, candidate: Candidate) -> Trainer:
         if candidate not in self.trainers:
             self.budget.check(self.compile_seconds(candidate.backend))
-            if candidate.noise == "sobol":  # or the import would be counted as compiling
-                import_module("scipy.stats")
             self.trainers[candidate] = Trainer(self.space.setup(candidate), self.backend(candidate.backend))
         return self.trainers[candidate]
 
@@ -101,37 +99,26 @@ class CandidateEvaluator:
         return trainer.seconds_per_step()
 
     def time_here(self, candidate: Candidate, names: list[str]) -> BackendVerdict:
-        """Its step on each backend, in this process alone, which is too little to rank them by."""
+        """Its step on each backend in this process alone, which can show only a large lead."""
         trainers = {name: self.trainer(candidate.but(backend=name)) for name in names}
         self.budget.check(7 * sum(trainer.one_step + 0.05 for trainer in trainers.values()))
         samples = interleave({name: trainer.work for name, trainer in trainers.items()}, rounds=5)
-        times = [
+        return BackendVerdict.from_one_process(
             BackendTimes(name, summarize(samples[name]), first_step=Estimate(trainer.first_step, math.nan))
             for name, trainer in trainers.items()
-        ]
-        return BackendVerdict(tuple(sorted(times, key=lambda each: each.step.value)))
+        )
 
-    def compare_backends(self, candidate: Candidate, names: list[str]) -> BackendVerdict | None:
-        """In as many fresh processes as the verdict needs and the budget allows. None if that is too few."""
+    def time_in_fresh_processes(self, candidate: Candidate, names: list[str]) -> list[Row]:
+        """In as many as the verdict needs and the budget allows. There are no rows if that is too few."""
         seconds = self.budget.left - 1
         if seconds < FEWEST_FOR_A_VERDICT * LEAST_FOR_A_PROCESS:
-            return None
+            return []
         axes = {name: getattr(candidate, name) for name in AXES if name != "backend"}
         if candidate.estimator == self.space.own:
             axes["estimator"] = self.config.estimator
         config = self.config.but(**axes, draws=CHECKED_DRAWS)
-        try:
-            effort = Effort(fewest=1, seconds=seconds, timing_calls=0)
-            rows = time_backends(config, self.space.setup(candidate), names, effort, seconds)
-        except InputError:  # an object that cannot be sent to another process
-            return None
-        verdict = BackendVerdict.of(rows)
-        for row in rows:
-            if row["outcome"] == "failed":
-                warnings.warn(
-                    f"{row['backend']} could not be timed. {row['note']}", InputWarning, stacklevel=2
-                )
-        return verdict if verdict.times and verdict.best.ratio else None
+        effort = Effort(fewest=1, seconds=seconds, timing_calls=0)
+        return time_backends(config, self.space.setup(candidate), names, effort, seconds)
 
     def variance(self, setup: Setup) -> Estimate:
         """Each call has its own seed."""

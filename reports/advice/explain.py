@@ -70,8 +70,10 @@ def _recommendation(advice: Evidence) -> Statement:
         f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
         f"arrived and {entry.count('diverged')} diverged."
     )
-    if entry.candidate.backend != advice.options["backend"]:
-        text += f" That was on {entry.candidate.backend}, whose step was then shown to be slower."
+    if (raced := entry.candidate.backend) in advice.left_out:
+        text += f" That was on {raced}, which then failed. {advice.left_out[raced]}"
+    elif raced != advice.options["backend"]:
+        text += f" That was on {raced}, whose step was then shown to be slower."
     return Statement(headline, text)
 
 

@@ -18,7 +18,7 @@ from ..results.asv_results import read_asv
 from ..results.schema import PROVENANCE
 from ..results.store import is_run, read_run
 from ..results.table import make_table, to_csv
-from ..wording import counted, listed, natural_order, paragraphs
+from ..wording import QUICK_NOTICE, counted, listed, natural_order, paragraphs
 from . import figures
 from .answers import answers
 from .content import Answer, CaptionedFigure
@@ -86,10 +86,14 @@ class Results:
     def __str__(self) -> str:
         alarms = [f"{each.headline} {each.text}" for each in notices(self._current) if each.alarm]
         said = [f"{each.question} {each.headline} {each.text}" for each in self._answers[:ANSWERS_FIRST]]
-        return paragraphs([f"{self.title}. {self._coverage}", *alarms, *said])
+        return paragraphs([f"{self._heading} {self._coverage}", *alarms, *said])
 
     def _repr_html_(self) -> str:
-        return render_for_notebook(self.title, notices(self._current), self._answers[:ANSWERS_FIRST])
+        return render_for_notebook(self._heading, notices(self._current), self._answers[:ANSWERS_FIRST])
+
+    @property
+    def _heading(self) -> str:
+        return f"{self.title}. {QUICK_NOTICE}" if QUICK_NOTICE in self.description else f"{self.title}."
 
     @cached_property
     def _coverage(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from ..results.backend_verdict import BY_HAND
+from ..results.backend_verdict import BY_HAND, TRAINING_STEP
 from .content import Answer, CaptionedFigure, Section
 from .findings import findings
 from .sweeps import SweepView
@@ -51,8 +51,9 @@ def sections(
     drawn: list[CaptionedFigure],
 ) -> Iterator[Section]:
     """In the order of the `first` answers. Each of the `later` ones opens its own section."""
+    steps = {verdict.kind for view in views for _, verdict in view.contests}
     paragraphs = {
-        "backends": [STEPS, BY_HAND] if any(view.contests for view in views) else [],
+        "backends": [STEPS, BY_HAND] if TRAINING_STEP in steps else [BY_HAND] if steps else [],
         "noise": [BOUNDS] if (table.metric == "bound").any() else [],
     }
     found, tables = findings(table, views), [each for view in views for each in sweep_tables(view)]

@@ -91,11 +91,10 @@ class SweepView:
     @cached_property
     def contests(self) -> list[Contest]:
         """Each configuration on which two or more backends took turns."""
-        timed = self.rows[self.rows.cell.isin(self.metric("step_ratio").cell)]
         return [
-            Contest(rows.iloc[0], BackendVerdict.of(to_rows(rows)))
-            for _, rows in grouped(timed, ["task", *self.besides("backend")])
-            if len(rows)
+            Contest(ratios.iloc[0], BackendVerdict.of(to_rows(self.rows[self.rows.cell.isin(ratios.cell)])))
+            for _, ratios in grouped(self.metric("step_ratio"), self.besides("backend"))
+            if len(ratios)
         ]
 
     def besides(self, *options: str) -> list[str]:
@@ -127,6 +126,8 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
     A control variate can cancel the noise exactly. The rounding error that it leaves is shown as 0.
     """
     table = table[table.outcome == "ok"]
+    if table.empty:
+        return
     size = table.cell.map(table[table.metric == "esn"].groupby("cell").value.max()).astype(float)
     rounding = size.fillna(1).clip(lower=1) * table["dtype"].map({"float64": 1e-16}).fillna(1e-11)
     plain = [name for name, rule in ESTIMATORS.items() if rule.pathwise == "energy"]
@@ -134,7 +135,11 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
     cancelled &= table.value < rounding
     table = table.assign(value=table.value.mask(cancelled, 0.0), se=table.se.mask(cancelled, 0.0))
     for name, rows in table.groupby("sweep", sort=False):
-        yield SweepView(str(name), rows)
+        if {"time", "loop"} <= set(rows.task):  # each has its own kind of step, under one metric
+            yield SweepView(str(name), rows[rows.task != "loop"])
+            yield SweepView(f"{name}, with no optimiser", rows[rows.task == "loop"])
+        else:
+            yield SweepView(str(name), rows)
 
 
 def short(option: str, value: Any) -> str:

@@ -13,8 +13,10 @@ from .schema import Row
 
 NEGLIGIBLE = 0.05  # seconds: a first step that is slower by less has only warmed caches
 BUSY = 0.25  # the share of the cores that other programs may use before a verdict carries a warning
+ONE_PROCESS = 2.0  # the factor, either way, that is allowed on a ratio timed in a single process
 BACKEND_TITLES = {"numpy": "NumPy", "jax": "JAX", "torch": "PyTorch", "torch-compile": "torch.compile"}
 OUTCOMES = {"faster": "faster", "same": "the same within 15%", "noisy": "too noisy to tell", "alone": "alone"}
+TRAINING_STEP, BARE_STEP = "training step", "step with no optimiser"
 BY_HAND = (
     "NumPy's gradient is derived by hand. JAX and PyTorch get theirs by autodiff, as they would for any "
     "model."
@@ -49,6 +51,7 @@ class BackendTimes(NamedTuple):
 class BackendVerdict:
     times: tuple[BackendTimes, ...]  # the shortest step first
     load: float = 0.0  # the share of the cores that other programs were using
+    kind: str = TRAINING_STEP
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> "BackendVerdict":
@@ -58,11 +61,23 @@ class BackendVerdict:
             if row["outcome"] == "ok":
                 found.setdefault(row["backend"], {})[row["metric"]] = row
         times = [_times(name, own) for name, own in found.items() if "step_seconds" in own]
+        tasks = {row["task"] for own in found.values() for row in own.values()}
         loads = [own["other_load"]["value"] for own in found.values() if "other_load" in own]
         return cls(
             tuple(sorted(times, key=lambda each: (each.to_fastest or each.step).value)),
             max(loads, default=0.0),
+            BARE_STEP if "loop" in tasks else TRAINING_STEP,
         )
+
+    @classmethod
+    def from_one_process(cls, times: Iterable[BackendTimes]) -> "BackendVerdict":
+        """No interval can be had from one process, so a wide allowance stands in for it."""
+        best, *others = sorted(times, key=lambda each: each.step.value)
+        ranked = [best._replace(to_fastest=Ratio(1.0, 1.0, 1.0))]
+        for each in others:
+            ratio = each.step.value / best.step.value
+            ranked.append(each._replace(to_fastest=Ratio(ratio, ratio / ONE_PROCESS, ratio * ONE_PROCESS)))
+        return cls(tuple(ranked))
 
     @property
     def best(self) -> BackendTimes:
@@ -124,7 +139,7 @@ class BackendVerdict:
             for each in self.times
             if each.to_fastest and each.is_slower
         ]
-        text = f"A training step takes {duration(*self.best.step)} on {self.best.title}"
+        text = f"A {self.kind} takes {duration(*self.best.step)} on {self.best.title}"
         return f"{text}, which is {listed(leads)}." if leads else f"{text}."
 
     def compiling(self) -> str:

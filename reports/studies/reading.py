@@ -14,11 +14,11 @@ from ..options.config import OBJECT_FIELDS, QUICK_DRAWS, Config, named_file, spl
 from ..options.names import resolve_names
 from ..options.preparing import warn_of_idle_options
 from ..results.schema import SETTINGS
+from ..wording import QUICK_NOTICE
 from . import BUILT_IN
 from .study import Study, Sweep
 
 StudySource = str | PathLike[str] | Mapping[str, Any]
-QUICK_NOTICE = "This is a quick run, so its numbers are rough."
 SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
 
 

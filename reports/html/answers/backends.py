@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ...results.backend_verdict import BackendVerdict
+from ...results.backend_verdict import TRAINING_STEP, BackendVerdict
 from ...results.table import to_rows
-from ...wording import duration, listed, number
+from ...wording import counted, duration, listed, number
 from .. import figures
 from ..content import Answer
 from ..sweeps import AXIS_TITLES, Contest, SweepView, label
@@ -23,7 +23,9 @@ LARGEST_MAP = 6, 5  # rows and columns
 
 
 def which_backend(views: list[SweepView]) -> Answer | None:
-    contests = _with_the_usual_entrants([contest for view in views for contest in view.contests])
+    every = [contest for view in views for contest in view.contests]
+    every = [contest for contest in every if contest.verdict.kind == TRAINING_STEP] or every
+    contests = _comparable(every)
     if not contests:
         return _without_a_contest(views)
     if len(contests) == 1:
@@ -31,18 +33,19 @@ def which_backend(views: list[SweepView]) -> Answer | None:
         headline, text = verdict.headline(), f"{verdict.margins()} {verdict.compiling()}"
     else:
         headline, text = _over_many(contests)
+    if len(contests) < len(every):
+        text += (
+            f" That leaves out {counted(len(every) - len(contests), 'setting')} where a winner was not timed."
+        )
+    cells = {contest.options.cell for contest in contests}
+    views = [view for view in views if all(contest.options.cell in cells for contest in view.contests)]
     return Answer("backends", QUESTION, headline, text, partial(_picture, views, contests))
 
 
-def _with_the_usual_entrants(contests: list[Contest]) -> list[Contest]:
-    """Wins can be counted only among the same rivals: a backend that was absent has not lost."""
-    groups: dict[frozenset[str], list[Contest]] = {}
-    for contest in contests:
-        groups.setdefault(frozenset(each.name for each in contest.verdict.times), []).append(contest)
-    usual = max(
-        groups, key=lambda names: (len(names) > 1, len(groups[names]), len(names)), default=frozenset()
-    )
-    return groups.get(usual, [])
+def _comparable(contests: list[Contest]) -> list[Contest]:
+    """Those in which every winner took part, since a backend that was absent has not lost."""
+    winners = {verdict.best.name for _, verdict in contests if verdict.outcome == "faster"}
+    return [each for each in contests if winners <= {time.name for time in each.verdict.times}] or contests
 
 
 def _without_a_contest(views: list[SweepView]) -> Answer | None:
@@ -66,26 +69,47 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
     for contest in contests:
         if contest.verdict.outcome == "faster":
             wins.setdefault(contest.verdict.best.title, []).append(contest)
-    outcomes = Counter(contest.verdict.outcome for contest in contests)
-    phrases = {"same": "the best were the same within 15% in {}", "noisy": "it was too noisy to tell in {}"}
-    undecided = [phrase.format(outcomes[outcome]) for outcome, phrase in phrases.items() if outcomes[outcome]]
     if not wins:
-        return "No backend is shown to be the fastest.", f"Of {len(contests)} settings, {listed(undecided)}."
+        return (
+            "No backend is shown to be the fastest.",
+            f"Of {len(contests)} settings, {_undecided(contests)}.",
+        )
     (leader, won), *others = sorted(wins.items(), key=lambda item: -len(item[1]))
+    lost: list[Contest] = []  # to rivals that could not be told apart
+    shared: list[Contest] = []
+    for contest in (each for each in contests if each.verdict.outcome != "faster"):
+        behind = any(each.title == leader and each.is_slower for each in contest.verdict.times)
+        (lost if behind else shared).append(contest)
     lead = statistics.median(contest.verdict.lead for contest in won)
-    headline = f"Use {leader} for most problems." if others else f"Use {leader}."
+    headline = f"Use {leader} for most problems." if others or lost else f"Use {leader}."
     if others and len(others[0][1]) == len(won):
         headline = "It depends on the problem."
     elif 2 * len(won) <= len(contests):
         headline = f"It depends on the problem, but {leader} wins most often."
     sentences = [
-        f"{leader} had the fastest training step in {len(won)} of {len(contests)} settings, "
+        f"{leader} had the fastest {won[0].verdict.kind} in {len(won)} of {len(contests)} settings, "
         f"typically by {number(lead, 2)} times{_narrowest(won)}.",
         *(f"{name} won {len(own)}{_what_they_share(own, contests)}." for name, own in others),
     ]
-    if undecided:
-        sentences.append(f"{listed(undecided).capitalize()}.")
+    if lost:
+        sentences.append(
+            f"{leader} was behind a tie of others in {len(lost)}{_what_they_share(lost, contests)}."
+        )
+    if undecided := _undecided(shared):
+        sentences.append(f"{undecided.capitalize()}.")
     return headline, " ".join([*sentences, *_compiling([contest.verdict for contest in won])])
+
+
+def _undecided(contests: list[Contest]) -> str:
+    outcomes = Counter(contest.verdict.outcome for contest in contests)
+    phrases = {
+        "same": "the best were the same within 15% in {}",
+        "noisy": "it was too noisy to tell in {}",
+        "alone": "only one was timed in {}",
+    }
+    return listed(
+        [phrase.format(outcomes[outcome]) for outcome, phrase in phrases.items() if outcomes[outcome]]
+    )
 
 
 def _narrowest(won: list[Contest]) -> str:

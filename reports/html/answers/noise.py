@@ -10,7 +10,7 @@ from ...options.problems import GENERATED
 from ...wording import listed, number
 from .. import figures
 from ..content import Answer
-from ..sweeps import POINT_NAMES, SweepView, grouped, label
+from ..sweeps import POINT_NAMES, SweepView, label
 
 QUESTION = "How noisy is the gradient, and what drives that?"
 DRIVERS = {
@@ -21,8 +21,19 @@ DRIVERS = {
     "particles": "number of particles",
     "batch_size": "batch size",
     "rows": "number of rows",
+    "coordinates": "choice of coordinates",
     "at": "point of the fit",
 }
+HOW_IT_IS_DRAWN = (
+    "estimator",
+    "base",
+    "sampling",
+    "batch_size",
+    "family",
+    "particles",
+    "noise",
+    "coordinates",
+)
 
 
 def how_noisy(views: list[SweepView]) -> Answer | None:
@@ -33,7 +44,7 @@ def how_noisy(views: list[SweepView]) -> Answer | None:
     spans = dict(sorted(spans.items(), key=lambda item: -statistics.median(item[1])))
     size = _size(pd.concat([view.metric("variance", "esn") for view in views]))
     if not spans:
-        return Answer("noise", QUESTION, size, "Nothing that drives it was varied.")
+        return Answer("noise", QUESTION, size, "")
     (first, most), *rest = (
         (DRIVERS[option], number(statistics.median(own), 2)) for option, own in spans.items()
     )
@@ -50,20 +61,31 @@ def how_noisy(views: list[SweepView]) -> Answer | None:
 
 def _spans(views: list[SweepView], option: str) -> list[float]:
     """The largest variance ÷ the smallest as this option alone varies, for each choice of the others."""
+    tables = [(view.metric("variance"), view.besides(option)) for view in views if option in view.swept]
+    if option == "at":  # the start and the fit may be in different sweeps
+        tables = [
+            (pd.concat([view.metric("variance") for view in views]), [*MODEL_OPTIONS, *HOW_IT_IS_DRAWN])
+        ]
     spans = []
-    for view in (view for view in views if option in view.swept):
-        for _, rows in grouped(view.metric("variance").query("value > 0"), view.besides(option)):
+    for table, others in tables:
+        positive = table.query("value > 0")
+        keys = [positive[name].map(str) for name in others]
+        for _, rows in positive.groupby(keys) if keys else [("", positive)]:
             if rows[option].nunique() > 1:
                 spans.append(rows.value.max() / rows.value.min())
     return spans
 
 
 def _with_range(views: list[SweepView], option: str) -> str:
-    values = pd.concat([view.metric("variance") for view in views if option in view.swept])
-    if option == "sampling" and values.batch_size.nunique() == 1:
-        return f"subsampling, in batches of {values.batch_size.iloc[0]}"
+    sweeps = [view.metric("variance") for view in views if option in view.swept]
+    if option == "sampling" and len(sizes := pd.concat(sweeps).batch_size.unique()) == 1:
+        return f"subsampling, in batches of {sizes[0]}"
     if option in ("dim", "particles", "batch_size", "rows"):
-        return f"{DRIVERS[option]}, from {values[option].min():,} to {values[option].max():,}"
+        low, high = (
+            " or ".join(f"{end:,}" for end in sorted({pick(rows[option]) for rows in sweeps}))
+            for pick in (min, max)
+        )
+        return f"{DRIVERS[option]}, {low} to {high}"
     return DRIVERS[option]
 
 
@@ -73,12 +95,11 @@ def _size(rows: pd.DataFrame) -> str:
     cells = rows[rows.metric == "variance"]
     real = cells[~cells.data.isin(GENERATED)]
     cells = real if len(real) else cells
-    cells = cells[cells.data == cells.data.value_counts().sort_index().idxmax()]
-    plain = ("base", "sampling", "family", "particles")
-    unusual = sum(cells[name] != OPTIONS[name].default for name in plain)
+    cells = same_data = cells[cells.data == cells.data.value_counts().sort_index().idxmax()]
+    unusual = sum(cells[name] != OPTIONS[name].default for name in HOW_IT_IS_DRAWN)
     cells = cells.assign(unusual=unusual).sort_values("unusual", kind="stable")
     first = cells.iloc[0]
-    alike = [*MODEL_OPTIONS, *plain]
+    alike = [*MODEL_OPTIONS, *HOW_IT_IS_DRAWN]
     cells = cells[(cells[alike].map(str) == first[alike].map(str)).all(axis=1)].drop_duplicates("at")
     ends = cells[cells["at"].isin(POINT_NAMES)].sort_values("at", ascending=False)
     parts = []
@@ -93,8 +114,10 @@ def _size(rows: pd.DataFrame) -> str:
                 "length,"
             )
         parts.append(part)
-    setting = [label(name, first[name]) for name in plain if first[name] != OPTIONS[name].default]
-    where = ", ".join([label("data", first.data), *setting])
+    named = [name for name in MODEL_OPTIONS if name != "data" and same_data[name].map(str).nunique() > 1]
+    named += ["dim"] if first.data in GENERATED else []
+    named += [name for name in HOW_IT_IS_DRAWN if first[name] != OPTIONS[name].default]
+    where = ", ".join(label(name, first[name]) for name in dict.fromkeys(["data", *named]))
     return f"On {where}, the variance is {listed(parts).rstrip(',')}."
 
 

@@ -162,6 +162,19 @@ def test_the_command_recommends_a_backend_that_the_fresh_processes_found_fastest
     assert run_snippet(document["snippet"]).backend == "torch"
 
 
+def advice_on_any_backend(monkeypatch, seconds):
+    monkeypatch.setattr(CellProcess, "ask", scripted_times(lambda name, *_: seconds[name]))
+    options = SMALL | {name: value for name, value in PINNED.items() if name != "backend"}
+    return advise("synthetic", budget=40, **options)
+
+
+def test_a_backend_whose_output_is_wrong_is_not_recommended(monkeypatch):
+    wrong = {"failed": "The output is biased."}
+    advice = advice_on_any_backend(monkeypatch, {"numpy": wrong, "jax": wrong, "torch": 1e-4})
+    assert (advice.race[0].candidate.backend, advice.options["backend"]) == ("numpy", "torch")
+    assert "That was on numpy, which then failed. The output is biased." in " ".join(str(advice).split())
+
+
 @pytest.mark.usefixtures("no_alarm")
 def test_the_terminal_leads_with_the_answer_and_fits_80_columns(capsys):
     with pytest.raises(SystemExit):

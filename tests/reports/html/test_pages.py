@@ -66,8 +66,71 @@ def test_a_busy_machine_is_named_before_the_winner(load, warned):
 
 def test_a_backend_that_was_absent_has_not_lost():
     present = timings({(2, "numpy"): 3.0, (2, "jax"): 1.0, (2, "torch"): 9.0})
-    absent = timings({(4, "numpy"): 1.0, (4, "torch"): 9.0}, sweep="Without JAX")
-    assert text(present + absent).startswith("Use JAX.")
+    two = {(d, name): step for d in (4, 8, 12) for name, step in (("numpy", 1.0), ("torch", 9.0))}
+    said = text(present + timings(two, sweep="Without JAX"))
+    assert said.startswith("Use JAX.") and "leaves out 3 settings where a winner was not timed" in said
+
+
+def test_a_leader_that_is_behind_a_tie_of_the_others_is_not_said_to_share_it():
+    jax = {2: 0.2, 4: 0.2, 8: 0.2, 512: 4.0}
+    said = text(
+        timings(
+            {(d, name): 1.0 for d in jax for name in ("numpy", "torch")} | {(d, "jax"): jax[d] for d in jax}
+        )
+    )
+    assert (
+        said.startswith("Use JAX for most problems.") and "behind a tie of others in 1, with d = 512" in said
+    )
+
+
+def test_a_step_with_no_optimiser_is_kept_apart_from_a_training_step():
+    def rows(task, seconds):
+        cells = [
+            Cell(task, Config("synthetic", backend=name), "Both", "backend", ("backend",)) for name in seconds
+        ]
+        return timed_rows(lambda name, *_: seconds[name], cells)
+
+    training, bare = rows("time", {"numpy": 1.0, "jax": 3.0}), rows("loop", {"numpy": 0.5, "jax": 0.1})
+    assert text(bare).startswith("Use JAX. A step with no optimiser takes")
+    assert text(bare + training).startswith("Use NumPy. A training step takes")
+    assert [len(view.metric("step_seconds")) for view in sweep_views(make_table(bare + training))] == [2, 2]
+
+
+def test_the_draws_of_the_output_check_make_no_contest_of_their_own():
+    cells = [
+        Cell("time", Config("synthetic", backend=name, draws=draws), "Draws", "draws", ("draws", "backend"))
+        for draws in (4096, 16384)
+        for name in ("numpy", "jax")
+    ]
+    rows = timed_rows(lambda name, *_: len(name), cells)
+    rows = [row | {"draws": 256} if row["metric"] == "output_bias_z" else row for row in rows]
+    assert "in 2 of 2 settings" in text(rows)
+
+
+def test_results_in_which_every_cell_failed_still_make_a_page(tmp_path):
+    rows = Cell("variance", Config("synthetic"), "Lost", "dim", ()).failed("It crashed.")
+    Results("Lost", "", make_table(rows)).write(tmp_path / "page.html")
+    assert "It crashed." in (tmp_path / "page.html").read_text()
+
+
+def test_the_quoted_variance_names_its_setting_and_mixes_no_estimators():
+    problem = {"data": "synthetic", "rows": 50, "dim": 2}
+    start, fit = {"name": "Start", "estimator": "score"}, {"name": "Fit", "estimator": "stl", "at": "fit"}
+    headline = text(measured(problem | start, problem | fit)).splitlines()[0]
+    assert headline.startswith("On synthetic, d = 2, score, the variance is") and "at the fit" not in headline
+
+
+def test_the_start_and_the_fit_are_compared_across_sweeps():
+    problem = {"data": "breast-cancer", "family": "diagonal", "particles": [1, 2]}
+    said = text(measured(problem | {"name": "Start"}, problem | {"name": "Fit", "at": "fit"}))
+    assert said.startswith("The point of the fit changes the variance most")
+
+
+def test_a_quick_run_says_so_wherever_it_is_shown():
+    study = read_study({**SMALL, "data": "quadratic", "dim": 2}, quick=True)
+    rows = [row for cell in study.cells() for row in execute(cell)]
+    results = Results(study.title, study.description, make_table(rows))
+    assert "quick run" in str(results) and "quick run" in results._repr_html_()
 
 
 def test_equal_numbers_of_wins_name_no_leader():

@@ -7,9 +7,10 @@ import pytest
 from sweeps import ESTIMATORS, without_pages  # noqa: F401
 from timings import scripted_times, timed_rows
 
+from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.threads import available_threads
 from gradnoise.reports import run
-from gradnoise.reports.results.backend_verdict import BackendVerdict
+from gradnoise.reports.results.backend_verdict import BackendTimes, BackendVerdict
 from gradnoise.reports.running.process import CellProcess
 from gradnoise.reports.running.turns import Effort
 
@@ -63,6 +64,17 @@ def test_compiling_pays_against_the_best_backend_that_does_not_compile():
         None,
     ]
     assert "pays after about 10,000 steps. A shorter fit ends sooner on NumPy" in verdict.compiling()
+
+
+def test_one_process_shows_only_a_large_lead():
+    def verdict(jax):
+        return BackendVerdict.from_one_process(
+            BackendTimes(name, Estimate(step, step / 100), first_step=Estimate(step + compiling, math.nan))
+            for name, step, compiling in (("numpy", 3e-4, 0), ("jax", jax, 1))
+        )
+
+    assert (verdict(2e-4).outcome, verdict(1e-4).headline()) == ("noisy", "Use JAX.")
+    assert verdict(1e-4).pays_after(verdict(1e-4).best).value == pytest.approx(5000)
 
 
 def test_a_backend_that_fails_in_a_later_process_has_no_time_and_the_others_go_on():
