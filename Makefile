@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLD ?= HEAD~1
 NEW ?= HEAD
-BENCHMARKS ?= ^(variance|step|costs)\.
+BENCHMARKS ?= ^(variance|step|costs|peers)\.
 
 .PHONY: install report test lint gate asv-quick wheel-check machine browser
 
@@ -21,7 +21,7 @@ machine: install
 	test -f ~/.asv-machine.json && grep -qF "\"$$(uname -n)\"" ~/.asv-machine.json || $(BIN)/asv machine --yes
 
 # asv exits with 2 if a benchmark failed. The report is still made, and lists the failure.
-# `make report BENCHMARKS=.` adds the comparison with other libraries and asv's own timer, as `asv run` does.
+# `make report BENCHMARKS=.` adds asv's own timer, as `asv run` does.
 report: machine
 	$(BIN)/asv run --bench '$(BENCHMARKS)'; status=$$?; \
 	$(BIN)/asv publish && $(BIN)/gradnoise report .asv/results --out out/report.html && exit $$status

@@ -22,7 +22,7 @@ STUDY = {
     "backend": ["numpy", "jax", "torch"],
     "sweep": [
         {"name": "Real data", "data": "breast-cancer", "family": ["dense", "triangular"]},
-        {"name": "Map", "data": "synthetic", "family": "diagonal", "dim": [32, 2048], "particles": [1, 16]},
+        {"name": "Map", "data": "synthetic", "dim": [32, 256], "particles": [1, 64]},
     ],
 }
 

@@ -160,7 +160,10 @@ def _picture(views: list[SweepView], contests: list[Contest]) -> "Figure":
                 grid.setdefault(f"{options[across]:,}", {})[row] = verdict
             verdicts = pd.DataFrame(grid).iloc[::-1]
             if all(size <= most for size, most in zip(verdicts.shape, LARGEST_MAP, strict=True)):
-                return figures.backend_map(verdicts, AXIS_TITLES.get(across, across.replace("_", " ")))
+                title = AXIS_TITLES.get(across, across.replace("_", " "))
+                if "family" not in view.swept:
+                    title += f" ({label('family', view.rows.family.iloc[0])})"
+                return figures.backend_map(verdicts, title)
     ratios: dict[str, list[float]] = {}
     for _, verdict in contests:
         for each in verdict.times:
