@@ -75,9 +75,9 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
             f"Of {len(contests)} settings, {_undecided(contests)}.",
         )
     (leader, won), *others = sorted(wins.items(), key=lambda item: -len(item[1]))
-    lost: list[Contest] = []  # to rivals that could not be told apart
+    lost: list[Contest] = []
     shared: list[Contest] = []
-    for contest in (each for each in contests if each.verdict.outcome != "faster"):
+    for contest in contests:
         behind = any(each.title == leader and each.is_slower for each in contest.verdict.times)
         (lost if behind else shared).append(contest)
     lead = statistics.median(contest.verdict.lead for contest in won)
@@ -88,13 +88,12 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
         headline = f"It depends on the problem, but {leader} wins most often."
     sentences = [
         f"{leader} had the fastest {won[0].verdict.kind} in {len(won)} of {len(contests)} settings, "
-        f"typically by {number(lead, 2)} times{_narrowest(won)}.",
-        *(f"{name} won {len(own)}{_what_they_share(own, contests)}." for name, own in others),
+        f"typically by {number(lead, 2)} times{'' if lost else _narrowest(won)}."
     ]
     if lost:
-        sentences.append(
-            f"{leader} was behind a tie of others in {len(lost)}{_what_they_share(lost, contests)}."
-        )
+        sentences.append(f"It was beaten in {len(lost)}{_what_they_share(lost, contests)}.")
+    if others:
+        sentences.append(f"{listed([f'{name} won {len(own)}' for name, own in others])}.")
     if undecided := _undecided(shared):
         sentences.append(f"{undecided.capitalize()}.")
     return headline, " ".join([*sentences, *_compiling([contest.verdict for contest in won])])
@@ -128,7 +127,9 @@ def _what_they_share(some: list[Contest], every: list[Contest]) -> str:
         shared.append(f"d {'=' if own.d.nunique() == 1 else '≥'} {own.d.min():,}")
     for option in ("particles", "estimator", "base", "noise", "sampling", "family"):
         if own[option].nunique() == 1 and own[option].iloc[0] != whole[option].mode()[0]:
-            shared.append(label(option, own[option].iloc[0]))
+            shared.append(
+                f"{'the ' if option in ('base', 'family') else ''}{label(option, own[option].iloc[0])}"
+            )
     return f", {'all with' if len(some) > 1 else 'with'} {listed(shared)}" if shared else ""
 
 

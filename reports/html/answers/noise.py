@@ -22,7 +22,7 @@ DRIVERS = {
     "batch_size": "batch size",
     "rows": "number of rows",
     "coordinates": "choice of coordinates",
-    "at": "point of the fit",
+    "at": "stage of the fit",
 }
 HOW_IT_IS_DRAWN = (
     "estimator",
@@ -64,7 +64,10 @@ def _spans(views: list[SweepView], option: str) -> list[float]:
     tables = [(view.metric("variance"), view.besides(option)) for view in views if option in view.swept]
     if option == "at":  # the start and the fit may be in different sweeps
         tables = [
-            (pd.concat([view.metric("variance") for view in views]), [*MODEL_OPTIONS, *HOW_IT_IS_DRAWN])
+            (
+                _without_unused_batches(pd.concat([view.metric("variance") for view in views])),
+                [*MODEL_OPTIONS, *HOW_IT_IS_DRAWN],
+            )
         ]
     spans = []
     for table, others in tables:
@@ -74,6 +77,13 @@ def _spans(views: list[SweepView], option: str) -> list[float]:
             if rows[option].nunique() > 1:
                 spans.append(rows.value.max() / rows.value.min())
     return spans
+
+
+def _without_unused_batches(cells: pd.DataFrame) -> pd.DataFrame:
+    """A sweep over schemes gives its batch size to the full batch too, where it means nothing."""
+    return cells.assign(
+        batch_size=cells.batch_size.mask(cells.sampling == "full", OPTIONS["batch_size"].default)
+    )
 
 
 def _with_range(views: list[SweepView], option: str) -> str:
@@ -92,7 +102,7 @@ def _with_range(views: list[SweepView], option: str) -> str:
 def _size(rows: pd.DataFrame) -> str:
     """The variance of the plainest cell at the start and at the fit, on the data that were measured most."""
     norms = rows[rows.metric == "esn"].groupby("cell").value.first()
-    cells = rows[rows.metric == "variance"]
+    cells = _without_unused_batches(rows[rows.metric == "variance"])
     real = cells[~cells.data.isin(GENERATED)]
     cells = real if len(real) else cells
     cells = same_data = cells[cells.data == cells.data.value_counts().sort_index().idxmax()]

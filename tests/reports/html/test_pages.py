@@ -78,9 +78,7 @@ def test_a_leader_that_is_behind_a_tie_of_the_others_is_not_said_to_share_it():
             {(d, name): 1.0 for d in jax for name in ("numpy", "torch")} | {(d, "jax"): jax[d] for d in jax}
         )
     )
-    assert (
-        said.startswith("Use JAX for most problems.") and "behind a tie of others in 1, with d = 512" in said
-    )
+    assert said.startswith("Use JAX for most problems.") and "It was beaten in 1, with d = 512" in said
 
 
 def test_a_step_with_no_optimiser_is_kept_apart_from_a_training_step():
@@ -114,7 +112,7 @@ def test_results_in_which_every_cell_failed_still_make_a_page(tmp_path):
 
 
 def test_the_quoted_variance_names_its_setting_and_mixes_no_estimators():
-    problem = {"data": "synthetic", "rows": 50, "dim": 2}
+    problem = {"data": "synthetic", "rows": 50, "dim": 2, "batch_size": 8}
     start, fit = {"name": "Start", "estimator": "score"}, {"name": "Fit", "estimator": "stl", "at": "fit"}
     headline = text(measured(problem | start, problem | fit)).splitlines()[0]
     assert headline.startswith("On synthetic, d = 2, score, the variance is") and "at the fit" not in headline
@@ -123,7 +121,7 @@ def test_the_quoted_variance_names_its_setting_and_mixes_no_estimators():
 def test_the_start_and_the_fit_are_compared_across_sweeps():
     problem = {"data": "breast-cancer", "family": "diagonal", "particles": [1, 2]}
     said = text(measured(problem | {"name": "Start"}, problem | {"name": "Fit", "at": "fit"}))
-    assert said.startswith("The point of the fit changes the variance most")
+    assert said.startswith("The stage of the fit changes the variance most")
 
 
 def test_a_quick_run_says_so_wherever_it_is_shown():
@@ -298,7 +296,8 @@ def test_the_answer_and_its_map_say_who_wins_where():
     (answer,) = answers([*sweep_views(make_table(rows))])
     assert answer.headline == "Use JAX for most problems."
     assert (
-        "in 3 of 5 settings, typically by 4 times. NumPy won 1, with d = 64. The best were the same"
+        "in 3 of 5 settings, typically by 4 times. "
+        "It was beaten in 1, with d = 64. NumPy won 1. The best were the same"
         in answer.text
     )
     assert "NumPy typically finishes first in a fit of under 10,000 steps" in answer.text
