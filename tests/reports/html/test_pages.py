@@ -297,8 +297,7 @@ def test_the_answer_and_its_map_say_who_wins_where():
     assert answer.headline == "Use JAX for most problems."
     assert (
         "in 3 of 5 settings, typically by 4 times. "
-        "It was beaten in 1, with d = 64. NumPy won 1. The best were the same"
-        in answer.text
+        "It was beaten in 1, with d = 64. NumPy won 1. The best were the same" in answer.text
     )
     assert "NumPy typically finishes first in a fit of under 10,000 steps" in answer.text
     cells = [label.get_text().replace("\n", " ") for label in answer.draw().axes[0].texts]
