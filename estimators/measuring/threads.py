@@ -2,13 +2,18 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
+import psutil
 from threadpoolctl import ThreadpoolController
 
+from gradnoise.datasets.errors import InputWarning
+
+JAX_POOL_SIZE = "PJRT_NPROC"  # without it, JAX sizes its pool once and for all by the cores that it may use
 _limits: list[int] = []
 
 
@@ -31,7 +36,7 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
 
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
-    """Use at most `count` cores, or all if None.
+    """Use at most `count` cores, or all if None. Afterwards every library has its threads back.
 
     JAX's pool cannot be resized, so on Linux the process is also confined to that many cores.
     """
@@ -40,9 +45,15 @@ def limit_threads(count: int | None) -> Iterator[None]:
         return
     with ExitStack() as stack:
         if hasattr(os, "sched_setaffinity"):
-            cores = os.sched_getaffinity(0)
-            stack.callback(_confine, cores)
-            _confine(set(sorted(cores)[:count]))
+            stack.enter_context(_full_pools_for_new_libraries())
+            stack.enter_context(_confined(count))
+        elif os.environ.get("VECLIB_MAXIMUM_THREADS") != str(count):  # as it is in a study's own processes
+            warnings.warn(
+                f"On {sys.platform}, threads={count} cannot hold back JAX, or a NumPy that uses Apple's "
+                "Accelerate, in a process that has already started. `run` and `backends` start new ones.",
+                InputWarning,
+                stacklevel=3,
+            )
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(count)
@@ -52,7 +63,41 @@ def limit_threads(count: int | None) -> Iterator[None]:
         yield
 
 
-def _confine(cores: set[int]) -> None:
-    for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
-        with suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), cores)
+@contextmanager
+def _full_pools_for_new_libraries() -> Iterator[None]:
+    """A library that is first loaded in a confined process would keep its small pool for good."""
+    known = {pool["filepath"]: pool["num_threads"] for pool in _controller(len(sys.modules)).info()}
+    usual, had_torch = max(known.values(), default=available_threads()), "torch" in sys.modules
+    sizes_jax = JAX_POOL_SIZE not in os.environ
+    if sizes_jax:
+        os.environ[JAX_POOL_SIZE] = str(available_threads())
+    try:
+        yield
+    finally:
+        if sizes_jax:
+            del os.environ[JAX_POOL_SIZE]
+        for pool in _controller(len(sys.modules)).lib_controllers:
+            if pool.filepath not in known:
+                pool.set_num_threads(usual)
+        if not had_torch and (torch := sys.modules.get("torch")):
+            torch.set_num_threads(min(usual, psutil.cpu_count(logical=False) or usual))
+
+
+@contextmanager
+def _confined(count: int) -> Iterator[None]:
+    """Every thread of the process, to its first `count` cores. A thread that starts meanwhile gets all."""
+    cores, before = os.sched_getaffinity(0), {}
+    try:
+        for thread in _threads():
+            with suppress(ProcessLookupError):
+                before[thread] = os.sched_getaffinity(thread)
+                os.sched_setaffinity(thread, sorted(cores)[:count])
+        yield
+    finally:
+        for thread in _threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, before.get(thread, cores))
+
+
+def _threads() -> list[int]:
+    return [int(name) for name in os.listdir("/proc/self/task")]  # noqa: PTH208

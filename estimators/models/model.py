@@ -39,6 +39,10 @@ class Model:
     thread_safe: bool = True  # whether several threads may evaluate it at once
     built_in: bool = True  # False for a user's code, about whose operations nothing is known
     least_batch: int = 1  # the rows that it evaluates, however small the batch
+    frozen: tuple[str, ...] = ()  # the names of `param` sites, which are held at their values
+
+    def coordinate_names(self) -> list[str]:
+        return [f"z[{i}]" for i in range(self.d)]
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""

@@ -126,7 +126,8 @@ def _build(config: Config) -> Problem:
     source = built_in.make(config) if built_in else config.data
     if model := find_model(source):
         rows = f", {model.n:,} rows" if model.n else ""
-        problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
+        frozen = f", with the param sites {', '.join(model.frozen)} frozen" if model.frozen else ""
+        problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}{frozen}")
     else:
         data = read_data(source, None, config)
         model = regression(data, config.prior_variance, config.noise_variance, config.intercept)

@@ -11,6 +11,7 @@ from gradnoise.datasets.errors import InputError
 
 from ..model import Model
 from .numpy import NumpyDensity
+from .program_checks import checked_program
 from .records import Constants, Rows
 
 Function = Callable[..., Any]
@@ -77,7 +78,7 @@ def from_numpyro(
     _require("numpyro", "peers")
     from .numpyro import NumpyroProgram
 
-    return NumpyroProgram(model, args, kwargs, plate, name).checked(constants)
+    return checked_program(NumpyroProgram(model, args, kwargs, plate, name), plate, constants)
 
 
 def from_pyro(
@@ -93,7 +94,7 @@ def from_pyro(
     _require("pyro", "peers")
     from .pyro import PyroProgram
 
-    return PyroProgram(model, args, kwargs, plate, name).checked(constants)
+    return checked_program(PyroProgram(model, args, kwargs, plate, name), plate, constants)
 
 
 def _require(library: str, extra: str) -> None:

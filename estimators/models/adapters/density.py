@@ -16,7 +16,7 @@ from ...batches import Batch
 from ..evaluation import Evaluator
 from ..model import Model, Smoothness
 from .constants import checked_smoothness
-from .probing import check_gradient
+from .probing import check_gradient, warn_of_flat_coordinates
 from .records import Constants, Rows
 
 LARGEST_DIMENSION = 8192  # q's scale is a d × d matrix in every family
@@ -48,6 +48,7 @@ class Density(Model):
         """This model, once it has been seen to work."""
         evaluate = Evaluator(self)
         check_gradient(evaluate)
+        warn_of_flat_coordinates(evaluate)
         if constants is not None:
             self._smoothness = checked_smoothness(constants, evaluate)
         return self
@@ -55,6 +56,14 @@ class Density(Model):
     @property
     def smoothness(self) -> Smoothness | None:
         return self._smoothness
+
+    def at_each(self, function: Callable[..., Any], z: np.ndarray) -> list[np.ndarray]:
+        """The results of `function(xp, point)` for each row of z, in float64. It is for checks, not speed."""
+        backend = find_backend(self.backends[0])
+        with backend.context():
+            compiled = backend.compile(lambda point: function(backend.xp, point))
+            results = [[backend.get(x) for x in compiled(backend.put(point))] for point in z]
+        return [np.array(part) for part in zip(*results, strict=True)]
 
     def columns(self, arrays: Arrays, rows: Array | None) -> list[Array]:
         """The data in the user's order, on these rows or on all."""

@@ -53,6 +53,13 @@ def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:
         except UNTRACEABLE as error:
             remedy = "It must run under jax.jit: use jax.numpy for NumPy, and jnp.where for `if`."
             raise describe_failure(subject, error, remedy) from error
+        except TypeError as error:
+            if "float32" not in str(error) or "float64" not in str(error):
+                raise
+            remedy = (
+                "It is run in float64, so keep its data in NumPy arrays, or cast them with .astype(float)."
+            )
+            raise describe_failure(subject, error, remedy) from error
 
     return guarded(subject, run)
 

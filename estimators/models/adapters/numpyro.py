@@ -1,22 +1,32 @@
-"""An unmodified NumPyro model, through NumPyro's own potential energy."""
+"""An unmodified NumPyro model. Each latent site is given its value as it is reached, so supports may vary."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpyro import handlers
+from numpyro.contrib.control_flow.scan import scan_wrapper
+from numpyro.distributions import ExpandedDistribution, MaskedDistribution
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_feasible
-from numpyro.infer.util import potential_energy
+from numpyro.infer.util import log_density
+from numpyro.primitives import Messenger
 
 from ...arrays import Array, Arrays
 from ...backends import find_backend
 from .jax import JaxDensity, traced
-from .programs import Program, Structure
+from .programs import Program, Run, Structure
 
 
 class NumpyroProgram(Program, JaxDensity):
     library = "NumPyro"
+
+    def _seeded(self, indices: Array | None = None) -> Callable[[], Any]:
+        model = handlers.seed(_OneDtypeInScans(self.run), 0)
+        return model if indices is None else handlers.substitute(model, {self.plate: indices})
 
     def read_structure(self) -> Structure:
         structure = Structure()
@@ -33,39 +43,90 @@ class NumpyroProgram(Program, JaxDensity):
                 raise self.no_bijection_error(site["name"], support) from None
             return init_to_feasible(site)
 
-        def run() -> dict[str, Array]:
-            model = handlers.substitute(handlers.seed(self.run, 0), substitute_fn=start)
-            finite = {}
+        def run() -> tuple[Arrays, Arrays]:
+            model = handlers.substitute(self._seeded(), substitute_fn=start)
+            finite, counted = {}, {}
             for name, site in handlers.trace(model).get_trace().items():
                 if site["type"] == "plate":
                     structure.plates[name] = site["args"][0], len(site["value"])
+                elif site["type"] == "param":
+                    structure.parameters.append(name)
                 elif site["type"] == "sample":
                     structure.axes[name] = {frame.name: frame.dim for frame in site["cond_indep_stack"]}
                     if site["is_observed"]:
                         finite[name] = jnp.isfinite(site["fn"].log_prob(site["value"])).all()
+                        counted[name] = _mask(site["fn"])
                     else:
                         structure.latent[name] = jnp.shape(biject_to(site["fn"].support).inv(site["value"]))
-            return finite
+                        structure.batch_axes[name] = jnp.ndim(site["value"]) - site["fn"].event_dim
+            return finite, counted
 
         with find_backend("jax").context():
-            for name, finite in traced(f"The model {self.name}", jax.jit(run)).items():
-                if not finite:
+            finite, counted = traced(f"The model {self.name}", jax.jit(run))
+            structure.counted = {name: np.asarray(mask) for name, mask in counted.items()}
+            for name in finite:
+                if not finite[name]:
                     raise self.not_finite_error(name)
         return structure
 
-    def log_joint(self, values: Arrays, indices: Array | None) -> tuple[Array, Arrays]:
-        def run() -> tuple[Array, Arrays]:
-            model = handlers.seed(self.run, 0)
-            if indices is not None:
-                model = handlers.substitute(model, {self.plate: indices})
-            recorder = handlers.trace(model)
-            without_rows = handlers.block(recorder, hide_fn=lambda site: site.get("name") in self.row_axes)
-            prior = -potential_energy(without_rows, (), {}, values)
-            return prior, {name: _log_prob(recorder.trace[name]) for name in self.row_axes}
+    def log_joint(self, values: Arrays, indices: Array | None) -> Run:
+        """The Jacobian belongs to the guide, so no `scale` or `mask` of the model's applies to it."""
+
+        def run() -> Run:
+            model = handlers.substitute(self._seeded(indices), substitute_fn=partial(_constrained, values))
+            trace = handlers.trace(model).get_trace()
+            densities = {name: _log_prob(site) for name, site in trace.items() if site["type"] == "sample"}
+            jacobian = sum(_log_jacobian(free, trace[name]) for name, free in values.items())
+            return Run(densities, jacobian, {name: trace[name]["value"] for name in values})
 
         return traced(f"The model {self.name}", run)
+
+    def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
+        return traced(f"The model {self.name}", log_density, self._seeded(indices), (), {}, constrained)[0]
+
+
+class _OneDtypeInScans(Messenger):
+    """A scan refuses a carry that changes dtype, as one that starts from float32 data does in float64."""
+
+    def process_message(self, message: Any) -> None:
+        if message["type"] == "control_flow" and message["fn"] is scan_wrapper:
+            step, carry, *rest = message["args"]
+
+            def widened_step(carry: Any, x: Any) -> Any:
+                carry, y = step(carry, x)
+                return _widened(carry), y
+
+            message["args"] = widened_step, _widened(carry), *rest
+
+
+def _widened(tree: Any) -> Any:
+    return jax.tree.map(
+        lambda x: jnp.asarray(x, float) if jnp.issubdtype(jnp.result_type(x), jnp.floating) else x, tree
+    )
+
+
+def _constrained(values: Arrays, site: Any) -> Array | None:
+    """Inside a scan, a site is met once for each step, and then once more with all its values."""
+    if site["type"] != "sample" or site["name"] not in values or site["value"] is not None:
+        return None
+    free, step = values[site["name"]], site["infer"].get("_scan_current_index")
+    transform = biject_to(site["fn"].support)
+    if step is not None:
+        free = free[step].reshape(transform.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"])))
+    return transform(free)
+
+
+def _log_jacobian(free: Array, site: Any) -> Array:
+    return biject_to(site["fn"].support).log_abs_det_jacobian(free, site["value"]).sum()
 
 
 def _log_prob(site: Any) -> Array:
     log_prob = site["fn"].log_prob(site["value"])
     return log_prob if site["scale"] is None else site["scale"] * log_prob
+
+
+def _mask(distribution: Any) -> Array:
+    """Which entries of an observed site count."""
+    if isinstance(distribution, MaskedDistribution):
+        return jnp.logical_and(distribution._mask, _mask(distribution.base_dist))
+    return _mask(distribution.base_dist) if isinstance(distribution, ExpandedDistribution) else True

@@ -1,8 +1,10 @@
 """Trying a user's model at a few points, so that a mistake in it is not reported as a variance."""
 
+import warnings
+
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 
 from ..evaluation import Evaluator
 
@@ -43,6 +45,31 @@ def check_gradient(evaluate: Evaluator) -> None:
         raise InputError(
             f"The gradient of {name} does not match its log density: along one direction it gives "
             f"{-claimed[i]:.6g}, and finite differences give {-found[1, i]:.6g}. {hint}"
+        )
+
+
+def warn_of_flat_coordinates(evaluate: Evaluator) -> None:
+    """Name the coordinates in which the slope never changes, near the origin or very far from it.
+
+    The slope is 0 for an unused coordinate, and 1 for one that has only the Jacobian of exp.
+    """
+    model, (z, _) = evaluate.model, probe_points(evaluate.model.d)
+    g = evaluate(z)[1]
+    flat = (g == g[0]).all(0)
+    if not flat.any():
+        return
+    for distance in (30.0, 1e6):  # a Laplace density is linear too, on each side of its peak
+        far = z + distance * flat * np.array([1, -1, 1, -1])[:, None]
+        with np.errstate(all="ignore"):
+            slopes = evaluate(far)[1]
+        flat &= (np.isclose(slopes, g[0]) | ~np.isfinite(slopes)).all(0)
+    if names := np.array(model.coordinate_names())[flat].tolist():
+        shown = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+        warnings.warn(
+            f"The density of {model.name} is flat in {shown}, so the posterior is improper and no fit can "
+            "converge. Give each such coordinate a prior, or remove it.",
+            InputWarning,
+            stacklevel=4,
         )
 
 

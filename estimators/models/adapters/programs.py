@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,12 +25,37 @@ class Structure:
     latent: dict[str, tuple[int, ...]] = field(default_factory=dict)  # each site's unconstrained shape
     axes: dict[str, dict[str, int]] = field(default_factory=dict)  # each site's plates, with their axes
     plates: dict[str, tuple[int, int]] = field(default_factory=dict)  # rows in all, and in one run
+    batch_axes: dict[str, int] = field(
+        default_factory=dict
+    )  # how many of a latent site's axes are not events
+    counted: dict[str, np.ndarray] = field(default_factory=dict)  # each observed site's mask
+    parameters: list[str] = field(default_factory=list)
+
+    def unused(self, site: str) -> np.ndarray:
+        """Which entries of a latent site the model discards.
+
+        `obs_mask` makes the sites NAME_observed and NAME_unobserved, and takes each entry from one of them.
+        """
+        shape, twin = self.latent[site], site.removesuffix("_unobserved") + "_observed"
+        if not site.endswith("_unobserved") or twin not in self.counted:
+            return np.zeros(shape, bool)
+        mask = self.counted[twin]
+        return np.broadcast_to(mask.reshape(mask.shape + (1,) * (len(shape) - self.batch_axes[site])), shape)
+
+
+class Run(NamedTuple):
+    """One run of a model at one z."""
+
+    densities: Arrays  # each sample site's log density, scaled and masked
+    log_jacobian: Array
+    constrained: Arrays  # each latent site's value on its own support
 
 
 class Program(Differentiated):
     """`sites` says where in z each latent site lies, before its transform to the site's support."""
 
     library: str
+    plate: str | None
 
     def __init__(
         self,
@@ -48,7 +73,9 @@ class Program(Differentiated):
         self.run, self.name = partial(model, *args, **kwargs or {}), name or name_of(model)
         structure = self.read_structure()
         self.shapes = structure.latent
-        ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
+        self.used = {site: ~structure.unused(site) for site in self.shapes}
+        self.frozen = tuple(structure.parameters)
+        ends = np.cumsum([0, *(used.sum() for used in self.used.values())]).tolist()
         if not ends[-1]:
             raise NoLatentSites(
                 f"{self.name} has no latent {self.library} site, so there is nothing to infer."
@@ -67,21 +94,43 @@ class Program(Differentiated):
         """Run the model once, at z = 0."""
         raise NotImplementedError
 
-    def log_joint(self, values: Arrays, indices: Array | None) -> tuple[Array, Arrays]:
-        """One run, with `indices` as the plate's: the log density outside the rows, and each row site's."""
+    def log_joint(self, values: Arrays, indices: Array | None) -> Run:
+        """One run, with `indices` as the plate's."""
         raise NotImplementedError
 
+    def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
+        """The model's term in the library's own ELBO, by the library's own code."""
+        raise NotImplementedError
+
+    def coordinate_names(self) -> list[str]:
+        return [
+            f"{site}{index.tolist() if len(index) else ''}"
+            for site, used in self.used.items()
+            for index in np.argwhere(used)
+        ]
+
+    def unpack(self, xp: Ops, z: Array) -> Arrays:
+        """Each latent site's unconstrained value. Its unused entries are zero."""
+        values = {}
+        for site, used in self.used.items():
+            free = z[self.sites[site]]
+            if not used.all():
+                places = np.where(used.ravel(), used.cumsum(), 0)
+                free = xp.concatenate([xp.zeros_like(z[:1]), free])[xp.constant(places)]
+            values[site] = free.reshape(self.shapes[site])
+        return values
+
     def parts(self, xp: Ops, arrays: Arrays, z: Array, rows: Array | None) -> tuple[Array, Array | None]:
-        values = {site: z[place].reshape(self.shapes[site]) for site, place in self.sites.items()}
-        size = self.least_batch
+        values, size = self.unpack(xp, z), self.least_batch
 
         def one_run(indices: Array | None) -> tuple[Array, Array]:
-            prior, sites = self.log_joint(values, indices)
+            sites, log_jacobian, _ = self.log_joint(values, indices)
+            prior = log_jacobian + sum(sites[site].sum() for site in sites if site not in self.row_axes)
             terms = [_along(sites[site], axis) for site, axis in self.row_axes.items()]
-            return prior, sum(terms) * (size / self.n)  # undoing the plate's own weight
+            return prior, sum(terms) * (size / self.n) if terms else None  # undoing the plate's own weight
 
         if self.plate is None:
-            return self.log_joint(values, None)[0], None
+            return one_run(None)
         if size == self.n:
             prior, terms = one_run(None)
             return prior, terms if rows is None else terms[rows]
@@ -95,6 +144,10 @@ class Program(Differentiated):
 
         runs = self.map(joined, places if rows is None else rows[places])
         return runs[0, 0], runs[:, 1:].reshape(-1)[:count]
+
+    def forget_rows(self) -> None:
+        """Treat the model as one density, in which every plate has the weight that its library gives it."""
+        self.plate, self.row_axes, self.n, self.least_batch = None, {}, 0, 1
 
     def discrete_site_error(self, site: str) -> InputError:
         return InputError(

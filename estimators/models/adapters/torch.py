@@ -74,7 +74,7 @@ def default_dtype(dtype: Any) -> Iterator[None]:
 
 class TorchDensity(Differentiated):
     backends = ("torch",)
-    vectorised = True  # whether torch.func can transform its energy
+    vectorised = False  # whether torch.func has been seen to transform its energy
 
     @cached_property
     def native(self) -> set[tuple[Any, Any]]:
@@ -127,11 +127,19 @@ class TorchDensity(Differentiated):
 
         return torch.stack([of_estimate(s) for s in range(len(z))])
 
+    def at_each(self, function: Callable[..., Any], z: np.ndarray) -> list[np.ndarray]:
+        cast = CastTensors(torch.float64, torch.device("cpu"))
+        with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), self.unvalidated(), cast:
+            return super().at_each(function, z)
+
     def checked(self, constants: Constants | None) -> Self:
+        with torch.random.fork_rng(devices=[]):  # a model that is refused for drawing has drawn by then
+            return self._checked(constants)
+
+    def _checked(self, constants: Constants | None) -> Self:
         backend = find_backend("torch")
         with backend.context():
             arrays, z = backend.put(self.arrays), backend.put(probe_points(self.d)[0])
-            self.vectorised = False
             alone = guarded(f"Differentiating {self.name}", self.gradient_on, backend, arrays, z, None)
             self.vectorised = True
             try:
@@ -147,7 +155,7 @@ class TorchDensity(Differentiated):
                 f"torch.func.vmap cannot run {self.name}, so it is called at one point at a time, "
                 "which is much slower. Branches on z, .item() and writes in place are the usual causes."
             )
-            warnings.warn(message, InputWarning, stacklevel=3)
+            warnings.warn(message, InputWarning, stacklevel=4)
         return self
 
     @cached_property

@@ -15,13 +15,17 @@ _LIBRARIES = (
 )
 
 
-def describe_failure(subject: str, error: BaseException, remedy: str = "") -> InputError:
+class UserCodeFailed(InputError):
+    """A user's model or estimator raised. That is a crash, and not a combination to be skipped."""
+
+
+def describe_failure(subject: str, error: BaseException, remedy: str = "") -> UserCodeFailed:
     """The error's first line, and the innermost place in its traceback that is the user's own."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARIES)]
     where = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
     text = str(error).strip().partition("\n")[0].rstrip(".:")[:300]
     cause = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    return InputError(f"{subject} failed{where}. {cause}. {remedy}".rstrip())
+    return UserCodeFailed(f"{subject} failed{where}. {cause}. {remedy}".rstrip())
 
 
 def guarded(subject: str, function: Callable[..., Any], *args: Any) -> Any:
@@ -30,5 +34,5 @@ def guarded(subject: str, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
     except (InputError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise describe_failure(subject, error) from error
