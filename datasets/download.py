@@ -2,16 +2,19 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from platformdirs.unix import Unix
 
 from .errors import Unavailable
 
-STALL_SECONDS = 6.0
+STALL_SECONDS = (10.0, 30.0, 60.0)  # how long each attempt waits for more data
+PAUSE_SECONDS = 1.0
 
 
 def cache_folder() -> Path:
@@ -40,12 +43,16 @@ def fetch(name: str, url: str, is_valid: Callable[[bytes], bool]) -> bytes:
     if os.environ.get("GRADNOISE_OFFLINE", "").lower() not in ("", "0", "false", "no"):
         reason = "GRADNOISE_OFFLINE forbids a download"
     else:
-        try:
-            return _download(url, cached, is_valid)
-        except TimeoutError:
-            reason = f"the download failed (nothing arrived for {STALL_SECONDS:g} s)"
-        except (OSError, HTTPException) as error:
-            reason = f"the download failed ({error})"
+        for attempt, seconds in enumerate(STALL_SECONDS):
+            time.sleep(attempt * PAUSE_SECONDS)
+            try:
+                return _download(url, cached, is_valid, seconds)
+            except TimeoutError:
+                reason = f"the download failed (nothing arrived for {seconds:g} s)"
+            except (OSError, HTTPException) as error:
+                reason = f"the download failed ({error})"
+                if isinstance(error, HTTPError) and error.code < 500 and error.code not in (408, 429):
+                    break  # the server would only refuse again
     place = f"in {folder} (GRADNOISE_DATA)" if folder else "in a folder named by GRADNOISE_DATA"
     raise Unavailable(
         f"The {name} data set is not on this machine and {reason}. "
@@ -61,10 +68,10 @@ def _valid_content(path: Path, is_valid: Callable[[bytes], bool]) -> bytes | Non
     return content if is_valid(content) else None
 
 
-def _download(url: str, cached: Path, is_valid: Callable[[bytes], bool]) -> bytes:
+def _download(url: str, cached: Path, is_valid: Callable[[bytes], bool], seconds: float) -> bytes:
     """Download `url` to `cached`. The file is renamed into place, so no other process sees half of it."""
     cached.parent.mkdir(parents=True, exist_ok=True)
-    with urlopen(url, timeout=STALL_SECONDS) as reply:
+    with urlopen(url, timeout=seconds) as reply:
         content = reply.read()
     if not is_valid(content):
         raise OSError("the reply was cut short or is not the expected file")

@@ -8,7 +8,7 @@ import csv
 import io
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -98,9 +98,13 @@ def parse_rows(
 
 
 def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
-    remaining = dropwhile(lambda line: line[0] < layout.start, lines(path))
+    remaining, commented = iter(lines(path)), []
     for number, line in remaining:
-        if is_blank(line, separator) or line.startswith(COMMENT_PREFIXES):
+        if line.startswith(COMMENT_PREFIXES):
+            if _could_be_a_row(line, separator, layout.width):
+                commented.append(number)
+            continue
+        if number < layout.start or is_blank(line, separator):
             continue
         if separator != WHITESPACE and '"' not in line and line.count(separator) == layout.width - 1:
             yield number, line.rstrip("\n").replace(separator, UNIT_SEPARATOR)
@@ -116,6 +120,17 @@ def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
             yield number, UNIT_SEPARATOR.join(fields[: layout.width])
         elif not is_comment(line, separator):
             raise _wrong_width_error(path.name, number, fields, layout)
+    if commented:
+        warn(
+            f"{path.name}: lines that start with # are comments. That leaves out "
+            f"{counted(len(commented), 'line')} that could be data, from line {commented[0]}. "
+            "To keep one, put its first cell in quotes."
+        )
+
+
+def _could_be_a_row(comment: str, separator: str, width: int) -> bool:
+    cells = comment.lstrip("#").split(None if separator == WHITESPACE else separator)
+    return len(cells) == width and 2 * sum(is_number(cell.strip()) for cell in cells) >= width - 1
 
 
 def _wrong_width_error(name: str, number: int, fields: list[str], layout: Layout) -> InputError:

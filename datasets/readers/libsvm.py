@@ -3,7 +3,8 @@
 import io
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -84,39 +85,42 @@ def _blocks(path: Path) -> Iterator[list[_Entry]]:
 
 
 def _parse_or_explain(name: str, entries: list[_Entry]) -> Any:
-    """The pairs as a sparse matrix. scikit-learn's errors name no line, so the bad line is looked for."""
+    """The pairs as a sparse matrix. scikit-learn needs rising indices, and its errors name no line."""
     from sklearn.datasets import load_svmlight_file  # Deferred, because other files need no scikit-learn.
 
-    text = "".join(f"0 {pairs}\n" for _, _, pairs in entries)
-    try:
-        sparse = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
-    except (ValueError, OverflowError) as error:
-        cause = str(error)
-    else:
-        if sparse.shape[1] <= MAX_FEATURES + 1:
+    def parse(rows: Iterable[str]) -> Any:
+        text = "".join(f"0 {pairs}\n" for pairs in rows)
+        return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
+
+    with suppress(ValueError, OverflowError):
+        if (sparse := parse(pairs for _, _, pairs in entries)).shape[1] <= MAX_FEATURES + 1:
             return sparse
-        cause = "an index is too large"
-    for number, _, pairs in entries:
-        if problem := _first_fault(pairs):
-            raise InputError(f"{name}, line {number}: {problem}")
-    raise InputError(
-        f"{name}, lines {entries[0][0]} to {entries[-1][0]}: {cause}. Write pairs as index:value."
-    )
+    rising = [_sorted_pairs(pairs, f"{name}, line {number}") for number, _, pairs in entries]
+    try:
+        return parse(rising)
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name}, lines {entries[0][0]} to {entries[-1][0]}: {error}. Write pairs as index:value."
+        ) from None
 
 
-def _first_fault(pairs: str) -> str | None:
-    previous = -1
+def _sorted_pairs(pairs: str, where: str) -> str:
+    by_index: dict[int, str] = {}
     for pair in pairs.split():
         index, _, value = pair.partition(":")
-        if index == "qid" and previous < 0:
+        if index == "qid" and not by_index:
             continue
         try:
             position, _ = int(index.encode()), float(value.encode())
         except ValueError:
-            return f"{quoted(pair)} is not a whole index, a colon and a number. Correct it."
+            raise InputError(
+                f"{where}: {quoted(pair)} is not a whole index, a colon and a number. Correct it."
+            ) from None
         if position > MAX_FEATURES:
-            return f"index {position:,} is past the limit of {MAX_FEATURES:,} features. Keep fewer."
-        if position <= previous:
-            return f"the index in {quoted(pair)} is negative, repeated or out of order. Indices must rise."
-        previous = position
-    return None
+            raise InputError(
+                f"{where}: index {position:,} is past the limit of {MAX_FEATURES:,} features. Keep fewer."
+            )
+        if position < 0 or position in by_index:
+            raise InputError(f"{where}: the index in {quoted(pair)} is negative or repeated. Correct it.")
+        by_index[position] = pair
+    return " ".join(by_index[position] for position in sorted(by_index))

@@ -35,7 +35,7 @@ class Handler(BaseHTTPRequestHandler):
             self.server.finished.wait(10)
             self.server.hung_up.set()
             return
-        status, body, length = self.server.reply
+        status, body, length = self.server.first.pop() if self.server.first else self.server.reply
         self.send_response(status)
         if length:
             self.send_header("Content-Length", str(length))
@@ -51,12 +51,13 @@ def server(request, monkeypatch, cache):
     """Serves the catalogue entry "tiny", which is validated by its bytes or by its values."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.requests, server.reply, server.finished = [], (200, CONTENT, len(CONTENT)), threading.Event()
-    server.hung_up = threading.Event()
+    server.hung_up, server.first = threading.Event(), []
     server.url = f"http://127.0.0.1:{server.server_port}"
     check = {request.param: CHECKS[request.param]}
     monkeypatch.setitem(
         CATALOGUE, "tiny", Entry("logistic", 2, 3, "y", "", "", f"{server.url}/a/tiny_scale", **check)
     )
+    monkeypatch.setattr(download, "PAUSE_SECONDS", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("GRADNOISE_OFFLINE")
     monkeypatch.delenv("GRADNOISE_DATA", raising=False)
@@ -103,13 +104,18 @@ def test_a_bad_reply_does_not_poison_the_cache(server, cache, reply):
     good, server.reply = server.reply, reply
     with pytest.raises(Unavailable, match=r"download failed.*GRADNOISE_DATA under the name tiny_scale"):
         load("tiny")
-    assert (list(cache.iterdir()), len(server.requests)) == ([], 1)
+    assert (list(cache.iterdir()), len(server.requests)) == ([], 1 if reply[0] == 404 else 3)
     server.reply = good
     assert load("tiny").X.tolist() == X
 
 
+def test_a_passing_failure_is_retried(server):
+    server.first = [(200, CONTENT[:5], len(CONTENT)), (503, b"", None)]
+    assert (load("tiny").X.tolist(), len(server.requests)) == (X, 3)
+
+
 def test_a_silent_server_is_given_up(server, cache, monkeypatch):
-    monkeypatch.setattr(download, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(download, "STALL_SECONDS", (0.1, 0.2))
     server.reply = None
     with pytest.raises(Unavailable, match="nothing arrived"):
         load("tiny")

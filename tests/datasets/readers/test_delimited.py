@@ -244,3 +244,10 @@ def test_names_stay_text(read):
     data = read("<script>,$x_1^$,=1+1\n" + BODY)
     assert (data.features, data.target) == (("<script>", "$x_1^$"), "=1+1")
     assert_array_equal(data.X, X)
+
+
+def test_comments_that_could_be_rows_are_counted(read):
+    text = "room,x,y\n# 1,0.5,1.5\nEast,1.5,2.5\n# checked, by, hand\n# 2,2.5,0.5\nWest,0.25,4\nEast,3,1\n"
+    with pytest.warns(InputWarning, match="leaves out 2 lines that could be data, from line 2"):
+        assert len(read(text).y) == 3
+    assert len(read(text.replace("# 1", '"# 1"').replace("# 2", '"# 1"')).y) == 5

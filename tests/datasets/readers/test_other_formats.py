@@ -46,7 +46,7 @@ def test_libsvm(read, monkeypatch, text):
     ("line", "message"),
     [
         ("1 1:2.S", r"'1:2\.S' is not"),
-        ("1 2:1 1:1", "out of order"),
+        ("1 -2:1 1:1", "negative"),
         ("1 1:1 1:2", "repeated"),
         ("1 1:1 2:", "'2:' is not"),
         ("1:1 2:1", "no label"),
@@ -192,3 +192,11 @@ def test_arrays_need_no_heavy_import():
         "assert not {'pandas', 'scipy', 'sklearn', 'pyarrow', 'openpyxl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_libsvm_indices_may_come_in_any_order(read):
+    assert read("1 3:0.5 1:2 # a note\n0 2:4 1:-1\n1 1:3\n", "data").X.tolist() == [
+        [2, 0, 0.5],
+        [-1, 4, 0],
+        [3, 0, 0],
+    ]
