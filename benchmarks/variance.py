@@ -38,6 +38,14 @@ class _Variance(CachedCells):
     def track_bias_z(self, cache: Cache, *values: Any) -> float:
         return self.read(cache, values, "bias_z")
 
+    @tracked("1 if the draws allowed no verdict on bias")
+    def track_no_bias_test(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "no_bias_test")
+
+    @tracked("1 if the standard errors cannot be trusted")
+    def track_heavy_tails(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "heavy_tails")
+
     @tracked("bound ÷ measured", BOUNDS)
     def track_bound_ratio(self, cache: Cache, *values: Any) -> float:
         measured = self.read(cache, values[:-1], "variance")

@@ -35,6 +35,8 @@ class Ops:
     bits: int  # the mantissa width of the dtype
     # (points, rows) -> the inner product of every pair, laid out whichever way is fastest
     all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
+    # the inner product of each row of one matrix with the same row of another
+    row_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(1)
     # An optimiser's updates. They overwrite their first argument, in a framework that can.
     lerp: Callable[[Array, Array, Any], Array] = _lerp  # old + weight·(new − old)
     add_ratio: Callable[[Array, Any, Array, Array], Array] = _add_ratio  # x + factor·above/below
@@ -76,3 +78,8 @@ def squared(x: np.ndarray) -> float:
 def row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The inner product of each row of `a` with the same row of `b`."""
     return np.einsum("ij,ij->i", a, b)
+
+
+def dot_each(xp: Ops, a: Array, b: Array) -> Array:
+    """The sum of all products of two arrays of one shape, for each entry along their first axis."""
+    return xp.row_dots(a.reshape(len(a), -1), b.reshape(len(b), -1))

@@ -7,6 +7,11 @@ from collections.abc import Iterable
 
 from gradnoise.datasets.messages import counted as counted
 
+HEAVY_TAILS = (
+    "The gradient has heavy tails: rare large draws carry much of its variance. So the estimates are "
+    "probably too small, their standard errors cannot be trusted, and no verdict rests on them. "
+    "Raise --draws, and see whether the estimate holds."
+)
 QUICK_NOTICE = "This is a quick run, so its numbers are rough."
 TERMINAL_COLUMNS = 80
 UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))

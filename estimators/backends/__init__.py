@@ -11,6 +11,8 @@ from .backend import Backend
 BACKENDS = ("numpy", "jax", "torch")
 DTYPES = ("float64", "float32", "tf32")
 DEVICES = ("cpu", "cuda")
+# By default JAX takes three quarters of a GPU's memory at once, so a second process could not start.
+NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 _CLASSES = {
     "numpy": "NumpyBackend",
     "jax": "JaxBackend",

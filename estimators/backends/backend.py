@@ -29,6 +29,11 @@ class Backend:
         """The framework's settings for this backend. All work happens inside, and they are restored after."""
         return nullcontext()
 
+    @property
+    def gpu_name(self) -> str:
+        """It is asked for only with the device cuda."""
+        raise NotImplementedError
+
     def put(self, tree: Any) -> Any:
         """NumPy arrays, alone or in dictionaries and batches, on the device and in the dtype."""
         if tree is None:

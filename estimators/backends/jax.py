@@ -46,15 +46,24 @@ class JaxRandom:
         size = shape[-1]
         if size * size > 100 * high:
             return jnp.argsort(self.uniform((*shape[:-1], high)))[..., :size]
-        # Floyd's algorithm: jax.random.choice would sort all the rows.
-        places = jnp.arange(size)
+        return _floyd(self.fresh_key(), high, tuple(shape))
 
-        def replace_repeat(j: Array, picks: Array) -> Array:
-            taken = ((picks == picks[..., j, None]) & (places < j)).any(-1, keepdims=True)
-            return jnp.where(taken & (places == j), high - size + j, picks)
 
-        picks = jax.random.randint(self.fresh_key(), shape, 0, high - size + 1 + places)
-        return jax.lax.fori_loop(1, size, replace_repeat, picks)
+@partial(jax.jit, static_argnums=(1, 2))
+def _floyd(key: Array, high: int, shape: Shape) -> Array:
+    """Distinct integers by Floyd's algorithm: jax.random.choice would sort all the rows.
+
+    Outside jit, its loop would be compiled again at every call.
+    """
+    size = shape[-1]
+    places = jnp.arange(size)
+
+    def replace_repeat(j: Array, picks: Array) -> Array:
+        taken = ((picks == picks[..., j, None]) & (places < j)).any(-1, keepdims=True)
+        return jnp.where(taken & (places == j), high - size + j, picks)
+
+    picks = jax.random.randint(key, shape, 0, high - size + 1 + places)
+    return jax.lax.fori_loop(1, size, replace_repeat, picks)
 
 
 class JaxBackend(Backend):
@@ -89,6 +98,10 @@ class JaxBackend(Backend):
             jax.default_matmul_precision("tensorfloat32" if self.tf32 else "highest"),
         ):
             yield
+
+    @property
+    def gpu_name(self) -> str:
+        return str(self.place.device_kind)
 
     def transfer(self, array: np.ndarray) -> Array:
         return jax.device_put(array)

@@ -10,7 +10,7 @@ from scipy import special
 
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Ops, Shape
+from ..arrays import Ops, Shape, row_dots
 from .backend import Backend
 
 
@@ -32,6 +32,7 @@ OPS = Ops(
     ndtri=special.ndtri,
     solve_triangular=_solve_triangular,
     dot=np.vdot,
+    row_dots=row_dots,
     bits=52,
 )
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from types import FunctionType
 from typing import Any
 
@@ -36,6 +36,26 @@ class TorchRandom:
         return keys.topk(shape[-1], sorted=False).indices
 
 
+@contextmanager
+def gpu_products(tf32: bool) -> Iterator[None]:
+    """Float32 matrix products on a GPU, in TF32 or in full precision.
+
+    PyTorch has an old setting for this and a new one. The old one's getters raise if the two disagree,
+    and its setter sets both.
+    """
+    products = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    new, old = [each.fp32_precision for each in products], "highest"
+    with suppress(RuntimeError):  # the user has set only the new one
+        old = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high" if tf32 else "highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(old)
+        for each, precision in zip(products, new, strict=True):
+            each.fp32_precision = precision
+
+
 class TorchBackend(Backend):
     name = "torch"
 
@@ -61,16 +81,12 @@ class TorchBackend(Backend):
 
     @contextmanager
     def context(self) -> Iterator[None]:
-        with torch.enable_grad():
-            if self.device == "cpu":
-                yield
-                return
-            products = torch.backends.cuda.matmul
-            before, products.fp32_precision = products.fp32_precision, "tf32" if self.tf32 else "ieee"
-            try:
-                yield
-            finally:
-                products.fp32_precision = before
+        with torch.enable_grad(), nullcontext() if self.device == "cpu" else gpu_products(self.tf32):
+            yield
+
+    @property
+    def gpu_name(self) -> str:
+        return torch.cuda.get_device_name()
 
     def transfer(self, array: np.ndarray) -> Array:
         return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=self.device)

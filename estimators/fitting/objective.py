@@ -1,7 +1,8 @@
 """The ELBO and the expected energy's gradient: exact where possible, else on a fixed sample of noise."""
 
+import copy
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,21 +29,37 @@ class Objective:
 
     loss_moments = staticmethod(loss_moments)
 
-    def __init__(self, model: Model, base: Base, draws: int = 4096, seed: int = 0) -> None:
-        self.model, self.base = model, base
+    def __init__(
+        self, model: Model, base: Base, draws: int = 4096, seed: int = 0, rough: bool = False
+    ) -> None:
+        """A `rough` one may have fewer draws than dimensions, and so suits only a diagonal C."""
+        self.model, self.base, self.rough = model, base, rough
         self.exact = bool(model.quadratic) or (isinstance(model, Logistic) and base is GAUSSIAN)
-        self.draws = 0 if self.exact else max(draws, 1 << (4 * model.d).bit_length())
+        self.draws = 0 if self.exact else max(draws, 0 if rough else 1 << (4 * model.d).bit_length())
         if self.exact:
             return
-        # Matching the first two moments makes the average exact on the quadratic part of f.
-        u = base.draw(OPS, NumpyRandom(2 * seed), (self.draws // 2, model.d))
-        other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(2 * seed + 1), u.shape)
-        u = np.stack([u, other], axis=1).reshape(-1, model.d)
-        u -= u.mean(0)
-        spectrum, basis = np.linalg.eigh(u.T @ u / len(u))
-        self.u = u @ (basis / np.sqrt(spectrum)) @ basis.T
-        block = min(max(2**22 // model.width, 2), self.draws)
+        self.u = self._noise(seed)
+        # A block that stays in the cache is twice as fast, but thin products on many rows are slow.
+        block = min(max(2**18 // model.width, min(2**22 // model.width, 32), 2), self.draws)
         self.evaluate = Evaluator(model, 1 << block.bit_length() - 1)
+
+    def _noise(self, seed: int) -> np.ndarray:
+        """Matching the first two moments makes the average exact on the quadratic part of f."""
+        base, d = self.base, self.model.d
+        u = base.draw(OPS, NumpyRandom(2 * seed), (self.draws // 2, d))
+        other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(2 * seed + 1), u.shape)
+        u = np.stack([u, other], axis=1).reshape(-1, d)
+        u -= u.mean(0)
+        if self.rough:
+            return u / u.std(0)
+        spectrum, basis = np.linalg.eigh(u.T @ u / len(u))
+        return u @ (basis / np.sqrt(spectrum)) @ basis.T
+
+    def on_other_draws(self, seed: int) -> Self:
+        """The same objective, with nothing compiled again."""
+        other = copy.copy(self)
+        other.u = self._noise(seed)
+        return other
 
     def expected(self, m: np.ndarray, C: np.ndarray) -> Expected:
         model = self.model

@@ -1,5 +1,6 @@
 """Proximal stochastic gradient descent: a step on the energy, then the entropy's proximal map."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +47,7 @@ class Trajectory:
             gradient, self.data = stochastic_gradient(self.setup, self.backend)
         self.gradient = gradient
 
-    def at(self, step: int) -> Checkpoint:
+    def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Checkpoint:
         """Each step has its own seed, so a checkpoint does not depend on which others were asked for."""
         backend, done = self.backend, max(known for known in self.kept if known <= step)
         m, C = self.kept[done]
@@ -57,6 +58,7 @@ class Trajectory:
                 m, C = m - self.rate * g, C - self.rate * G
                 diagonal = C if C.ndim == 1 else np.einsum("ii->i", C)
                 diagonal[:] = (diagonal + np.sqrt(diagonal * diagonal + 4 * self.rate)) / 2
+                progress(t + 1)
         self.kept[step] = m, C
         C = C if C.ndim == 2 else np.diag(C)
         return Checkpoint(step, m, C, self.objective.elbo(m, C))

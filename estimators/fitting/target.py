@@ -1,7 +1,6 @@
 """How far a q is from the best ELBO, cheaply enough to be asked thousands of times."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,10 +12,10 @@ from ..models.model import Model
 from ..variational.bases import Base
 from ..variational.families import Family
 from .objective import Objective
-from .optimum import Fit, optimum
+from .optimum import Fit, Point, optimum
 
 JUDGING_DRAWS = 1024
-PATIENCE = 40  # iterations without progress: more than one round of L-BFGS
+PARAMETERS_A_NAT = 2000
 
 
 @cache
@@ -67,36 +66,28 @@ class ElboTarget:
         return gap if math.isfinite(gap) else math.inf
 
 
-@dataclass
-class _Progress:
-    """Stops the search once the ELBO has stalled, or if one more iteration would pass the deadline."""
-
-    deadline: float
-    slack: float
-    last_call: float
-    best: float = -math.inf
-    idle: int = 0
-    stalled: bool = False
-    late: bool = False
-
-    def __call__(self, objective: Objective, elbo: float) -> bool:
-        self.best, self.idle = (elbo, 0) if elbo > self.best + self.slack else (self.best, self.idle + 1)
-        self.stalled = self.idle > PATIENCE and (objective.exact or objective.draws >= JUDGING_DRAWS)
-        now = time.perf_counter()
-        self.late, self.last_call = 2 * now - self.last_call > self.deadline, now
-        return self.stalled or self.late
-
-
-def find_target(model: Model, base: Base, family: Family, deadline: float, slack: float) -> ElboTarget:
+def find_target(
+    model: Model,
+    base: Base,
+    family: Family,
+    deadline: float,
+    slack: float,
+    near: Point | None = None,
+) -> ElboTarget:
     """The optimum, sought until the ELBO rises by less than `slack` or `time.perf_counter` passes `deadline`.
 
     A sampled ELBO is judged on other draws than it was fitted to, where it has no advantage from overfitting.
+    The target is never worse than the point `near`.
     """
     objective = QuickObjective(model, base, JUDGING_DRAWS, seed=1)
-    progress = _Progress(deadline, slack, time.perf_counter())
-    found = optimum(model, base, family, kind=QuickObjective, stop=progress)
-    if progress.stalled:
-        found = replace(found, converged=True, method="L-BFGS, until it made no progress")
-    elif progress.late:
-        found = replace(found, converged=False, method="L-BFGS, until its time ran out")
-    return ElboTarget(objective, replace(found, elbo=objective.elbo(found.m, found.C)))
+    found = optimum(model, base, family, kind=QuickObjective, slack=slack, deadline=deadline, near=near)
+    found = replace(found, elbo=objective.elbo(found.m, found.C))
+    if near and (elbo := objective.elbo(*near)).value > found.elbo.value:
+        found = replace(found, m=near[0], C=near[1], elbo=elbo)
+    return ElboTarget(objective, found)
+
+
+def default_distance(family: Family, d: int) -> float:
+    """In nats. The ELBO that noise costs grows with the number of parameters, so the target does too."""
+    parameters = d + family.pattern(d).sum()
+    return max(float(f"{parameters / PARAMETERS_A_NAT:.0e}"), 0.1)

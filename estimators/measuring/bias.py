@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,14 @@ from ..rules.reparam import REPARAM
 from ..rules.rule import Estimator
 from ..setup import Setup
 from .moments import Estimate
-from .profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
+from .profiler import FEWEST_TO_JUDGE, NonFiniteGradient, Profile, Profiler, is_below_floor
 
 BIAS_LIMIT = 5.0  # standard errors
+SURELY_SEEN = BIAS_LIMIT + 2  # a bias of this many standard errors is found 19 times in 20 or more
+SWAMPED = 0.01  # a test is void if rounding alone could hide this share of the terms in the gradient
+SECOND_POINT_DRAWS = 4096
+TOO_FEW = f"It needs at least {FEWEST_TO_JUDGE} draws."
+HEAVY_TAILS = "The gradient has heavy tails, so the standard error of its mean cannot be trusted."
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,18 @@ class Bias:
 
     z: float
     reference: str  # "exact", or the estimator whose independent mean stood in for the true gradient
+    detectable: float  # the length of a bias that would have been found, in any direction
+    second_point: bool = False  # whether `z` is from a point near the one that was measured
 
     @property
     def detected(self) -> bool:
         return self.z > BIAS_LIMIT
+
+
+class BiasTest(NamedTuple):
+    profile: Profile
+    bias: Bias | None  # None where there can be no verdict
+    note: str = ""  # why there is none, or what it leaves out
 
 
 def profile_with_bias(
@@ -38,11 +51,10 @@ def profile_with_bias(
     precision: float | None = None,
     progress: Callable[[int], None] | None = None,
     floor: float = 0.0,
-) -> tuple[Profile, Bias | None]:
-    """A profile, and its bias, or None where there can be no verdict.
+) -> BiasTest:
+    """A profile, and its bias. `floor` is a proved floor on the variance.
 
-    There is none from very few draws, from draws that missed rare large gradients, or for the
-    reference estimators where no exact gradient is known. `floor` is a proved floor on the variance.
+    Where no exact gradient is known, the reference estimators have nothing to be tested against.
 
     For each of m and C the error's length is set against √(variance / draws). Whatever the covariance,
     that ratio has a lighter tail than |N(0, 1)| (Székely and Bakirov 2003). The error along the
@@ -51,10 +63,10 @@ def profile_with_bias(
     setup = profiler.setup
     stand_in = REPARAM if setup.has_entropy else ENERGY
     if truth := true_gradient(setup):
-        profile = profiler.run(draws, seed, precision, truth, progress, floor)
+        other = profile = profiler.run(draws, seed, precision, truth, progress, floor)
         targets = [_Target(part, 0.0, part, Estimate(float(np.vdot(part, part)), 0.0)) for part in truth]
     elif setup.estimator is stand_in:
-        return profiler.run(draws, seed, precision, progress=progress, floor=floor), None
+        return BiasTest(profiler.run(draws, seed, precision, progress=progress, floor=floor), None)
     else:
         plain = Profiler(setup.but(estimator=stand_in, sampling="full", noise="iid"), profiler.backend)
         directions = plain.run(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both runs
@@ -62,22 +74,52 @@ def profile_with_bias(
         other = plain.run(profile.draws, seed + 1, probes=directions)
         targets = list(map(_Target, other.mean, _errors(other), directions, other.projections))
 
-    if profile.draws < FEWEST_TO_JUDGE or is_below_floor(profile.variance, floor):
-        return profile, None
+    if profile.draws < FEWEST_TO_JUDGE:
+        return BiasTest(profile, None, TOO_FEW)
+    if profile.heavy_tails or other.heavy_tails or is_below_floor(profile.variance, floor):
+        return BiasTest(profile, None, HEAVY_TAILS)
 
-    rounding = rounding_error(setup, [target.mean for target in targets], profiler.backend.dtype, bool(truth))
+    dtype = profiler.backend.dtype
+    rounding = rounding_error(setup, [target.mean for target in targets], dtype, bool(truth))
+    errors = [math.hypot(own, target.error) for own, target in zip(_errors(profile), targets, strict=True)]
     scores = []
-    for mean, error, along, target in zip(
-        profile.mean, _errors(profile), profile.projections, targets, strict=True
-    ):
-        scores.append(float(np.linalg.norm(mean - target.mean)) / math.hypot(error, target.error, rounding))
+    for mean, error, along, target in zip(profile.mean, errors, profile.projections, targets, strict=True):
+        scores.append(float(np.linalg.norm(mean - target.mean)) / math.hypot(error, rounding))
         if profile.draws >= 1000 and (length := float(np.linalg.norm(target.direction))):
             spread = math.hypot(along.se, target.along.se, rounding * length)
             scores.append(abs(along.value - target.along.value) / spread)
-    bias = Bias(max(scores), "exact" if truth else stand_in.name)
+    detectable = SURELY_SEEN * math.hypot(*errors, rounding, rounding)
+    bias = Bias(float(np.max(scores)), "exact" if truth else stand_in.name, detectable)
     if bias.detected and not floor and _misses_the_tail(stand_in, profiler, profile.draws, seed):
-        return profile, None
-    return profile, bias
+        return BiasTest(profile, None, HEAVY_TAILS)
+    terms = max(math.sqrt(profile.esn.value), float(np.linalg.norm(setup.entropy_gradient)))
+    if not bias.detected and rounding > max(*errors, SWAMPED * terms / BIAS_LIMIT):
+        remedy = "Use --dtype float64." if dtype != np.float64 else "Use --standardize."
+        return BiasTest(profile, None, f"Rounding in {dtype.name} could hide a bias. {remedy}")
+    return BiasTest(profile, bias)
+
+
+def with_second_point(first: BiasTest, profiler: Profiler, seed: int) -> BiasTest:
+    """The test repeated three of q's standard deviations away in every coordinate, with half the spread.
+
+    At an optimum the true gradient is zero, and so is any wrong multiple of it.
+    """
+    if first.profile.draws < FEWEST_TO_JUDGE or (first.bias and first.bias.detected):
+        return first
+    setup = profiler.setup
+    away = setup.m + 3 * setup.C @ np.random.default_rng(0).choice([-1.0, 1.0], setup.model.d)
+    draws = min(first.profile.draws, SECOND_POINT_DRAWS)
+    try:
+        second = profile_with_bias(Profiler(setup.but(m=away, C=setup.C / 2), profiler.backend), draws, seed)
+    except NonFiniteGradient:
+        second = BiasTest(first.profile, None, "The gradient is not finite there.")
+    if second.bias and second.bias.detected:
+        return BiasTest(first.profile, replace(second.bias, second_point=True))
+    if first.bias is None:
+        return first
+    if second.bias is None:
+        return first._replace(note=f"A second point gave no verdict. {second.note}")
+    return first._replace(note="None was found at a second point either.")
 
 
 def rounding_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype, of_model: bool) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array, Arrays, Ops, flatten
+from ..arrays import Array, Arrays, Ops, dot_each, flatten
 from ..backends.backend import Backend
 from ..batches import Batch
 from ..gradients import evaluate_terms, is_number, scale_gradients
@@ -38,24 +38,26 @@ def block_size(setup: Setup, backend: Backend) -> int:
 def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array, ...]]:
     """(fixed, u, batch) -> the mean and summed squared deviation of the m part, then of the C part.
 
-    The last result is the multiple of −P∘C⁻ᵀ that is in every estimate and was left out.
+    Then come the multiple of −P∘C⁻ᵀ that is in every estimate and was left out, and each estimate's
+    squared norm without it, from which the tail is judged.
     """
     xp, family = backend.xp, setup.family
 
     def reduce(fixed: Arrays, u: Array, batch: Batch | None) -> tuple[Array, ...]:
         C, entropy = fixed["C"], fixed["entropy"]
         terms = evaluate_terms(setup, backend, fixed["arrays"], (fixed["m"], C), u, batch, fixed["inverse"])
-        in_m = _centred(xp, terms.m[:, 0] if setup.particles == 1 else terms.m.mean(1))
+        g = terms.m[:, 0] if setup.particles == 1 else terms.m.mean(1)
         if (
             uses_factors(setup)
             and terms.outer is not None
             and (terms.matrix is None or len(terms.matrix) == 1)
         ):
-            in_C = _factored(xp, family, terms, u, entropy)
+            *in_C, norms = _factored(xp, family, terms, u, entropy)
         else:
-            G = scale_gradients(xp, family, terms, u, C, entropy)
-            in_C = _centred(xp, convert(xp, setup.coordinates, C, G))
-        return *in_m, *in_C, terms.entropy if is_number(terms.entropy) else 0.0
+            G = convert(xp, setup.coordinates, C, scale_gradients(xp, family, terms, u, C, entropy))
+            in_C, norms = [*_centred(xp, G)], dot_each(xp, G, G)
+        left_out = terms.entropy if is_number(terms.entropy) else 0.0
+        return *_centred(xp, g), *in_C, left_out, norms + dot_each(xp, g, g)
 
     return reduce
 
@@ -79,16 +81,17 @@ def _centred(xp: Ops, x: Array) -> tuple[Array, Array]:
     return mean, xp.dot(deviations, deviations)
 
 
-def _factored(xp: Ops, family: Family, terms: Terms, u: Array, entropy: Array) -> tuple[Array, Array]:
+def _factored(xp: Ops, family: Family, terms: Terms, u: Array, entropy: Array) -> tuple[Array, ...]:
     """The sum of squares less the mean's share. v uᵀ varies with u, so the two are never close."""
     count, particles, _ = u.shape
     v = terms.outer if particles == 1 else terms.outer / particles
     total = family.outer(xp, flatten(v), flatten(u))
-    squares = family.outer_norm(xp, v, u)
+    norms = family.outer_norm(xp, v, u)
     if not is_number(terms.entropy):
         weights = terms.entropy.mean(1)
         overlaps = (v * family.apply(xp, entropy, u)).sum((1, 2))
-        squares = squares + xp.dot(weights, weights * xp.dot(entropy, entropy) - 2 * overlaps)
+        norms = norms + weights * (weights * xp.dot(entropy, entropy) - 2 * overlaps)
         total = total - weights.sum() * entropy
     total /= count
-    return total if terms.matrix is None else total + terms.matrix[0], squares - count * xp.dot(total, total)
+    mean = total if terms.matrix is None else total + terms.matrix[0]
+    return mean, norms.sum() - count * xp.dot(total, total), norms

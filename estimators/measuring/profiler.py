@@ -27,12 +27,13 @@ from ..setup import Setup
 from ..variational.coordinates import convert
 from .blocks import block_function, block_size, fixed_arrays
 from .moments import Estimate, Moments, Scatter, esn_and_variance
+from .tails import LargestValues, is_heavy
 from .threads import available_threads, single_threaded_blas
 
 GROUPS = 48  # at least this many, given 8 draws for each
 FEWEST_DRAWS = 4
 FEWEST_TO_JUDGE = 128  # below this, too few groups stand behind a standard error for a verdict to rest on it
-Group = tuple[Scatter, Scatter, float]
+Group = tuple[Scatter, Scatter, float, np.ndarray]  # m, C, the entropy's multiple, the largest squared norms
 
 
 class NonFiniteGradient(InputError):
@@ -50,6 +51,7 @@ class Profile:
     variance_C: Estimate
     mean: tuple[np.ndarray, np.ndarray]  # C's part packed
     projections: tuple[Estimate, Estimate]  # of the mean's parts on the probes
+    heavy_tails: bool  # if so, the standard errors cannot be trusted
 
 
 class Profiler:
@@ -76,14 +78,18 @@ class Profiler:
     ) -> Profile:
         """Make `draws` estimates. With `precision`, stop once the variance's relative error is that small.
 
-        `floor` is a proved lower bound on the variance. An estimate that falls short of it is not precise.
+        `floor` is a proved lower bound on the variance. An estimate that falls short of it is not precise,
+        and nor is one with heavy tails.
         """
         if draws < FEWEST_DRAWS:
             raise InputError(f"A variance with a standard error needs at least {FEWEST_DRAWS} draws.")
         parts, done = (Moments(probe=probes[0]), Moments(probe=probes[1])), 0
         wanted = draws if precision is None else min(draws, 4096)
+        largest = LargestValues(draws)
         while wanted:
-            for in_m, in_C, entropy in self._groups(seed, len(parts[0].groups), done, _group_sizes(wanted)):
+            groups = self._groups(seed, len(parts[0].groups), done, _group_sizes(wanted), draws)
+            for in_m, in_C, entropy, norms in groups:
+                largest.add(norms)
                 if entropy and not done:
                     gradient = -entropy * self.setup.entropy_gradient
                     parts[1].offset = convert(OPS, self.setup.coordinates, self.setup.packed, gradient)
@@ -95,29 +101,38 @@ class Profiler:
             esn, variance = esn_and_variance(*parts)
             if not all(map(math.isfinite, (*esn, *variance))):
                 raise NonFiniteGradient("The gradient's squared norm overflows. Rescale the data or q.")
-            wanted = _more_draws(variance, done, draws, precision, floor)
+            heavy = self._has_heavy_tails(largest.values, done, variance, floor)
+            wanted = _more_draws(variance, done, draws, precision, floor, heavy)
         means, along = (parts[0].mean, parts[1].mean), (parts[0].projection, parts[1].projection)
         split = (*esn_and_variance(parts[0]), *esn_and_variance(parts[1]))
-        return Profile(done, esn, variance, *split, means, along)
+        return Profile(done, esn, variance, *split, means, along, heavy)
+
+    def _has_heavy_tails(self, largest: np.ndarray, draws: int, variance: Estimate, floor: float) -> bool:
+        """A row that was never drawn leaves no trace in the tail, and shows only against a floor."""
+        if self.setup.base.heavy_tails:
+            return True
+        short = variance.value + max(2 * variance.se, floor / 10) < floor
+        missed_a_row = short and self.setup.sampler is not None
+        return draws >= FEWEST_TO_JUDGE and (missed_a_row or is_heavy(largest, draws))
 
     def seconds_per_draw(self, draws: int) -> float:
         """A short trial with the blocks that a run of `draws` would use, after compiling them."""
         size = max(min(self.block, _group_sizes(draws)[0]), 2)
-        self._group((0, 0), 0, size)
+        self._group((0, 0), 0, size, draws)
         best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.25
         while True:
             begin = time.perf_counter()
-            deque(self._groups(0, 0, 0, [size] * count), maxlen=0)
+            deque(self._groups(0, 0, 0, [size] * count, draws), maxlen=0)
             end = time.perf_counter()
             best = min(best, (end - begin) / (size * count))
             if end > deadline or best * draws < 0.1:
                 return best
             count *= 2
 
-    def _groups(self, seed: int, first: int, done: int, sizes: list[int]) -> Iterator[Group]:
+    def _groups(self, seed: int, first: int, done: int, sizes: list[int], draws: int) -> Iterator[Group]:
         """The groups in order, made on all threads, with only a few in memory at a time."""
         starts = np.cumsum([done, *sizes]).tolist()
-        jobs = [((seed, first + i), starts[i], size) for i, size in enumerate(sizes)]
+        jobs = [((seed, first + i), starts[i], size, draws) for i, size in enumerate(sizes)]
         workers = available_threads() if self.on_host and self.setup.model.thread_safe else 1
         if workers == 1:
             yield from (self._group(*job) for job in jobs)
@@ -130,8 +145,10 @@ class Profiler:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def _group(self, seed: tuple[int, int], start: int, size: int) -> Group:
+    def _group(self, seed: tuple[int, int], start: int, size: int, draws: int) -> Group:
+        """`draws` is the most that the whole run may make."""
         total: Group | None = None
+        largest = LargestValues(draws)
         block = min(self.block, 1 << size.bit_length() - 1)
         with self.backend.context():
             next_block = self._noise(seed)
@@ -140,13 +157,14 @@ class Profiler:
                 part = self._block(u, batch)
                 if not math.isfinite(part[0].squares + part[1].squares):
                     raise self._non_finite_error(u, batch, start + offset)
+                largest.add(part[3])
                 if total is None:
                     total = part
                 else:
                     total[0].absorb(part[0])
                     total[1].absorb(part[1])
         assert total is not None
-        return total
+        return *total[:3], largest.values
 
     def _noise(self, seed: tuple[int, int]) -> Callable[[int], tuple[Any, Batch | None]]:
         if self.on_host:
@@ -158,9 +176,9 @@ class Profiler:
     def _block(self, u: Any, batch: Batch | None) -> Group:
         if self.on_host:
             u, batch = self.backend.put(u), self.backend.put(batch)
-        m, m_squares, C, C_squares, entropy = map(self.backend.get, self.reduce(self.fixed, u, batch))
+        m, m_squares, C, C_squares, entropy, norms = map(self.backend.get, self.reduce(self.fixed, u, batch))
         C_spread = Scatter(len(u), C, float(np.maximum(C_squares, 0)))
-        return Scatter(len(u), m, float(m_squares)), C_spread, float(entropy)
+        return Scatter(len(u), m, float(m_squares)), C_spread, float(entropy), norms
 
     def _non_finite_error(self, u: Any, batch: Batch | None, start: int) -> NonFiniteGradient:
         """Name the first draw of a block whose gradient is not finite."""
@@ -199,11 +217,15 @@ def is_below_floor(variance: Estimate, floor: float) -> bool:
     return variance.value + 5 * variance.se < 0.9 * floor
 
 
-def _more_draws(variance: Estimate, done: int, cap: int, precision: float | None, floor: float) -> int:
+def _more_draws(
+    variance: Estimate, done: int, cap: int, precision: float | None, floor: float, heavy_tails: bool
+) -> int:
     if precision is None or cap - done < FEWEST_DRAWS:
         return 0
     if is_below_floor(variance, floor):
         return min(cap - done, 15 * done)
+    if heavy_tails:
+        return min(cap - done, 3 * done)
     if variance.se <= precision * variance.value:
         return 0
     excess = min(variance.se / variance.value / precision, 4.0)

@@ -29,6 +29,7 @@ class Base:
     log_density: Callable[[Ops, Array], Array] | None = None
     slope: Callable[[Ops, Array], Array] | None = None  # −d/du of the log density, derived by hand
     sampler: Callable[[Ops, Random, Shape], Array] | None = None  # a faster way than the quantile
+    heavy_tails: bool = False  # with no eighth moment, a gradient's squared norm has no variance
 
     def from_uniform(self, xp: Ops, p: Array) -> Array:
         """The quantile, finite even at 0 and 1."""
@@ -122,6 +123,7 @@ def student_t(nu: float) -> Base:
         log_density=lambda xp, u: -(nu + 1) / 2 * xp.log1p(u * u / (nu - 2)) - log_norm,
         slope=lambda xp, u: (nu + 1) * u / (nu - 2 + u * u),
         sampler=sampler,
+        heavy_tails=nu <= 8,
     )
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Array, Ops, flatten, times
+from ..arrays import Array, Ops, dot_each, flatten, times
 
 
 class Dense:
@@ -60,10 +60,10 @@ class Dense:
         return self.pack(xp, v.mT @ u)
 
     def outer_norm(self, xp: Ops, v: Array, u: Array) -> Array:
-        """The squared norm of `outer`, summed over (S, K, d) inputs, with no matrix formed."""
+        """The squared norm of `outer`, for each estimate of (S, K, d) inputs, with no matrix formed."""
         if u.shape[1] == 1:
-            return xp.dot(xp.einsum("skd,skd->s", v, v), xp.einsum("skd,skd->s", u, u))
-        return xp.dot(v @ v.mT, u @ u.mT)
+            return xp.einsum("skd,skd->s", v, v) * xp.einsum("skd,skd->s", u, u)
+        return dot_each(xp, v @ v.mT, u @ u.mT)
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         """Whether `outer_norm` is cheaper than forming each matrix."""
@@ -111,9 +111,10 @@ class Triangular(Dense):
         return xp.diag(1 / xp.diagonal(C))
 
     def outer_norm(self, xp: Ops, v: Array, u: Array) -> Array:
-        total = xp.dot(v * v, _running_sums(xp, u * u))
+        total = dot_each(xp, v * v, _running_sums(xp, u * u))
         for lag in range(1, u.shape[1]):
-            total = total + 2 * xp.dot(v[:, lag:] * v[:, :-lag], _running_sums(xp, u[:, lag:] * u[:, :-lag]))
+            sums = _running_sums(xp, u[:, lag:] * u[:, :-lag])
+            total = total + 2 * dot_each(xp, v[:, lag:] * v[:, :-lag], sums)
         return total
 
     def prefers_factors(self, particles: int, d: int) -> bool:

@@ -9,6 +9,7 @@ from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import tied
 
+from ..measurement.fitting import converged_within
 from ..options.fit_options import positive, with_fit_defaults
 from ..options.preparing import configure
 from ..results.backend_verdict import ONE_PROCESS, BackendVerdict
@@ -16,7 +17,7 @@ from ..wording import listed, number
 from .answer import Advice
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
 from .candidates import AXES, Candidate
-from .evaluator import CandidateEvaluator
+from .evaluator import CandidateEvaluator, TargetBeaten
 from .race import FEWEST_SEEDS, Entry, Race
 from .records import Prediction
 from .screening import Screening
@@ -90,10 +91,23 @@ class Adviser:
         self.progress(stage, STAGES[stage])
 
     def run(self) -> None:
+        """If a fit beats the target, the target moves, and all that was measured against it is void."""
+        while True:
+            try:
+                return self._run_stages()
+            except TargetBeaten as beaten:
+                self.evaluator.budget.held_back = 0.0
+                self.screening, self.race = Screening(self.evaluator), Race(self.evaluator)
+                self._begin(0)
+                self.evaluator.set_target(beaten.point)
+
+    def _run_stages(self) -> None:
         evaluator, screening, budget = self.evaluator, self.screening, self.evaluator.budget
         self._begin(1)
         screening.test_own_for_bias()
         screening.measure_variance_components(budget.deadline(0.2))
+        if not evaluator.target.best.converged:
+            return
         self._begin(2)
         screening.choose(budget.deadline(0.35))
 
@@ -105,6 +119,7 @@ class Adviser:
         deadline = budget.deadline(0.68)
         race.enter(first, deadline)
         race.extend_nearest_fit(deadline)
+        challenged = race.challenge_target(budget.deadline(0.1))
         # The leader's neighbours are likelier to win than the last of the shortlist, so they keep some time.
         halfway = (time.perf_counter() + deadline) / 2
         for candidate in rivals:
@@ -119,6 +134,8 @@ class Adviser:
         if not race.ranked:
             raise OutOfTime
         race.finals(budget.deadline(0.85))
+        if not challenged:
+            race.challenge_target(budget.deadline(0.5))
 
         self._begin(5)
         budget.held_back = 0.0
@@ -158,12 +175,14 @@ class Adviser:
 
     def _partial(self, ranked: list[Entry]) -> list[str]:
         evaluator, reasons = self.evaluator, []
-        if not ranked:
+        if not evaluator.target.best.converged:
+            reasons.append("The search for the best ELBO did not converge, so no fits were raced.")
+        elif not ranked:
             reasons.append(f"Time ran out during {STAGES[self.stage]}, before any fit.")
         elif ranked[0].seconds is None:
             reasons.append(
                 f"No fit came within {number(evaluator.within)} nats of the best ELBO in its time, so they "
-                "are ranked by how near they came. A larger --within would make a race of it."
+                "are ranked by how near they came."
             )
         elif len(ranked[0].finals) < FEWEST_SEEDS:
             reasons.append(f"The leader had {len(ranked[0].finals)} of at least {FEWEST_SEEDS} fresh seeds.")
@@ -174,8 +193,6 @@ class Adviser:
                 "The backends could not be compared in enough fresh processes, so each ratio of their times "
                 f"is allowed a factor of {ONE_PROCESS:g} either way. {self.not_compared}"
             )
-        if not evaluator.target.best.converged:
-            reasons.append("The search for the best ELBO did not converge, so the target may be too easy.")
         if self.screening.unfinished:
             reasons.append(f"There was too little time to assess {listed(self.screening.unfinished)}.")
         raced = {entry.candidate for entry in ranked}
@@ -194,10 +211,13 @@ class Adviser:
         for entry in ranked:
             entry.predicted = screening.predict(entry.candidate)
         options = steps = step_size = code = None
-        if ranked and ranked[0].rank_key[:2] != (True, True):  # not if all that it did was diverge
+        if ranked and ranked[0].seconds:
             options = fit_options(given, self._on_a_fastest_backend(ranked[0].candidate), evaluator.space.own)
             steps, step_size = enough_steps(ranked[0]), ranked[0].step_size
-            code = snippet(data, has_y, steps, step_size, options)
+            loose = evaluator.within > converged_within(evaluator.start) / 2
+            code = snippet(
+                data, has_y, steps, step_size, options | ({"within": 2 * evaluator.within} if loose else {})
+            )
         cells = [cell for name in evaluator.space.estimators for cell in evaluator.space.grid(name)]
         model = evaluator.space.template.model
         return Advice(

@@ -25,7 +25,7 @@ VERSION = 1
 class Advice(Evidence):
     """`options`, `steps` and `step_size` are the recommendation, as arguments for `fit`.
 
-    They and `snippet` are None if time ran out before any fit. `print(advice)` gives the findings.
+    They and `snippet` are None if no fit reached a trusted target. `print(advice)` gives the findings.
     """
 
     def __repr__(self) -> str:

@@ -1,18 +1,22 @@
 """Timing, profiling and fitting any candidate on one problem."""
 
 import math
+import time
 from collections.abc import Collection
 from importlib import import_module
 from statistics import median
 
+import numpy as np
+
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
-from gradnoise.estimators.fitting.target import find_target
+from gradnoise.estimators.fitting.optimum import Point
+from gradnoise.estimators.fitting.target import default_distance, find_target
 from gradnoise.estimators.fitting.time_to_target import TimedFit, run_to_target
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import usable_backends
-from gradnoise.estimators.measuring.bias import Bias, profile_with_bias
+from gradnoise.estimators.measuring.bias import Bias, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profiler
 from gradnoise.estimators.measuring.timing import interleave, summarize, wait_until_idle
@@ -32,15 +36,16 @@ from .backend_comparison import time_backends
 from .budget import Budget
 from .candidates import AXES, Candidate, SearchSpace
 
-PARAMETERS_A_NAT = 2000
+BEATEN_BY = 0.5  # of the distance that fits race to. Less may be the ELBO's own sampling error
 LEAST_FOR_A_PROCESS = 3.0  # seconds, to import the frameworks and time them
 CHECKED_DRAWS = 2048
 
 
-def default_distance(setup: Setup) -> float:
-    """The ELBO that noise costs grows with the number of parameters, so the target does too."""
-    parameters = setup.model.d + setup.family.pattern(setup.model.d).sum()
-    return max(float(f"{parameters / PARAMETERS_A_NAT:.0e}"), 0.1)
+class TargetBeaten(Exception):
+    """A fit has passed the best ELBO, which was therefore not the best."""
+
+    def __init__(self, m: np.ndarray, C: np.ndarray) -> None:
+        self.point = m, C
 
 
 class CandidateEvaluator:
@@ -51,15 +56,23 @@ class CandidateEvaluator:
         self.config, self.budget = config, budget
         plain = config.but(estimator=REPARAM, particles=1, sampling="full", batch_size=1, noise="iid")
         self.problem, start, _ = prepare(plain)
+        self.start = start
         self.space = SearchSpace(config, estimator, pinned, start)
         self.backends = usable_backends(start.model, config.device, config.backend)
         if config.backend != "auto":
             refuse(backend_refusal(start.model, self.backend(config.backend).name))
-        self.within = within or default_distance(start)
+        self.within = within or default_distance(start.family, start.model.d)
+        self.trainers: dict[Candidate, Trainer] = {}
+        self._variances = 0
         import_module("scipy.optimize")  # before the search's share of the time is set
-        budget.check()
+        self.set_target()
+
+    def set_target(self, near: Point | None = None) -> None:
+        """Without a target there is no advice, so the search for it may take much of the time."""
+        start = self.start
+        self.budget.check()
         self.target = find_target(
-            start.model, start.base, start.family, budget.deadline(0.2), self.within / 100
+            start.model, start.base, start.family, self.budget.deadline(0.6), self.within / 100, near
         )
         best = self.target.best
         self.points = {"optimum": {"m": best.m, "C": best.C}, "start": {"m": start.m, "C": start.C}}
@@ -76,8 +89,6 @@ class CandidateEvaluator:
                 f"The start is already within {number(self.within)} nats of the best ELBO, so there is "
                 "nothing to race for. Give a smaller --within, or another start with --at."
             )
-        self.trainers: dict[Candidate, Trainer] = {}
-        self._variances = 0
 
     def backend(self, name: str) -> Backend:
         return find_backend(name, self.config.dtype, self.config.device)
@@ -131,9 +142,8 @@ class CandidateEvaluator:
     def bias(self, setup: Setup) -> Bias | None:
         profiler = Profiler(setup, self._for_profiling())
         affordable = self.budget.left / 60 / profiler.seconds_per_draw(1024)
-        return profile_with_bias(
-            profiler, int(min(max(affordable, FEWEST_TO_JUDGE), 20_000)), self.config.seed
-        )[1]
+        draws, seed = int(min(max(affordable, FEWEST_TO_JUDGE), 20_000)), self.config.seed
+        return with_second_point(profile_with_bias(profiler, draws, seed), profiler, seed).bias
 
     def _for_profiling(self) -> Backend:
         """Any backend gives the same moments, and NumPy compiles nothing."""
@@ -146,5 +156,19 @@ class CandidateEvaluator:
         trainer = self.trainer(candidate)
         self.budget.check(2 * trainer.one_step)
         wait_until_idle()
-        gap = self.target.gap
-        return run_to_target(trainer, step_size, seed, gap, self.first_gap, self.within, limit, deadline)
+        return run_to_target(trainer, step_size, seed, self.gap, self.first_gap, self.within, limit, deadline)
+
+    def gap(self, m: np.ndarray, C: np.ndarray) -> float:
+        if (gap := self.target.gap(m, C)) < -BEATEN_BY * self.within:
+            raise TargetBeaten(m, C)
+        return gap
+
+    def challenge_target(self, candidate: Candidate, fit: TimedFit, deadline: float) -> None:
+        """A fit stops when it arrives, so it must be run on to show that the target is too low."""
+        point = None
+        for stage in self.trainer(candidate).stages(fit.step_size, fit.seed, max(int(4 * fit.steps), 500)):
+            point = stage.point or point
+            if time.perf_counter() > deadline:
+                break
+        if point:
+            self.gap(*point)

@@ -51,22 +51,34 @@ def entry_label(advice: Evidence, entry: Entry) -> str:
     return f"{entry.candidate.label}, on {entry.candidate.backend}" if mixed else entry.candidate.label
 
 
-def _recommendation(advice: Evidence) -> Statement:
-    if advice.options is None:
-        cause = (
-            "Every fit diverged. Try --standardize, or more particles." if advice.race else "No fit was run."
+def _why_no_recommendation(advice: Evidence) -> str:
+    if not advice.best.converged:
+        return (
+            f"The best ELBO is not known: its search did not converge ({advice.best.method}). "
+            "Raise --budget, or use --family diagonal. If that does not help, check that the posterior is "
+            "proper, and put its parameters on similar scales."
         )
-        return Statement("There is no recommendation.", cause, alarm=True)
+    if not advice.race:
+        return "No fit was run. Raise --budget."
+    entry = advice.race[0]
+    if entry.count("diverged") == len(entry.runs):
+        return "Every fit diverged. Try --standardize, or more particles."
+    return (
+        f"No fit came within {number(advice.within)} nats of the best ELBO. The nearest was "
+        f"{entry.candidate.label}, {_shortfall(entry)}. Raise --budget or --within, or put the parameters "
+        "on similar scales, as --standardize does for data."
+    )
+
+
+def _recommendation(advice: Evidence) -> Statement:
+    if advice.options is None or (seconds := advice.race[0].seconds) is None:
+        return Statement("There is no recommendation.", _why_no_recommendation(advice), alarm=True)
     entry, target = advice.race[0], f"{number(advice.within)} nats of the best ELBO"
     headline = (
         f"Use {entry.candidate.label}, on {advice.options['backend']}, with step size {entry.step_size:g}."
     )
-    if entry.seconds is None or entry.steps is None:
-        nearest = min(entry.runs, key=lambda run: run.gap)
-        text = f"It came nearest: {number(nearest.gap)} nats off after {duration(nearest.seconds)}."
-        return Statement(headline, text)
     text = (
-        f"It came within {target}, {_estimate(advice.best.elbo)}, in {duration(*entry.seconds)} and "
+        f"It came within {target}, {_estimate(advice.best.elbo)}, in {duration(*seconds)} and "
         f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
         f"arrived and {entry.count('diverged')} diverged."
     )
@@ -78,7 +90,7 @@ def _recommendation(advice: Evidence) -> Statement:
 
 
 def _runners_up(advice: Evidence) -> Statement:
-    leader, others = advice.race[0], advice.race[1:]
+    others = advice.race[1:]
     own = next((entry for entry in advice.race if entry.candidate.estimator == advice.own), None)
     shown = [e for i, e in enumerate(others) if i < RUNNERS_UP or e is own or e in advice.ties]
     details = [f"{entry_label(advice, e)}: {_against(advice, e)}" for e in shown]
@@ -88,8 +100,7 @@ def _runners_up(advice: Evidence) -> Statement:
             f"Times within {TIE - 1:.0%} or two standard errors cannot be ranked: take whichever suits you."
         )
         return Statement(headline, text, details)
-    beaten = f"It beat {counted(len(others), 'other')}." if leader.seconds else "The others came less near."
-    return Statement(beaten, "The runners-up:", details)
+    return Statement(f"It beat {counted(len(others), 'other')}.", "The runners-up:", details)
 
 
 def _against(advice: Evidence, entry: Entry) -> str:

@@ -190,6 +190,15 @@ class Race:
             if run.outcome != "cut":
                 entry.finals.append(run)
 
+    def challenge_target(self, deadline: float) -> bool:
+        """Run a fit of the leader's well past its arrival. It is False if none has arrived."""
+        for entry in self.ranked[:1]:
+            for run in entry.runs:
+                if run.outcome == "reached":
+                    self.evaluator.challenge_target(entry.candidate, run, deadline)
+                    return True
+        return False
+
     def extend_nearest_fit(self, deadline: float) -> None:
         """If no fit has arrived, the nearest is run again for half of the time that is left."""
         if not self.ranked or self.leading_time is not None:

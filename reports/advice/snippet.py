@@ -11,9 +11,8 @@ MARGIN = 1.25  # on the slowest fit's steps
 
 
 def enough_steps(entry: Entry) -> int:
-    """Rounded up to two digits. Where no fit arrived, the most that were tried."""
-    arrived = [run.steps for run in entry.runs if run.outcome == "reached"]
-    steps = MARGIN * max(arrived) if arrived else max(run.steps for run in entry.runs)
+    """Rounded up to two digits."""
+    steps = MARGIN * max(run.steps for run in entry.runs if run.outcome == "reached")
     unit = 10 ** max(math.floor(math.log10(max(steps, 1))) - 1, 0)
     return math.ceil(steps / unit) * unit
 

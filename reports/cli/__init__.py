@@ -3,7 +3,9 @@
 A command reaches its work through a package's lazy names, such as `reports.run`, so that --help is instant.
 """
 
+import os
 import sys
+import traceback
 import warnings
 from importlib import metadata
 from typing import Annotated, Any
@@ -13,6 +15,9 @@ import typer
 from gradnoise.datasets.errors import InputError, InputWarning
 
 from . import advise, backends, compare, listing, measure, report, run
+from .output import print_in_any_encoding
+
+CRASH = 3
 
 app = typer.Typer(
     help="How noisy a variational gradient is, how noisy it must be, and which framework is fastest.",
@@ -47,7 +52,9 @@ def _before_any_command(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit status: 0 done, 1 a regression found, 2 bad input or nothing to judge."""
+    """Exit status: 0 done, 1 a regression found, 2 bad input or nothing to judge, 3 a crash."""
+    print_in_any_encoding()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # our other processes need the GPU too
     said: set[str] = set()
     usual = warnings.showwarning
 
@@ -67,3 +74,12 @@ def main(arguments: list[str] | None = None) -> None:
             remedy = " Use a smaller dimension, batch or number of particles."
             print(f"Error: {error}{remedy if isinstance(error, MemoryError) else ''}", file=sys.stderr)
             sys.exit(2)
+        except SystemExit as stop:
+            # Typer exits with 1 on a closed pipe, and so may a user's code. Only `compare` may mean it.
+            if stop.code in (0, 2, 130) or isinstance(stop.__context__, typer.Exit):
+                raise
+            sys.exit(CRASH)
+        except Exception:
+            traceback.print_exc()
+            print("Error: gradnoise crashed, which is a bug. Please report the lines above.", file=sys.stderr)
+            sys.exit(CRASH)

@@ -1,7 +1,5 @@
 """gradnoise advise"""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -15,7 +13,7 @@ from ..options.fit_options import MEASURE_ONLY, positive
 from ..progress import note, progress
 from ..wording import TERMINAL_COLUMNS
 from .options import Data, Json, Page, check_page, given, with_options
-from .output import print_evidence, print_json
+from .output import print_evidence, print_json, stray_output_to_stderr
 
 NAMES = tuple(name for name in OPTIONS if name not in MEASURE_ONLY)
 HELP = {
@@ -52,8 +50,7 @@ def command(
     """Say which estimator, particles, batch and backend fit soonest."""
     clock = Budget(positive("--budget", budget), FOR_PROCESS + (FOR_PAGE if out else 0))
     check_page(out)
-    # A user's model may print, and standard output is the result's alone.
-    with redirect_stdout(sys.stderr), progress("Advising", len(advice.STAGES)) as update:
+    with stray_output_to_stderr(), progress("Advising", len(advice.STAGES)) as update:
         result = advice.advise_within(
             clock, data, None, within, given(options), enforce=True, progress=update
         )

@@ -1,7 +1,5 @@
 """gradnoise backends"""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import typer
@@ -11,7 +9,7 @@ from gradnoise import reports
 from ..options.config import OPTIONS
 from ..progress import note
 from .options import Data, Json, Page, check_page, given, with_options
-from .output import print_evidence, print_json
+from .output import print_evidence, print_json, stray_output_to_stderr
 
 HELP = {
     "backend": (
@@ -25,8 +23,7 @@ HELP = {
 def command(data: Data, out: Page = None, as_json: Json = False, **options: Any) -> None:
     """Say which backend runs a training step fastest, and by how much."""
     check_page(out)
-    # A user's model may print, and standard output is the result's alone.
-    with redirect_stdout(sys.stderr):
+    with stray_output_to_stderr():
         result = reports.backends(data, **given(options))
     if as_json:
         note(result.description)

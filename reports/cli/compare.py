@@ -1,7 +1,5 @@
 """gradnoise compare"""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +11,7 @@ from gradnoise.datasets.errors import unknown_name
 from ..gate.verdict import HEADER
 from ..running import TIME_LIMIT
 from .options import Json, Quick, TimeLimit
-from .output import print_json, print_table
+from .output import print_json, print_table, stray_output_to_stderr
 
 FORMATS = ("table", "markdown", "json")
 SIDE = "a run's folder, an asv result file, or a commit."
@@ -44,7 +42,7 @@ def command(
     """The regression gate. Exit status: 0 passed, 1 a regression, 2 nothing to judge."""
     if output not in FORMATS:
         raise unknown_name("format", output, FORMATS)
-    with redirect_stdout(sys.stderr):
+    with stray_output_to_stderr():
         result = reports.compare(
             old,
             new,

@@ -1,7 +1,5 @@
 """gradnoise measure"""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 from gradnoise import reports
@@ -9,19 +7,18 @@ from gradnoise import reports
 from .. import measurement
 from .. import options as configuration
 from ..options.config import OPTIONS
-from ..progress import note, progress
+from ..progress import note
 from ..wording import TERMINAL_COLUMNS, number, paragraphs
 from .options import Data, Json, given, with_options
-from .output import print_json, print_table
+from .output import print_json, print_table, stray_output_to_stderr
 
 
 @with_options(OPTIONS)
 def command(data: Data, as_json: Json = False, **options: Any) -> None:
     """Measure one configuration: variance, bounds and time."""
     config = configuration.configure(data, None, given(options))
-    # A user's model may print, and standard output is the result's alone.
-    with redirect_stdout(sys.stderr), progress("Drawing", config.draw_count) as update:
-        result = measurement.measure_config(config, progress=update)
+    with stray_output_to_stderr():
+        result = measurement.measure_config(config)
     if as_json:
         note(result.description)
         print_json(result.to_dict())

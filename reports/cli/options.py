@@ -1,6 +1,7 @@
 """The arguments and options that several commands take."""
 
 import inspect
+import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,5 +52,13 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_page(out: Path | None) -> None:
-    if out and out.is_dir():
+    """Before the work, and not after it."""
+    if out is None:
+        return
+    if out.is_dir():
         raise InputError(f"{out} is a folder. --out takes the name of an HTML file.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None

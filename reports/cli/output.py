@@ -1,9 +1,14 @@
 """Printing a command's result on standard output."""
 
+import codecs
+import ctypes
+import io
 import json
+import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import rich.table
@@ -12,6 +17,38 @@ from rich.console import Console
 
 from ..html.content import Table
 from ..wording import TERMINAL_COLUMNS, paragraphs
+
+IN_ASCII = {"±": "+/-", "×": "x", "÷": "/", "µ": "u", "→": "->", "–": "-", "−": "-", "“": '"', "”": '"'}
+
+
+def print_in_any_encoding() -> None:
+    """A character that the terminal lacks is written in ASCII, or else as an escape."""
+
+    def replace(error: Any) -> tuple[str, int]:
+        character = error.object[error.start]
+        return IN_ASCII.get(character, ascii(character)[1:-1]), error.start + 1
+
+    codecs.register_error("gradnoise", replace)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="gradnoise")
+
+
+@contextmanager
+def stray_output_to_stderr() -> Iterator[None]:
+    """A user's code may print, from Python or from C, and standard output is the result's alone."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def print_json(document: Any) -> None:

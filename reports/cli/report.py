@@ -9,6 +9,7 @@ from gradnoise import reports
 from gradnoise.datasets.errors import InputError
 
 from ..progress import note
+from .options import check_page
 
 
 def command(
@@ -21,6 +22,7 @@ def command(
     ] = None,
 ) -> None:
     """Make the HTML report from stored results."""
+    check_page(out)
     results = reports.load_results(source)
     if not (results.table.outcome == "ok").any():
         raise InputError(f"Nothing in {source} was measured. The first reason: {results.table.note.iloc[0]}")

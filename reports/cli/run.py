@@ -1,7 +1,5 @@
 """gradnoise run"""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,8 +14,8 @@ from ..progress import note
 from ..results.store import REPORT
 from ..running import TIME_LIMIT
 from ..wording import counted
-from .options import Json, Quick, TimeLimit, given, with_options
-from .output import print_json
+from .options import Json, Quick, TimeLimit, check_page, given, with_options
+from .output import print_json, stray_output_to_stderr
 
 OVERRIDES = (
     *("seed", "draws", "precision", "backend", "dtype", "device", "threads"),
@@ -51,8 +49,8 @@ def command(
     """
     if figures is not None and figures not in FIGURE_FORMATS:
         raise unknown_name("figure format", figures, FIGURE_FORMATS)
-    # A user's estimator may print as it is loaded, and standard output is the result's alone.
-    with redirect_stdout(sys.stderr):
+    check_page(out / REPORT)
+    with stray_output_to_stderr():
         try:
             measured = reports.run(
                 study,
@@ -80,8 +78,10 @@ def _show(measured: "reports.Results", report: Path, as_json: bool) -> None:
     if as_json:
         rows = results.to_rows(measured.table)
         print_json(
-            {"version": 1, "title": measured.title, "report": str(report), "cells": counts, "rows": rows}
+            {"version": 1, "title": measured.title, "report": str(report), "cells": counts}
+            | {"reused": measured.reused, "rows": rows}
         )
         return
-    others = "".join(f", {counts[name]:,} {name}" for name in ("skipped", "failed") if counts[name])
-    print(f"{counted(counts['ok'], 'cell')} measured{others}. The report is {report}")
+    others = {"reused": measured.reused, "skipped": counts["skipped"], "failed": counts["failed"]}
+    rest = "".join(f", {count:,} {name}" for name, count in others.items() if count)
+    print(f"{counted(counts['ok'] - measured.reused, 'cell')} measured{rest}. The report is {report}")

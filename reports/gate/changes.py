@@ -8,7 +8,7 @@ import numpy as np
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.profiler import GROUPS
+from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, GROUPS
 from gradnoise.estimators.measuring.timing import summarize
 
 from ..results.schema import Row
@@ -54,7 +54,20 @@ class CellResult:
 
     @property
     def not_finite(self) -> list[str]:
-        return [name for name, row in self.numbers.items() if not math.isfinite(_number(row.get("value")))]
+        values = [name for name, row in self.numbers.items() if not math.isfinite(_number(row.get("value")))]
+        return values + [
+            f"the standard error of {name}"
+            for name in VARIANCES
+            if name in self.numbers and name not in values and not math.isfinite(self.estimate(name).se)
+        ]
+
+    @property
+    def heavy_tails(self) -> bool:
+        return self.estimate("heavy_tails").value > 0
+
+    @property
+    def explains_no_bias_test(self) -> bool:
+        return "no_bias_test" in self.numbers or self.draws < FEWEST_TO_JUDGE
 
     @property
     def draws(self) -> float:
@@ -98,11 +111,15 @@ class Change:
 
 
 def variance_changes(old: CellResult, new: CellResult) -> list[Change]:
-    """The parts are judged too: m's is too small a share of the whole to show in it."""
+    """The parts are judged too: m's is too small a share of the whole to show in it.
+
+    Heavy tails make a variance too small, so they can fake a rise from the old side, and a fall on the new.
+    """
     esn = old.estimate("esn").value
     floor = old.epsilon**1.5 * (esn if esn > 1 else 1)
     changes = [Change(name, old.estimate(name), new.estimate(name), floor) for name in VARIANCES]
-    return [change for change in changes if math.isfinite(change.ratio + change.error)]
+    changes = [change for change in changes if math.isfinite(change.ratio + change.error)]
+    return [change for change in changes if not (old if change.ratio >= 1 else new).heavy_tails]
 
 
 def time_changes(old: CellResult, new: CellResult) -> list[Change]:
@@ -163,7 +180,7 @@ def mean_change(old: CellResult, new: CellResult) -> Change | None:
     lengths = []
     for side in (old, new):
         esn, variance = side.estimate("esn").value, side.estimate("variance").value
-        if not math.isfinite(esn + variance + side.draws):
+        if side.heavy_tails or not math.isfinite(esn + variance + side.draws):
             return None
         square = max(esn - variance * (1 - 1 / side.draws), 0)
         rounding = side.epsilon * (1e3 * esn + 1)

@@ -91,9 +91,12 @@ def judge(
     added = sum(key not in baseline and cell.outcome == "ok" for key, cell in new.items())
     skipped = sum(key not in baseline and cell.outcome == "skipped" for key, cell in new.items())
     slower = any(finding.kind == "time" and finding.verdict == "worse" for finding in findings)
+    heavy = sum(before.heavy_tails or after.heavy_tails for before, after in pairs.values())
     notes = {
         f"In the median cell a variance fails above {statistics.median(reach or [1]):.2f}× the old one. "
         "More draws lower that.": reach,
+        f"In {counted(heavy, 'cell')} the draws may have missed rare large gradients, so no verdict there "
+        "rests on a standard error that heavy tails make too small.": heavy,
         f"No verdict on time in {counted(apart, 'cell')}: the machines differ.": apart,
         f"No verdict on {counted(unsampled, 'timing')} without repeated samples.": unsampled,
         "Stored timings fail the gate only with --fail-on-time.": slower,
@@ -119,7 +122,8 @@ def _vanished(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterato
         elif new[key].outcome == "skipped":
             yield Finding(key, "vanished", "regression", f"It is now skipped. {new[key].reason}".strip())
         elif new[key].outcome == "ok":
-            wanted = [name for name in ("variance", *before.times) if name in before.numbers]
+            tests = ["output_bias_z"] if new[key].explains_no_bias_test else ["output_bias_z", "bias_z"]
+            wanted = [name for name in ("variance", *tests, *before.times) if name in before.numbers]
             if lost := [name for name in wanted if name not in new[key].numbers]:
                 yield Finding(key, "vanished", "regression", f"No longer measured: {', '.join(lost)}.")
 

@@ -11,7 +11,7 @@ from gradnoise.estimators.models.likelihoods import LIKELIHOODS, QUADRATIC_MODEL
 
 from ..results.backend_verdict import busy_warning
 from ..results.bound_checks import SIGMAS, bound_ratios, tightest
-from ..wording import counted, duration, listed, number, with_error
+from ..wording import HEAVY_TAILS, counted, duration, listed, number, with_error
 from .content import Statement
 from .peer_findings import peer_findings
 from .rankings import gains, leaders, ranking
@@ -145,6 +145,7 @@ def _estimators(view: SweepView) -> Iterator[Statement]:
                 near = leaders(rows, column)
                 verdicts.append(
                     f"least {words}: {listed(list(near.who))}{' (a tie)' if len(near) > 1 else ''}"
+                    + (", but heavy tails leave that in doubt" if near.heavy_tails.any() else "")
                 )
         details.append(f"{title}{title and ' – '}{'; '.join(verdicts)}.")
     yield Statement(f"{view.name}: the best unbiased estimators.", details=details)
@@ -173,8 +174,18 @@ def _bias(table: pd.DataFrame) -> Iterator[Statement]:
     elif len(tests):
         largest = math.ceil(tests.value.max() * 10) / 10
         text = f"in {counted(len(tests), 'test')}: no mean is more than {largest:g}"
+        text += f" standard errors from the truth (the limit is {BIAS_LIMIT:g})."
+        reach, esn = (
+            table[table.metric == name].groupby("cell").value.first() for name in ("detectable_bias", "esn")
+        )
+        if not math.isnan(share := (reach / np.sqrt(esn.where(esn > 0))).median()):
+            size = f"{number(100 * share, 2)}% of a typical gradient's length"
+            text += f" In the median test, a bias of {size} would have shown."
+        yield Statement("No bias was found", text)
+    if len(untested := table[table.metric == "no_bias_test"]):
+        reasons = [reason for reason in untested.note.unique() if reason]
         yield Statement(
-            "No bias was found", f"{text} standard errors from the truth (the limit is {BIAS_LIMIT:g})."
+            f"There is no verdict on bias in {counted(len(untested), 'cell')}.", " ".join(reasons)
         )
 
 
@@ -197,5 +208,11 @@ def _gaps(table: pd.DataFrame) -> Iterator[Statement]:
                 details,
                 outcome == "failed",
             )
-    if len(warned := table.note[table.metric == "warning"].unique()):
+    if len(heavy := table.cell[(table.metric == "heavy_tails") & (table.value > 0)]):
+        text = (
+            "Rare large draws carry much of the variance there, so it is probably too small, its error bar "
+            "cannot be trusted, and it is not judged against bounds or for bias."
+        )
+        yield Statement(f"The gradient has heavy tails in {counted(len(heavy), 'cell')}.", text, [*heavy])
+    if len(warned := table.note[(table.metric == "warning") & (table.note != HEAVY_TAILS)].unique()):
         yield Statement("Warnings.", details=list(warned))

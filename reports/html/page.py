@@ -62,11 +62,14 @@ def _template(name: str) -> jinja2.Template:
 
 def write_page(path: Path, html: str) -> None:
     """Whole or not at all, so that a full disk leaves the last page as it was."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".page-") as folder:
-        draft = Path(folder, "page.html")
-        draft.write_text(html, encoding="utf-8", errors="replace")
-        draft.replace(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".page-") as folder:
+            draft = Path(folder, "page.html")
+            draft.write_text(html, encoding="utf-8", errors="replace")
+            draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
 
 
 def _address(kind: str, content: bytes) -> str:

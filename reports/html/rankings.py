@@ -12,7 +12,7 @@ def cost_metric(view: SweepView) -> str:
 
 
 def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
-    """The variance rows with `who`, `bias_z`, and the fastest backend's `seconds` and `product`.
+    """The variance rows with `who`, `bias_z`, `heavy_tails`, and the least `seconds` and `product`.
 
     The options that separate one ranking from another come second.
     """
@@ -29,6 +29,7 @@ def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
     return rows.assign(
         who=who,
         bias_z=rows.cell.map(bias),
+        heavy_tails=rows.cell.isin(view.metric("heavy_tails").query("value > 0").cell),
         product=rows.value * rows.seconds,
         product_se=np.hypot(rows.se * rows.seconds, rows.value * rows.seconds_se.fillna(0)),
     ), facets

@@ -43,6 +43,7 @@ class Results:
     description: str
     table: pd.DataFrame = field(repr=False)
     site: Path | None = field(default=None, repr=False)  # the front page of asv's own site
+    reused: int = 0  # the cells that `run` found stored, and did not measure again
 
     def figures(self) -> dict[str, "Figure"]:
         """The page's Matplotlib figures, by title."""

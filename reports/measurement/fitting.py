@@ -1,28 +1,34 @@
 """One fit, by the same code that the race runs."""
 
+import math
 import numbers
-from collections import deque
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.fitting.target import QuickObjective
+from gradnoise.estimators.fitting.optimum import Point
+from gradnoise.estimators.fitting.target import QuickObjective, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.refusals import refuse, training_refusal
+from gradnoise.estimators.setup import Setup
 
 from ..options.fit_options import positive, with_fit_defaults
+from ..options.limits import check_limit
 from ..options.preparing import configure, prepare
+from ..progress import progress
+from ..wording import number
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """q is the law of m + Cu. `seconds` counts the steps, and not compiling them."""
+    """q is the law of m + Cu. `seconds` counts the steps, and not compiling them or checking the result."""
 
     m: np.ndarray = field(repr=False)
     C: np.ndarray = field(repr=False)
@@ -30,32 +36,66 @@ class Fitted:
     steps: int
     seconds: float
     backend: str
+    converged: bool = False  # whether it was shown to be near the optimum
+    gap: float = math.nan  # the nats by which a search from its end point raised the ELBO
 
 
-def fit(data: Any, y: Any = None, *, steps: int, step_size: float, **options: Any) -> Fitted:
+def converged_within(setup: Setup) -> float:
+    """In nats: loose enough for a fit that `advise` recommends to pass on any seed."""
+    return max(2 * default_distance(setup.family, setup.model.d), 1.0)
+
+
+def fit(
+    data: Any, y: Any = None, *, steps: int, step_size: float, within: float | None = None, **options: Any
+) -> Fitted:
     """Fit q by `steps` steps of Adam, with a decaying step size and averaged iterates.
 
-    `data` and `options` are those of `advise`, whose snippet fills them in.
+    `data` and `options` are those of `advise`, whose snippet fills them in. It warns unless the fit is shown
+    to end `within` so many nats of the optimum.
     """
     if isinstance(steps, bool) or not isinstance(steps, numbers.Integral) or steps < 1:
         raise InputError(f"steps must be a whole number, at least 1, not {steps!r}.")
     step_size, steps = positive("step_size", step_size), int(steps)
+    check_limit("steps", steps)
     config = configure(data, y, with_fit_defaults(data, options))
-    problem, setup, _ = prepare(config)
-    refuse(training_refusal(setup.estimator))
-    with limit_threads(config.threads):
+    with progress("Steps", steps) as update, limit_threads(config.threads):
+        problem, setup, _ = prepare(config)
+        within = converged_within(setup) if within is None else positive("within", within)
+        refuse(training_refusal(setup.estimator))
         trainer = fastest_backend(
             usable_backends(setup.model, config.device, config.backend),
             lambda name: Trainer(setup, find_backend(name, config.dtype, config.device)),
             lambda trainer: steps * trainer.seconds_per_step().value,
         )
-        last = deque(trainer.stages(step_size, config.seed, steps), maxlen=1)[0]
+        for last in trainer.stages(step_size, config.seed, steps):
+            update(last.steps)
         with np.errstate(all="ignore"):
             elbo = last.point and QuickObjective(setup.model, setup.base, seed=1).elbo(*last.point)
-    if last.point is None or elbo is None or not np.isfinite(elbo.value):
-        raise InputError(
-            f"The fit diverged within {last.steps:,} steps. "
-            f"Use a step_size below {step_size:g}, or more particles."
-        )
+        if last.point is None or elbo is None or not np.isfinite(elbo.value):
+            raise InputError(
+                f"The fit diverged within {last.steps:,} steps. "
+                f"Use a step_size below {step_size:g}, or more particles."
+            )
+        update(steps, "checking against the optimum")
+        converged, gap = _check_convergence(setup, last.point, within)
     point = problem.rescaled.restore(*last.point) if problem.rescaled else last.point
-    return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name)
+    return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name, converged, gap)
+
+
+def _check_convergence(setup: Setup, point: Point, within: float) -> tuple[bool, float]:
+    target = find_target(setup.model, setup.base, setup.family, math.inf, within / 100, near=point)
+    if (gap := target.gap(*point)) > within:
+        message = (
+            f"The fit has not converged: its ELBO is at least {number(gap)} nats below the best. "
+            "Use more steps or another step_size, which `advise` finds, or put the parameters on "
+            "similar scales."
+        )
+    elif not target.best.converged:
+        message = (
+            "It is not known whether the fit has converged, because the search for the optimum did not "
+            f"({target.best.method}). Check that the posterior is proper."
+        )
+    else:
+        return True, gap
+    warnings.warn(message, InputWarning, stacklevel=3)
+    return False, gap

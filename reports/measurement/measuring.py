@@ -1,7 +1,6 @@
 """One configuration measured: variance, bounds and time."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +8,17 @@ from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
-from gradnoise.estimators.measuring.bias import profile_with_bias
+from gradnoise.estimators.measuring.bias import profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
+from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
 from ..options.preparing import configure, prepare
+from ..progress import progress
+from ..wording import HEAVY_TAILS
 from .record import ESTIMATES, Measurement
 
 
@@ -44,15 +46,16 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
     )
 
 
-def measure_config(
-    config: Config, timed: bool = True, progress: Callable[[int], None] | None = None
-) -> Measurement:
-    with limit_threads(config.threads):
+def measure_config(config: Config, timed: bool = True) -> Measurement:
+    with progress("Draws", config.draw_count) as update, limit_threads(config.threads):
         problem, setup, fit = prepare(config)
         profiler, known = make_profiler(config, setup), theory(setup)
-        profile, bias = profile_with_bias(
-            profiler, config.draw_count, config.seed, config.precision, progress, known.floor
+        test = profile_with_bias(
+            profiler, config.draw_count, config.seed, config.precision, update, known.floor
         )
+        if not any(setup.estimator is built_in for built_in in ESTIMATORS.values()):
+            test = with_second_point(test, profiler, config.seed)
+        profile = test.profile
         seconds = None
         if timed:
             calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
@@ -70,7 +73,9 @@ def measure_config(
         exact=known.exact,
         bounds=known.bounds,
         bounds_note=known.note,
-        bias=bias,
+        heavy_tails=profile.heavy_tails,
+        bias=test.bias,
+        bias_note=test.note,
         fit=fit,
         seconds_per_gradient=seconds,
     )
@@ -84,6 +89,8 @@ def _caveat(config: Config, profile: Profile, floor: float) -> str | None:
             "have missed rare large gradients, so the estimates and their errors are too small. Raise --draws"
             + (", or use --sampling optimal-matrix." if config.sampling != "full" else ".")
         )
+    if profile.heavy_tails:
+        return HEAVY_TAILS
     if config.precision and se > config.precision * value:
         return f"Stopped at {profile.draws:,} draws with a relative error of {se / value:.2g}. Raise --draws."
     return None

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.measuring.output_check import WrongOutput
 from gradnoise.estimators.measuring.profiler import NonFiniteGradient
+from gradnoise.estimators.models.adapters.user_errors import UserCodeFailed
 
 
 def outcome_of(error: Exception) -> tuple[str, str]:
     """`skipped` for what is impossible or absent, `failed` for anything else, and the reason."""
-    if isinstance(error, NonFiniteGradient | WrongOutput):
+    if isinstance(error, NonFiniteGradient | WrongOutput | UserCodeFailed):
         return "failed", str(error)
     if isinstance(error, InputError):
         return "skipped", str(error)

@@ -1,6 +1,7 @@
 """One configuration's measurement, and how it is shown."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
 from html import escape
 from typing import Any
 
@@ -40,10 +41,22 @@ class Measurement:
     bias: Bias | None
     fit: Fit | None
     seconds_per_gradient: Estimate | None
+    heavy_tails: bool = False  # if so, the standard errors cannot be trusted
+    bias_note: str = ""  # why there is no verdict on bias, or what it leaves out
 
     def to_dict(self) -> dict[str, Any]:
         """What `gradnoise measure --json` prints."""
-        plain = ("description", "options", "n", "d", "positive", "draws", "bounds_note")
+        plain = (
+            "description",
+            "options",
+            "n",
+            "d",
+            "positive",
+            "draws",
+            "bounds_note",
+            "heavy_tails",
+            "bias_note",
+        )
         records = {name: getattr(self, name) for name in (*ESTIMATES, "exact", "seconds_per_gradient")}
         bias, fit = self.bias, self.fit
         return {
@@ -51,7 +64,7 @@ class Measurement:
             **{name: getattr(self, name) for name in plain},
             **{name: record and record._asdict() for name, record in records.items()},
             "bounds": [bound._asdict() for bound in self.bounds],
-            "bias": bias and {"z": bias.z, "detected": bias.detected, "reference": bias.reference},
+            "bias": bias and asdict(bias) | {"detected": bias.detected},
             "fit": fit and {"elbo": fit.elbo._asdict(), "converged": fit.converged, "method": fit.method},
         }
 
@@ -83,17 +96,25 @@ class Measurement:
         return rows
 
     def _answer(self) -> list[str]:
-        sentences = [f"The gradient's variance is {with_error(*self.variance)}.", self._theory()]
-        if bias := self.bias:
-            distance = f"the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient."
-            if bias.detected:
-                sentences.insert(0, f"The estimator is BIASED: {distance}")
-            else:
-                sentences.append(f"No bias found: {distance}")
+        doubt = ", but heavy tails make that uncertain, and probably too small" if self.heavy_tails else ""
+        sentences = [f"The gradient's variance is {with_error(*self.variance)}{doubt}.", self._theory()]
+        sentences.insert(0 if self.bias and self.bias.detected else 2, self._bias())
         if self.seconds_per_gradient:
             where = f"on {self.options['backend']} in {self.options['dtype']}"
             sentences.append(f"One gradient takes {duration(*self.seconds_per_gradient)} {where}.")
         return [sentence for sentence in sentences if sentence]
+
+    def _bias(self) -> str:
+        if not (bias := self.bias):
+            return self.bias_note and f"There is no verdict on bias. {self.bias_note}"
+        distance = f"the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient."
+        if bias.detected:
+            where = "at a second point nearby, " if bias.second_point else ""
+            return f"The estimator is BIASED: {where}{distance}"
+        reach, size = f"A bias of length {number(bias.detectable, 2)}", math.sqrt(self.esn.value)
+        if bias.detectable < size:
+            reach += f", or {number(100 * bias.detectable / size, 2)}% of a typical gradient's,"
+        return f"No bias found: {distance} {reach} would have shown. {self.bias_note}".rstrip()
 
     def _theory(self) -> str:
         if self.exact:

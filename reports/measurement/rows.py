@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.measuring.backend_choice import usable_backends
 from gradnoise.estimators.measuring.output_check import CheckedOutput
 from gradnoise.estimators.measuring.threads import available_threads
 from gradnoise.estimators.measuring.timing import summarize
+from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
+from ..results.provenance import provenance
 from ..results.schema import Row
 from .record import ESTIMATES, Measurement
 
@@ -23,6 +27,10 @@ def variance_rows(result: Measurement) -> list[Row]:
         rows.append({"metric": "no_bounds", "note": result.bounds_note})
     if result.bias:
         rows.append({"metric": "bias_z", "name": result.bias.reference, "value": result.bias.z})
+        rows.append({"metric": "detectable_bias", "value": result.bias.detectable})
+    elif result.bias_note:
+        rows.append({"metric": "no_bias_test", "value": 1.0, "note": result.bias_note})
+    rows.append({"metric": "heavy_tails", "value": float(result.heavy_tails)})
     shared = {name: result.options[name] for name in ("model", "backend")}
     return [shared | {"n": result.n, "d": result.d, "draws": result.draws} | row for row in rows]
 
@@ -53,8 +61,18 @@ def size_columns(config: Config, setup: Setup) -> Row:
         "n": setup.model.n,
         "d": setup.model.d,
         "model": setup.model.name,
-        "threads": threads_used(config),
+        **machine_columns(config, setup.model),
     }
+
+
+def machine_columns(config: Config, model: Model) -> Row:
+    """The threads that a cell had, and its GPU. Times from different hardware are never compared."""
+    columns: Row = {"threads": threads_used(config)}
+    if config.device != "cpu":
+        name = usable_backends(model, config.device, config.backend)[0]
+        gpu = find_backend(name, config.dtype, config.device).gpu_name
+        columns["hardware"] = f"{provenance()['hardware']}, {gpu}"
+    return columns
 
 
 def threads_used(config: Config) -> int:

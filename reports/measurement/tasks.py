@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from gradnoise.datasets.errors import unknown_name
+from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.estimators.fitting.objective import Objective
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import sample_times
@@ -13,19 +13,21 @@ from gradnoise.estimators.setup import Setup
 
 from ..options.config import QUICK_DRAWS, Config
 from ..options.preparing import prepare
+from ..options.problems import find_problem
 from ..results.cells import Cell
 from ..results.schema import Row
 from .cold_start import first_gradient, in_new_process, memory_growth
 from .measuring import make_profiler, measure_config
 from .outcomes import collected_warnings, outcome_of
 from .peers import comparisons
-from .rows import size_columns, threads_used, timed_row, variance_rows
+from .rows import machine_columns, size_columns, threads_used, timed_row, variance_rows
 from .turns import reference_for, time_alone, timed_code
 
 
 def _variance(config: Config) -> list[Row]:
     rows = variance_rows(measure_config(config, timed=False))
-    return [row | {"threads": threads_used(config)} for row in rows]
+    machine = machine_columns(config, find_problem(config).model) if config.device != "cpu" else {}
+    return [row | {"threads": threads_used(config)} | machine for row in rows]
 
 
 def _throughput(config: Config, setup: Setup) -> list[Row]:
@@ -46,6 +48,8 @@ def _first_gradient(config: Config, setup: Setup) -> list[Row]:
 
 
 def _memory(config: Config, setup: Setup) -> list[Row]:
+    if config.device != "cpu":
+        raise InputError("The memory task measures the process's own memory, and cannot see a GPU's.")
     name = make_profiler(config, setup).backend.name
     growth = in_new_process("memory", memory_growth, config.but(backend=name))
     return [{"metric": "memory_bytes", "value": growth, "backend": name}]

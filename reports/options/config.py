@@ -9,6 +9,8 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
 
+from .limits import check_limit
+
 QUICK_DRAWS = 1024
 FIGURE_FORMATS = ("pdf", "svg", "png")
 MODEL_OPTIONS = (
@@ -159,4 +161,6 @@ def _checked(option: Any, value: Any) -> Any:
         raise InputError(f"{name} must be positive and finite, not {value}.")
     if kind is int and value < least:
         raise InputError(f"{name} must be at least {least}, not {value}.")
+    if kind is int:
+        check_limit(name, value)
     return kind(value) if kind in (int, float) else value

@@ -16,6 +16,8 @@ from gradnoise.estimators.setup import start
 from gradnoise.estimators.variational.bases import Base
 from gradnoise.estimators.variational.families import Family
 
+from ..progress import progress
+from .limits import check_limit
 from .problems import Problem
 
 POINTS = ("start", "midway", "fit")
@@ -28,8 +30,10 @@ class Point(NamedTuple):
 
 
 def check_point_name(at: Any) -> None:
+    if isinstance(at, str):
+        check_limit("step:N", step_number(at) or 0)
     if isinstance(at, str) and at not in POINTS and step_number(at) is None and not Path(at).is_file():
-        if at.endswith(".npz"):
+        if at.lower().endswith(".npz"):
             raise InputError(f"There is no file {at}. --at takes an .npz file with the arrays m and C.")
         raise unknown_name("point", at, (*POINTS, "step:N", "FILE.npz"))
 
@@ -45,7 +49,8 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
     if at == "start":
         return Point(*start(problem.model.d))
     if at in ("midway", "fit"):
-        fit = kept(optimum)
+        with progress("Finding the optimum", 1):
+            fit = kept(optimum)
         if not fit.converged:
             message = (
                 f"The fit has not converged ({fit.method}). The results are for the point where it stopped."
@@ -54,7 +59,8 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
         m, C = start(problem.model.d)
         return Point(fit.m, fit.C, fit) if at == "fit" else Point((m + fit.m) / 2, (C + fit.C) / 2)
     if (step := step_number(at)) is not None:
-        checkpoint = kept(Trajectory).at(step)
+        with progress("Steps of proximal SGD", step) as update:
+            checkpoint = kept(Trajectory).at(step, update)
         return Point(checkpoint.m, checkpoint.C)
     try:
         with np.load(at, allow_pickle=False) as stored:

@@ -10,6 +10,7 @@ from gradnoise.estimators.refusals import refuse
 from gradnoise.estimators.setup import Setup
 
 from .config import MODEL_OPTIONS, Config, split_reference
+from .limits import check_estimate_size
 from .names import resolve_names
 from .points import find_point
 from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, read_data
@@ -34,6 +35,9 @@ def prepare(config: Config) -> Prepared:
     choices = resolve_names(config)
     refuse(choices.refusal(config))
     problem = find_problem(config)
+    model, subsampled = problem.model, config.sampling != "full"
+    rows = config.batch_size if subsampled else model.width - model.d
+    check_estimate_size(model.d, rows, config.particles, subsampled)
     m, C, fit = find_point(config.at, problem, choices.base, choices.family)
     setup = Setup(
         problem.model,

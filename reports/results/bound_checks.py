@@ -12,7 +12,10 @@ RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measureme
 
 
 def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged` (on enough draws) and `exceeded`."""
+    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged` and `exceeded`.
+
+    A bound is judged only on enough draws, and without heavy tails.
+    """
     measured = table[table.metric.isin(["esn", "variance"])][[*RUN, "metric", "value", "se"]]
     measured = measured.rename(columns={"metric": "of", "value": "measured", "se": "measured_se"})
     rows = table[table.metric == "bound"].merge(measured, on=[*RUN, "of"])
@@ -22,7 +25,8 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
     # by the error that the estimate would have if it stood at the floor.
     error = rows.measured_se * ratio.fillna(1).clip(lower=1)
     rounding = (rows.value + 1e-3) * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
-    judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE)
+    heavy = table[(table.metric == "heavy_tails") & (table.value > 0)].set_index(RUN).index
+    judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE) & ~rows.set_index(RUN).index.isin(heavy)
     return rows.assign(ratio=ratio, judged=judged, exceeded=judged & (excess > SIGMAS * error + rounding))
 
 

@@ -5,9 +5,17 @@ from collections.abc import Callable
 
 from gradnoise.datasets.errors import InputError
 
-from ..options.config import MODEL_OPTIONS
+from ..options.config import MODEL_OPTIONS, split_reference
+from . import TIME_LIMIT
 from .jobs import Job
 from .process import CellProcess, Message
+
+
+def try_estimator(process: CellProcess, time_limit: float, reference: str) -> None:
+    """Load a user's estimator in another process, where a file that hangs or crashes can be ended."""
+    request = {"task": "inspect", "options": {"data": "quadratic", "estimator": reference}, "objects": {}}
+    if reason := process.ask(request, time_limit).get("failed"):
+        raise InputError(f"Cannot load {reference}. {reason}")
 
 
 def inspect_inputs(
@@ -29,7 +37,9 @@ def inspect_inputs(
         problem = problems[job] = repr([digests.get("data"), *(labels[name] for name in MODEL_OPTIONS)])
         if (key := f"{problem} {digests.get('at')}") in replies:
             continue
-        reply = replies[key] = process.ask(job.request() | {"task": "inspect"}, time_limit)
+        # Code may hang. Reading a large data file ends, and is not a cell's work.
+        seconds = time_limit if split_reference(labels["data"])[1] else max(time_limit, TIME_LIMIT)
+        reply = replies[key] = process.ask(job.request() | {"task": "inspect"}, seconds)
         notes[problem] += reply.get("warnings", [])
         if "failed" in reply:
             reply["skipped"] = f"Cannot load {labels['data']}. {reply['failed']}"

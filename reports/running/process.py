@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import psutil
 
+from gradnoise.estimators.backends import NO_PREALLOCATION
 from gradnoise.estimators.measuring.threads import available_threads
 
 from . import serve
@@ -120,7 +121,7 @@ def _environment(threads: int | None) -> dict[str, str]:
         name: x for name, x in os.environ.items() if name not in (*THREAD_VARIABLES, "MALLOC_TRIM_THRESHOLD_")
     }
     limited = threads is not None and threads < available_threads()
-    return inherited | dict.fromkeys(THREAD_VARIABLES if limited else (), str(threads))
+    return NO_PREALLOCATION | inherited | dict.fromkeys(THREAD_VARIABLES if limited else (), str(threads))
 
 
 def _forward(source: IO[str], replies: queue.SimpleQueue[str | None]) -> None:

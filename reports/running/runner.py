@@ -17,13 +17,13 @@ from ..results import store
 from ..results.cells import mark_swept
 from ..results.schema import Row
 from ..results.table import make_table
-from ..studies.reading import StudySource, read_study
+from ..studies.reading import StudySource, read_study_safely
 from ..studies.study import Study
 from ..wording import counted
 from . import TIME_LIMIT
 from .cluster import connect
 from .jobs import Job, assignments, environment, make_jobs
-from .preflight import inspect_inputs
+from .preflight import inspect_inputs, try_estimator
 from .process import CellProcess, Message
 from .turns import QUICK_EFFORT, Effort, time_in_turns
 
@@ -58,7 +58,6 @@ def run(
     Raises:
         InputError: The study or one of its files is broken, or no cell could be measured.
     """
-    plan = read_study(study, quick, **overrides)
     folder = None if out is None else Path(out)
     check_time_limit(time_limit)
     if workers is not None and scheduler is not None:
@@ -66,9 +65,11 @@ def run(
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise InputError(f"workers must be a whole number from 1, not {workers!r}.")
     with ExitStack() as stack:
-        jobs = make_jobs(plan.cells(), Path(stack.enter_context(tempfile.TemporaryDirectory())))
         process = stack.enter_context(CellProcess())
-        notes = inspect_inputs(jobs, process, max(time_limit, TIME_LIMIT), note)
+        with progress("Reading the inputs", 1):
+            plan = read_study_safely(study, quick, overrides, partial(try_estimator, process, time_limit))
+            jobs = make_jobs(plan.cells(), Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            notes = inspect_inputs(jobs, process, time_limit, note)
         effort = QUICK_EFFORT if quick else Effort()
         runner: Runner
         if workers is None and scheduler is None:
@@ -80,9 +81,10 @@ def run(
         if folder:
             stack.enter_context(store.locked(folder))
         fingerprints = {job: job.fingerprint(software) for job in jobs}
-        rows = _complete(plan, fingerprints, notes, folder, runner)
+        stored = _stored(folder, fingerprints) if folder else {}
+        rows, reused = _complete(plan, fingerprints, stored, notes, folder, runner)
         _check_measured(rows)
-        results = Results(plan.title, plan.description, make_table(rows))
+        results = Results(plan.title, plan.description, make_table(rows), reused=reused)
         if folder:
             results.write(folder / store.REPORT)
     return results
@@ -124,11 +126,12 @@ def _with_rivals(
 def _complete(
     plan: Study,
     fingerprints: dict[Job, str],
+    stored: dict[Job, list[Row]],
     notes: dict[Job, list[str]],
     folder: Path | None,
     runner: Runner,
-) -> list[Row]:
-    """The rows of every cell, in the study's order."""
+) -> tuple[list[Row], int]:
+    """The rows of every cell, in the study's order, and how many of the `stored` cells were kept."""
     unfinished = {name: job.cell.skipped(UNFINISHED)[0] for job, name in fingerprints.items()}
     said: set[str] = set()
 
@@ -144,7 +147,7 @@ def _complete(
         store.write_index(folder, plan.title, plan.description, unfinished)
 
     warn(message for messages in notes.values() for message in messages)
-    done = _stored(folder, fingerprints) if folder else {}
+    done = dict(stored)
     if folder and done:
         write_index(folder)
         note(f"Resuming: {folder} holds {len(done):,} of {counted(len(fingerprints), 'cell')}.")
@@ -163,7 +166,8 @@ def _complete(
                     write_index(folder)
             warn(_warnings(rows))
             update(len(done), job.cell.sweep)
-    return mark_swept((row for job in fingerprints for row in done[job]), unfinished.values())
+    reused = sum(done[job] is rows for job, rows in stored.items())
+    return mark_swept((row for job in fingerprints for row in done[job]), unfinished.values()), reused
 
 
 def _stored(folder: Path, fingerprints: dict[Job, str]) -> dict[Job, list[Row]]:

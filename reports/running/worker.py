@@ -22,6 +22,8 @@ from ..options.names import user_files
 from ..options.points import find_point
 from ..options.preparing import prepare
 from ..options.problems import find_problem
+from ..options.user_code import find_estimator
+from ..progress import no_progress
 from ..results.cells import Cell
 from ..results.provenance import provenance
 
@@ -35,6 +37,7 @@ def _unpickled(path: str) -> Any:
 def _inspect(config: Config) -> dict[str, Any]:
     """Read the user's inputs, and say what was understood."""
     with collected_warnings() as notes:
+        find_estimator(config.estimator)
         problem = find_problem(config)
         if "at" in user_files(config) or not isinstance(config.at, str):
             find_point(config.at, problem, GAUSSIAN, DENSE)  # a given point depends on neither
@@ -49,12 +52,13 @@ def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, A
         setup = prepare(config.but(at=point) if saved else config).setup
         if not saved and isinstance(config.at, str) and config.at != "start":
             np.savez(point, m=setup.m, C=setup.C)
-        columns = size_columns(config, setup) | provenance()
+        columns = provenance() | size_columns(config, setup)
         with limit_threads(config.threads):
             found = take_turns(task, config, setup, **turns)
     return {"backends": found, "columns": columns, "warnings": notes}
 
 
+@no_progress()
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     """docs/architecture.md gives the requests and replies, which other commits rely on."""
     try:

@@ -1,7 +1,7 @@
 """Reading a study from a built-in name, a TOML file, a dictionary or a data file."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..measurement.tasks import find_task
 from ..options.config import OBJECT_FIELDS, QUICK_DRAWS, Config, named_file, split_reference
+from ..options.limits import check_limit
 from ..options.names import resolve_names
 from ..options.preparing import warn_of_idle_options
 from ..results.schema import SETTINGS
@@ -27,11 +28,28 @@ def read_study(source: StudySource, quick: bool = False, **overrides: Any) -> St
 
     `overrides` replace an option in every sweep.
     """
+    return read_study_safely(source, quick, overrides, lambda reference: None)
+
+
+def read_study_safely(
+    source: StudySource, quick: bool, overrides: dict[str, Any], try_estimator: Callable[[str], None]
+) -> Study:
+    """Reading a study runs its estimators' files. `try_estimator` is given each first, and may refuse it."""
+
+    def parse(content: dict[str, Any], title: str, folder: Path) -> Study:
+        study = _parse(content, title, folder, quick, overrides)
+        check_limit("cells", sum(sweep.size for sweep in study.sweeps))
+        estimators = [value for sweep in study.sweeps for value in sweep.axes.get("estimator", ())]
+        for reference in dict.fromkeys(x for x in estimators if isinstance(x, str) and split_reference(x)[1]):
+            try_estimator(reference)
+        _check_values(study)
+        return study
+
     if isinstance(source, Mapping):
-        return _parse(dict(source), "Study", Path(), quick, overrides)
+        return parse(dict(source), "Study", Path())
     path = BUILT_IN.get(str(source), Path(source))
-    if path.suffix != ".toml":
-        return _parse(_about_data(str(source)), str(source), Path(), quick, overrides)
+    if path.suffix.lower() != ".toml":
+        return parse(_about_data(str(source)), str(source), Path())
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -39,7 +57,7 @@ def read_study(source: StudySource, quick: bool = False, **overrides: Any) -> St
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from None
     try:
-        return _parse(content, path.stem, path.parent, quick, overrides)
+        return parse(content, path.stem, path.parent)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
 
@@ -80,9 +98,7 @@ def _parse(
         sweeps.append(_sweep(keys | overrides, title if len(tables) == 1 else f"Sweep {number}"))
     if not sweeps:
         raise InputError("Every sweep has quick = false, so --quick leaves nothing to measure.")
-    study = Study(title, f"{QUICK_NOTICE} {description}".strip() if quick else description, tuple(sweeps))
-    _check_values(study)
-    return study
+    return Study(title, f"{QUICK_NOTICE} {description}".strip() if quick else description, tuple(sweeps))
 
 
 def _sweep(keys: dict[str, Any], default_name: str) -> Sweep:

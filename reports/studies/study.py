@@ -1,6 +1,7 @@
 """A study is a list of sweeps, and a sweep is a grid of cells."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,11 @@ class Sweep:
         once = not TASKS[task].by_backend and len(self.tasks) > 1 and len(self.axes.get("backend", ())) > 1
         shared = {"backend": ["auto"]} if once and next(iter(self.axes)) != "backend" else {}
         return Sweep(self.name, (task,), self.axes | shared)
+
+    @property
+    def size(self) -> int:
+        """The number of its cells, without making them."""
+        return sum(math.prod(map(len, self.only(task).axes.values())) for task in self.tasks)
 
     def cells(self) -> list[Cell]:
         cells = []

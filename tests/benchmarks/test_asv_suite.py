@@ -103,7 +103,11 @@ def test_asv_results_read_as_the_same_cells(tmp_path, measured):
         rows = [
             row for row in measured[key(cell)] if row["metric"] == "variance" or row.get("of") == "variance"
         ]
-        read = table[(table.cell == cell.key) & ~table.metric.isin(["bias_z", "esn"])].fillna({"se": 0})
+        read = table[
+            (table.cell == cell.key) & ~table.metric.isin(["bias_z", "esn", "heavy_tails", "no_bias_test"])
+        ].fillna({"se": 0})
+        [tails] = [row["value"] for row in measured[key(cell)] if row["metric"] == "heavy_tails"] or [None]
+        assert table.value[(table.cell == cell.key) & (table.metric == "heavy_tails")].tolist() == [tails]
         columns = ["metric", "name", "side", "status", "model", "n", "d"]
         got = {tuple(row[c] for c in columns): (row["value"], row["se"]) for row in read.to_dict("records")}
         assert got == {

@@ -11,6 +11,7 @@ from ..regression import Prior, Regression
 from .linear import LINEAR
 from .logistic import LOGISTIC
 
+LARGEST_VARIANCE = 1e50
 LIKELIHOODS = {likelihood.name: likelihood for likelihood in (LINEAR, LOGISTIC)}
 QUADRATIC_MODELS = (
     Quadratic.name,
@@ -25,6 +26,11 @@ def regression(
     for name, value in (("prior", prior_variance), ("noise", noise_variance)):
         if not (math.isfinite(value) and value > 0):
             raise InputError(f"The {name} variance must be positive and finite, not {value}.")
+        if not 1 / LARGEST_VARIANCE <= value <= LARGEST_VARIANCE:
+            raise InputError(
+                f"The {name} variance must be from {1 / LARGEST_VARIANCE:g} to {LARGEST_VARIANCE:g}, "
+                f"not {value:g}. Beyond those, the bounds overflow float64."
+            )
     X = np.column_stack([data.X, np.ones(len(data.X))]) if intercept else data.X.copy()
     if not X.shape[1]:
         raise InputError("The data have no features and there is no intercept, so there is nothing to infer.")

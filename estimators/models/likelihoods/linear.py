@@ -52,15 +52,15 @@ class Linear(Regression):
     @cached_property
     def quadratic(self) -> Quadratic:
         try:
-            shape = Quadratic(self.largest_hessian)
-        except InputError:
+            shape, center = Quadratic(self.largest_hessian), np.zeros(self.d)
+            for _ in range(2):  # the second Newton step removes the first one's rounding error
+                slope = super().gradient(self.arrays, center[None], None)[0]
+                center = center - np.linalg.solve(shape.M, slope)
+        except (InputError, np.linalg.LinAlgError):
             raise InputError(
                 "The features are so large or so collinear that XᵀX is singular in float64. "
-                "Use --standardize, or a smaller --prior-variance."
+                "Use --standardize, --drop a repeated column, or use a smaller --prior-variance."
             ) from None
-        center = np.zeros(self.d)
-        for _ in range(2):  # the second Newton step removes the first one's rounding error
-            center = center - np.linalg.solve(shape.M, super().gradient(self.arrays, center[None], None)[0])
         return Quadratic(shape.M, center, super().energy(OPS, self.arrays, center[None], None)[0])
 
     @property

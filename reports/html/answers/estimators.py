@@ -6,7 +6,7 @@ from typing import Any
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 
-from ...wording import listed
+from ...wording import counted, listed
 from .. import figures
 from ..content import Answer
 from ..rankings import leaders, ranking
@@ -43,6 +43,9 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
         headline += ", in a tie." if len(most) > 1 else "."
         first = settings[0].iloc[0]
         text = f"That is on {label('data', first.data)} {label('at', first['at'])}. {text}"
+
+    if doubtful := sum(leaders(rows, column).heavy_tails.any() for rows in settings):
+        text += f" In {counted(doubtful, 'setting')} heavy tails may flatter the leader."
 
     baseline = settings[0].estimator.iloc[0]
     ratios: dict[str, list[float]] = {}

@@ -40,7 +40,7 @@ def does_theory_hold(views: list[SweepView]) -> Answer | None:
 
 def _headline(judged: pd.DataFrame, refuted: pd.DataFrame) -> str:
     if not len(judged):
-        return "There are too few draws to tell."
+        return "There are too few draws to tell, or their tails are too heavy."
     if judged.exceeded.any():
         return f"No. A proved bound is exceeded in {judged.exceeded.sum()} of {len(judged):,} comparisons."
     holds = f"No proved bound is exceeded, in {counted(len(judged), 'comparison')}."

@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, stats
 from support import make_model, make_setup, random_setup
 
+from gradnoise.estimators import from_numpy
 from gradnoise.estimators.backends.numpy import OPS
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.fitting.objective import Objective
@@ -10,7 +11,7 @@ from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.variational.bases import GAUSSIAN, find_base
-from gradnoise.estimators.variational.families import DENSE, FAMILIES, TRIANGULAR
+from gradnoise.estimators.variational.families import DENSE, DIAGONAL, FAMILIES, TRIANGULAR
 
 kinds = pytest.mark.parametrize("kind", ["linear", "logistic"])
 
@@ -105,3 +106,31 @@ def test_the_rescaled_hessian_is_at_most_the_identity(kind):
     assert model.smoothness.scalar == pytest.approx(1)
     assert model.smoothness.convexity - 1e-12 <= spectra.min() <= spectra.max() <= 1 + 1e-12
     assert kind == "logistic" or spectra.min() == pytest.approx(1)
+
+
+def test_a_hierarchical_model_needs_few_passes_over_all_the_draws(monkeypatch):
+    """Group effects and their log spread: the mean-field optimum solves two equations."""
+    y = 2 * np.random.default_rng(0).normal(size=60)
+
+    def log_density(z):
+        return -(z[1:] ** 2).sum() * np.exp(-2 * z[0]) / 2 - len(y) * z[0] - ((z[1:] - y) ** 2).sum() / 2
+
+    def gradient(z):
+        precision = np.exp(-2 * z[0])
+        return np.append((z[1:] ** 2).sum() * precision - len(y), y - z[1:] * (1 + precision))
+
+    passes, sample = [], Objective.sample
+    monkeypatch.setattr(
+        Objective, "sample", lambda self, *q: (passes.append(self.draws), sample(self, *q))[1]
+    )
+    found = optimum(from_numpy(log_density, gradient, 61), GAUSSIAN, DIAGONAL)
+    precision = np.exp(-2 * found.m[0] + 2 * found.C[0, 0] ** 2)
+    np.testing.assert_allclose(found.m[1:], y / (1 + precision), atol=0.02)
+    assert precision * (found.m[1:] ** 2 + np.diag(found.C)[1:] ** 2).mean() == pytest.approx(1, abs=0.01)
+    assert found.converged and passes.count(4096) < 25
+
+
+def test_a_search_that_runs_out_of_time_has_not_converged():
+    model = from_numpy(lambda z: -np.cosh(z - 5).sum(), lambda z: -np.sinh(z - 5), 2)
+    found = optimum(model, GAUSSIAN, DIAGONAL, deadline=0.0)
+    assert not found.converged and "time ran out" in found.method

@@ -1,5 +1,6 @@
 """Every estimator is unbiased, and the test for bias can tell when one is not."""
 
+import numpy as np
 import pytest
 from support import NUMPY, random_setup, usable_bases
 
@@ -10,6 +11,7 @@ from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.variational.families import FAMILIES
 from gradnoise.estimators.variational.noise import NOISES
+from gradnoise.reports import measure
 
 
 def unbiased_cases():
@@ -27,10 +29,11 @@ def unbiased_cases():
 
 
 @pytest.mark.parametrize("options", [*unbiased_cases()])
-def test_every_estimator_is_unbiased(options):
+def test_every_estimator_is_unbiased(options, monkeypatch):
+    monkeypatch.setattr(Profiler, "_has_heavy_tails", lambda *_: False)  # which would leave a few untested
     kind = "logistic" if options["base"] == "gaussian" else "linear"
     setup = random_setup(kind, 6, 3, particles=4, batch_size=2, **options)
-    _, bias = profile_with_bias(Profiler(setup, NUMPY), 32_768)
+    bias = profile_with_bias(Profiler(setup, NUMPY), 32_768).bias
     assert bias.reference == "exact"
     assert bias.z < 4.5
 
@@ -49,7 +52,7 @@ def test_every_estimator_is_unbiased(options):
 def test_the_bias_test_catches_a_planted_bias(planted, base, reference):
     rule = Estimator("planted", lambda draws: planted(draws, draws.gradient(draws.z)))
     setup = random_setup("logistic", 30, 3, estimator=rule, base=base, particles=4)
-    _, bias = profile_with_bias(Profiler(setup, NUMPY), 131_072)
+    bias = profile_with_bias(Profiler(setup, NUMPY), 131_072).bias
     assert (bias.detected, bias.reference) == (True, reference)
 
 
@@ -57,3 +60,44 @@ def test_vargrad_really_is_biased_under_dependent_noise():
     unguarded = Estimator("vargrad", ESTIMATORS["vargrad"].terms, ("entropy", "score"))
     setup = random_setup("linear", 6, 3, estimator=unguarded, noise="antithetic", particles=4)
     assert profile_with_bias(Profiler(setup, NUMPY), 32_768)[1].detected
+
+
+def test_a_bias_of_the_stated_length_is_found_and_a_far_smaller_one_is_not():
+    setup = random_setup("linear", 6, 3, estimator="reparam")
+    length = profile_with_bias(Profiler(setup, NUMPY), 4096).bias.detectable
+
+    def found(shift, seed):
+        def terms(draws):
+            g = draws.gradient(draws.z)
+            return Terms(g + shift * np.eye(3)[seed % 3], g, entropy=1.0)
+
+        profiler = Profiler(setup.but(estimator=Estimator("shifted", terms)), NUMPY)
+        return profile_with_bias(profiler, 4096, seed).bias.detected
+
+    assert all(found(length, seed) for seed in range(6))
+    assert not any(found(length / 30, seed) for seed in range(6))
+
+
+@pytest.mark.parametrize("factor", [0.95, 1.0])
+def test_a_wrong_factor_that_the_optimum_hides_shows_at_a_second_point(factor):
+    def scaled(draws):
+        g = draws.gradient(draws.z)
+        return Terms(factor * g, g, entropy=1.0)
+
+    result = measure("breast-cancer", at="fit", estimator=scaled, backend="numpy")
+    assert (result.bias.detected, result.bias.second_point) == (factor != 1,) * 2
+    assert ("BIASED: at a second point" if factor != 1 else "would have shown") in " ".join(
+        str(result).split()
+    )
+
+
+@pytest.mark.filterwarnings("ignore::gradnoise.datasets.InputWarning")
+def test_rounding_that_swamps_the_test_leaves_no_verdict():
+    random = np.random.default_rng(0)
+    X = random.normal([2000, 1500], [15, 400], (300, 2))
+    y = X @ [100, 300] + 5e4 * random.normal(size=300)
+    single, double = (
+        measure(X, y, at="fit", dtype=dtype, backend="numpy") for dtype in ("float32", "float64")
+    )
+    assert single.bias is None and "Rounding in float32" in single.bias_note
+    assert not double.bias.detected

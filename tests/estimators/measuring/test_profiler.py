@@ -115,7 +115,7 @@ def test_result_depends_on_neither_block_size_nor_threads():
 def test_memory_does_not_grow_with_the_draws():
     profiler, peaks = Profiler(make_setup(Quadratic(np.ones(200)), np.ones(200), np.eye(200)), NUMPY), []
     profiler.block = 64
-    for draws in (4096, 65_536):
+    for draws in (8192, 131_072):
         tracemalloc.start()
         with limit_threads(1):
             profiler.run(draws)

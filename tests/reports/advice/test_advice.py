@@ -6,18 +6,21 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from timings import scripted_times
 
-from gradnoise.datasets import InputError
+from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Terms, from_numpy
 from gradnoise.estimators.fitting.training import Trainer, stride
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.reports import advise, fit
+from gradnoise.reports.advice import evaluator
 from gradnoise.reports.advice.budget import Budget, OutOfTime
 from gradnoise.reports.advice.evaluator import CandidateEvaluator
 from gradnoise.reports.advice.screening import Screening
@@ -68,9 +71,9 @@ def simulated_clock():
             patch.setattr(backend, "repeated", loop_of)
             start_trainer(trainer, setup, backend)
 
-    def counting_draws(profiler, seed, first, done, sizes):
+    def counting_draws(profiler, seed, first, done, sizes, draws):
         now[0] += 5e-3 + 2e-5 * sum(sizes) * profiler.setup.particles
-        return profile(profiler, seed, first, done, sizes)
+        return profile(profiler, seed, first, done, sizes, draws)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(time, "perf_counter", read)
@@ -225,10 +228,45 @@ def test_a_target_that_no_fit_reaches_is_admitted(monkeypatch):
     monkeypatch.setattr(
         CandidateEvaluator,
         "run",
-        lambda evaluator, c, size, seed, _, end: run(evaluator, c, size, seed, 0.01, end),
+        lambda self, c, size, seed, _, end: run(self, c, size, seed, 0.01, end),
     )
-    advice = advise("synthetic", budget=30, within=1e-9, **SMALL, **PINNED)
-    assert "No fit came within" in advice.partial[0] and "came nearest" in str(advice)
+    advice = advise("synthetic", budget=30, within=1e-4, **SMALL, **PINNED)
+    assert "No fit came within" in advice.partial[0] and "Raise --budget or --within" in str(advice)
+    assert advice.options is None and advice.to_dict()["recommended"] is None
+
+
+def test_a_target_that_a_fit_beats_moves(monkeypatch):
+    find = evaluator.find_target
+
+    def too_low_at_first(*arguments):
+        target = find(*arguments)
+        if arguments[-1] is not None:
+            return target
+        m, C = target.best.m + 0.5, target.best.C
+        return replace(target, best=replace(target.best, m=m, elbo=target.objective.elbo(m, C)))
+
+    right = advise("synthetic", budget=30, **SMALL, **PINNED)
+    monkeypatch.setattr(evaluator, "find_target", too_low_at_first)
+    moved = advise("synthetic", budget=30, **SMALL, **PINNED)
+    assert moved.best.elbo.value == pytest.approx(right.best.elbo.value, abs=1e-3)
+    assert right.best.elbo.value - run_snippet(moved.snippet).elbo.value < 2 * moved.within
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_improper_posterior_gets_no_recommendation_and_no_converged_fit():
+    model = from_numpy(lambda z: -(z[0] ** 2), lambda z: np.array([-2 * z[0], 0]), 2)
+    advice = advise(model, budget=30, family="diagonal", **PINNED)
+    assert advice.options is None and "posterior is proper" in str(advice)
+    assert not fit(model, steps=50, step_size=0.1, family="diagonal").converged
+
+
+def test_a_fit_says_whether_it_converged():
+    with pytest.warns(InputWarning, match="has not converged: its ELBO is at least"):
+        short = fit("diabetes", steps=3, step_size=0.001, backend="numpy")
+    with warnings.catch_warnings(action="error"):
+        long = fit("diabetes", steps=1000, step_size=0.1, particles=8, backend="numpy")
+    assert (short.converged, long.converged) == (False, True)
+    assert short.elbo.value + short.gap == pytest.approx(long.elbo.value + long.gap)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no interval timer.")

@@ -195,7 +195,7 @@ def test_precision_does_not_stop_below_a_proved_floor():
 
 
 def test_rounding_and_a_handful_of_draws_raise_no_alarm():
-    assert not measure("breast-cancer", estimator="energy", at="step:0", draws=1000).bias.detected
+    assert measure("breast-cancer", estimator="energy", at="step:0", draws=1000).bias is None
     assert measure("diabetes", draws=16).bias is None
 
 

@@ -60,6 +60,13 @@ def test_a_variance_is_judged_by_its_standard_errors():
     assert verdicts(variance(se=0.01), variance(101, se=0.01)) == []
 
 
+def test_heavy_tails_excuse_only_what_too_small_a_variance_can_explain():
+    heavy = cell().rows([{"metric": "heavy_tails", "value": 1.0}, {"metric": "no_bias_test", "value": 1.0}])
+    assert verdicts(variance(bias=None) + heavy, variance(200)) == []
+    assert verdicts(variance(), variance(50, bias=None) + heavy) == []
+    assert verdicts(variance(), variance(200, bias=None) + heavy) == [("variance", "regression")]
+
+
 def test_more_cells_need_more_evidence():
     others = [row for dim in range(20, 320) for row in variance(dim=dim)]
     assert verdicts(variance(), variance(105)) == [("variance", "regression")]
@@ -121,6 +128,10 @@ def test_an_exceeded_bound_fails_if_it_is_proved(status, fails):
         (cell().failed("It crashed."), "failed"),
         (variance(float("nan")), "failed"),
         (variance(float("inf")), "failed"),
+        (variance(200, se=math.nan), "failed"),
+        (variance(200, se=None), "failed"),
+        (variance(bias=math.nan), "failed"),
+        (variance(bias=None), "vanished"),
         (cell().skipped("No torch."), "vanished"),
         (variance()[:1], "vanished"),
         ([], "vanished"),

@@ -1,0 +1,70 @@
+"""How often does a variance's interval miss the truth in silence, and how often is a verdict false?
+
+    python tests/calibrate_verdicts.py [--seeds 200] [--draws 10000]
+
+Every estimator here is unbiased and every bound holds, so each "biased" or "exceeded" is false. The truth is
+the exact variance or, where there is none, 5,000,000 draws. `fires` needs the paper's data.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from gradnoise.reports.measurement.measuring import measure_config
+from gradnoise.reports.measurement.rows import variance_rows
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.results.bound_checks import exceeded_bounds
+from gradnoise.reports.results.cells import Cell
+from gradnoise.reports.results.table import make_table
+
+SCHOOLS = f"{Path(__file__).parents[1]}/examples/eight_schools.py"
+ONE_ROW = {"sampling": "uniform"}
+PANEL = {
+    "quadratic": Config("quadratic", dim=4),
+    "quadratic, student-t:10": Config("quadratic", dim=4, base="student-t:10"),
+    "quadratic, student-t:4.5": Config("quadratic", dim=4, base="student-t:4.5"),
+    "diabetes at the fit, laplace": Config("diabetes", at="fit", base="laplace"),
+    "breast-cancer at the fit": Config("breast-cancer", at="fit"),
+    "breast-cancer at the fit, one row": Config("breast-cancer", at="fit", **ONE_ROW),
+    "fires, one row": Config("fires", **ONE_ROW),
+    "synthetic-uneven, one row": Config("synthetic-uneven", model="linear", **ONE_ROW),
+    "eight schools at the fit": Config(f"{SCHOOLS}:non_centred", at="fit"),
+}
+
+
+def trial(config, truth):
+    """Whether the run warned, whether its interval covered, and its two false verdicts."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = measure_config(config, timed=False)
+    table = make_table(Cell("variance", config).rows(variance_rows(result)))
+    return (
+        result.heavy_tails or any("proved floor" in str(warning.message) for warning in caught),
+        abs(result.variance.value - truth) <= 2 * result.variance.se,
+        bool(result.bias and result.bias.detected),
+        len(exceeded_bounds(table)) > 0,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--draws", type=int, default=10_000)
+    arguments = parser.parse_args()
+    print("| Case | Warned | Covered | Missed in silence | Biased | Exceeded |")
+    for name, config in PANEL.items():
+        config = config.but(backend="auto" if SCHOOLS in config.data else "numpy", draws=arguments.draws)
+        with warnings.catch_warnings(action="ignore"):
+            known = measure_config(config, timed=False).exact
+            known = known or measure_config(config.but(draws=5_000_000, seed=10**6), timed=False)
+        truth = np.ravel(known.variance)[0]
+        warned, covered, *false = np.array(
+            [trial(config.but(seed=s), truth) for s in range(arguments.seeds)]
+        ).T
+        counts = [x.sum() for x in (warned, covered, ~warned & ~covered, *false)]
+        print(f"| {name} | {' | '.join(map(str, counts))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
