@@ -187,7 +187,8 @@ class Adviser:
         elif len(ranked[0].finals) < FEWEST_SEEDS:
             reasons.append(f"The leader had {len(ranked[0].finals)} of at least {FEWEST_SEEDS} fresh seeds.")
         if ranked and self.verdict is None:
-            reasons.append("There was no time to compare the backends.")
+            task = "compare the backends" if len(self._backends) > 1 else "measure what a step costs"
+            reasons.append(f"There was no time to {task}.")
         elif self.verdict and len(self.verdict.times) > 1 and not self.verdict.best.ratio:
             reasons.append(
                 "The backends could not be compared in enough fresh processes, so each ratio of their times "

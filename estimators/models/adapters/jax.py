@@ -51,7 +51,10 @@ def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:
         try:
             return function(*args)
         except UNTRACEABLE as error:
-            remedy = "It must run under jax.jit: use jax.numpy for NumPy, and jnp.where for `if`."
+            remedy = (
+                "It must run under jax.jit: use jax.numpy for NumPy, jnp.where for `if`, and "
+                "jnp.asarray(y)[rows] to index a NumPy array."
+            )
             raise describe_failure(subject, error, remedy) from error
         except TypeError as error:
             if "float32" not in str(error) or "float64" not in str(error):

@@ -8,25 +8,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.contrib.control_flow.scan import scan_wrapper
 from numpyro.distributions import ExpandedDistribution, MaskedDistribution
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_feasible
 from numpyro.infer.util import log_density
-from numpyro.primitives import Messenger
 
 from ...arrays import Array, Arrays
 from ...backends import find_backend
 from .jax import JaxDensity, traced
+from .numpyro_control_flow import IntoControlFlow, Plates, reordered
 from .programs import Program, Run, Structure
 
 
 class NumpyroProgram(Program, JaxDensity):
     library = "NumPyro"
 
-    def _seeded(self, indices: Array | None = None) -> Callable[[], Any]:
-        model = handlers.seed(_OneDtypeInScans(self.run), 0)
-        return model if indices is None else handlers.substitute(model, {self.plate: indices})
+    def _seeded(self, plates: Plates) -> Callable[[], Any]:
+        return handlers.seed(IntoControlFlow(self.run, plates), 0)
 
     def read_structure(self) -> Structure:
         structure = Structure()
@@ -44,18 +42,16 @@ class NumpyroProgram(Program, JaxDensity):
             return init_to_feasible(site)
 
         def run() -> tuple[Arrays, Arrays]:
-            model = handlers.substitute(self._seeded(), substitute_fn=start)
+            model = handlers.substitute(self._seeded(Plates(sizes=structure.plates)), substitute_fn=start)
             finite, counted = {}, {}
             for name, site in handlers.trace(model).get_trace().items():
-                if site["type"] == "plate":
-                    structure.plates[name] = site["args"][0], len(site["value"])
-                elif site["type"] == "param":
+                if site["type"] == "param":
                     structure.parameters.append(name)
                 elif site["type"] == "sample":
                     structure.axes[name] = {frame.name: frame.dim for frame in site["cond_indep_stack"]}
                     if site["is_observed"]:
                         finite[name] = jnp.isfinite(site["fn"].log_prob(site["value"])).all()
-                        counted[name] = _mask(site["fn"])
+                        counted[name] = reordered(site, _mask(site["fn"]))
                     else:
                         structure.latent[name] = jnp.shape(biject_to(site["fn"].support).inv(site["value"]))
                         structure.batch_axes[name] = jnp.ndim(site["value"]) - site["fn"].event_dim
@@ -73,36 +69,19 @@ class NumpyroProgram(Program, JaxDensity):
         """The Jacobian belongs to the guide, so no `scale` or `mask` of the model's applies to it."""
 
         def run() -> Run:
-            model = handlers.substitute(self._seeded(indices), substitute_fn=partial(_constrained, values))
+            model = self._seeded(Plates(self.plate, indices))
+            model = handlers.substitute(model, substitute_fn=partial(_constrained, values))
             trace = handlers.trace(model).get_trace()
             densities = {name: _log_prob(site) for name, site in trace.items() if site["type"] == "sample"}
             jacobian = sum(_log_jacobian(free, trace[name]) for name, free in values.items())
-            return Run(densities, jacobian, {name: trace[name]["value"] for name in values})
+            constrained = {name: reordered(trace[name], trace[name]["value"]) for name in values}
+            return Run(densities, jacobian, constrained)
 
         return traced(f"The model {self.name}", run)
 
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
-        return traced(f"The model {self.name}", log_density, self._seeded(indices), (), {}, constrained)[0]
-
-
-class _OneDtypeInScans(Messenger):
-    """A scan refuses a carry that changes dtype, as one that starts from float32 data does in float64."""
-
-    def process_message(self, message: Any) -> None:
-        if message["type"] == "control_flow" and message["fn"] is scan_wrapper:
-            step, carry, *rest = message["args"]
-
-            def widened_step(carry: Any, x: Any) -> Any:
-                carry, y = step(carry, x)
-                return _widened(carry), y
-
-            message["args"] = widened_step, _widened(carry), *rest
-
-
-def _widened(tree: Any) -> Any:
-    return jax.tree.map(
-        lambda x: jnp.asarray(x, float) if jnp.issubdtype(jnp.result_type(x), jnp.floating) else x, tree
-    )
+        model = self._seeded(Plates(self.plate, indices))
+        return traced(f"The model {self.name}", log_density, model, (), {}, constrained)[0]
 
 
 def _constrained(values: Arrays, site: Any) -> Array | None:
@@ -117,7 +96,7 @@ def _constrained(values: Arrays, site: Any) -> Array | None:
 
 
 def _log_jacobian(free: Array, site: Any) -> Array:
-    return biject_to(site["fn"].support).log_abs_det_jacobian(free, site["value"]).sum()
+    return biject_to(site["fn"].support).log_abs_det_jacobian(reordered(site, free), site["value"]).sum()
 
 
 def _log_prob(site: Any) -> Array:

@@ -40,7 +40,13 @@ class Structure:
         if not site.endswith("_unobserved") or twin not in self.counted:
             return np.zeros(shape, bool)
         mask = self.counted[twin]
-        return np.broadcast_to(mask.reshape(mask.shape + (1,) * (len(shape) - self.batch_axes[site])), shape)
+        try:
+            return np.broadcast_to(mask[(..., *[None] * (len(shape) - self.batch_axes[site]))], shape)
+        except ValueError:
+            raise InputError(
+                f"The obs_mask of the site {site.removesuffix('_unobserved')!r} has shape {mask.shape}, but "
+                f"the site's batch has shape {shape[: self.batch_axes[site]]}. Put the site in a plate."
+            ) from None
 
 
 class Run(NamedTuple):
@@ -191,7 +197,8 @@ class Program(Differentiated):
             )
         if len(local) == len(inside):
             raise InputError(
-                f"The plate {plate!r} of {self.name} has no observed site in a `with` block to give rows."
+                f"The plate {plate!r} of {self.name} has no observed site in a `with` block to give rows. "
+                "Put the observations in `with plate(...) as rows:`, or do not subsample this plate."
             )
         return {site: axis for site, axis in inside.items() if site not in local}
 

@@ -15,7 +15,7 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch.distributions import biject_to
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 
 from ...arrays import Array, Arrays
 from .programs import Program, Run, Structure
@@ -46,6 +46,13 @@ class PyroProgram(Program, TorchDensity):
         with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), cast, reader:
             self._run_alone()
         reader.structure.parameters = [*self.parameters.names]
+        if self.parameters.at_odds:
+            message = (
+                f"Pyro's parameter store and the modules of {self.name} hold different values for "
+                f"{', '.join(self.parameters.at_odds)}, and the modules' own are used. If you have loaded a "
+                "saved store, run the model once before you wrap it, so that Pyro copies the values in."
+            )
+            warnings.warn(message, InputWarning, stacklevel=4)
         return reader.structure
 
     def log_joint(self, values: Arrays, indices: Array | None) -> Run:
@@ -122,7 +129,7 @@ class _StructureReader(Messenger):
             raise InputError(
                 f"The observations of the site {site['name']!r} of {self.program.name} hold NaN, which gives "
                 "a NaN gradient in Pyro even under a mask. Fill the missing entries with any value in the "
-                "distribution's support, as torch.nan_to_num does, and mask them."
+                "distribution's support, and mask them."
             )
 
 

@@ -20,6 +20,7 @@ class FrozenParameters(Messenger):
         super().__init__()
         self.values: dict[str, torch.Tensor] = {}
         self.names: dict[str, None] = {}  # in the order in which the model uses them
+        self.at_odds: list[str] = []  # a module's own, for which the user's store has another value
         self.users_store: ParamStoreDict | None = None
 
     @contextmanager
@@ -38,18 +39,35 @@ class FrozenParameters(Messenger):
         if site["value"] is not None:
             return
         name, initial = site["name"], site["args"][1] if len(site["args"]) > 1 else None
-        self.names[name] = None
-        if isinstance(initial, torch.nn.Parameter):
+        if isinstance(initial, torch.nn.Parameter) and site["kwargs"].get("event_dim") is None:
             site["value"] = initial
-            return
-        if name not in self.values:
-            self.values[name] = self._first_value(name, initial).detach().clone()
-        site["value"] = self.values[name].detach()  # a new object, since a plate leaves notes on it
+        else:
+            if name not in self.values:
+                self.values[name] = self._first_value(site, initial).detach().clone()
+            # These are new objects, because a plate leaves notes on a parameter that it subsamples.
+            site["value"] = value = self.values[name].detach()
+            value.unconstrained = self.values[name].detach
+        shown = name.replace("$$$", ".")  # Pyro's mark between a module's name and its parameter's
+        if shown not in self.names and _uses_store(site) and self._differs_from_store(name, site["value"]):
+            self.at_odds.append(shown)
+        self.names[shown] = None
 
-    def _first_value(self, name: str, initial: Any) -> torch.Tensor:
+    def _first_value(self, site: Any, initial: Any) -> torch.Tensor:
+        name = site["name"]
+        if not _uses_store(site):
+            return site["fn"](*site["args"], **site["kwargs"])
         for store in (pyro.get_param_store(), self.users_store):
             if store is not None and name in store:
                 return store[name]
         if initial is None:
             raise KeyError(f"the parameter {name!r} has no initial value, and is not in Pyro's store")
         return torch.as_tensor(initial() if callable(initial) else initial)
+
+    def _differs_from_store(self, name: str, value: torch.Tensor) -> bool:
+        store = self.users_store
+        return store is not None and name in store and not torch.equal(store[name], value)
+
+
+def _uses_store(site: Any) -> bool:
+    """A `PyroModule`'s parameters do not, under Pyro's setting `module_local_params`."""
+    return getattr(site["fn"], "__self__", None) is pyro.get_param_store()

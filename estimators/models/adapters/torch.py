@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
 from gradnoise.datasets.errors import InputError, InputWarning
@@ -29,12 +30,27 @@ class CastTensors(TorchFunctionMode):
     """Brings every tensor that an operation meets to one dtype and device, and notes if any had to be.
 
     Left alone, PyTorch refuses a float32 matrix times a float64 vector, and rounds a float64 scalar
-    times a float32 vector to float32.
+    times a float32 vector to float32. A batch norm in training mode is also kept from updating its running
+    statistics, which its output does not depend on.
     """
 
     def __init__(self, dtype: Any, device: Any) -> None:
         super().__init__()
         self.dtype, self.device, self.needed, self.largest = dtype, device, False, 0
+        self.undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.undo.enter_context(register_module_forward_pre_hook(self._keep_statistics))
+        return super().__enter__()
+
+    def __exit__(self, *details: Any) -> None:
+        super().__exit__(*details)
+        self.undo.close()
+
+    def _keep_statistics(self, module: Any, inputs: Any) -> None:
+        if module.training and getattr(module, "track_running_stats", False):
+            module.track_running_stats, self.needed = False, True
+            self.undo.callback(setattr, module, "track_running_stats", True)
 
     def _cast(self, x: Any) -> Any:
         if type(x) in (list, tuple):

@@ -13,7 +13,7 @@ from gradnoise.reports import measure, run
 
 numpyro, pyro = pytest.importorskip("numpyro"), pytest.importorskip("pyro")
 jax, jnp, torch = (pytest.importorskip(name) for name in ("jax", "jax.numpy", "torch"))
-from numpyro.contrib.control_flow import scan  # noqa: E402
+from numpyro.contrib.control_flow import cond, scan  # noqa: E402
 
 LIBRARIES = {
     "numpyro": (numpyro, numpyro.distributions, numpyro.handlers, jnp.asarray, from_numpyro),
@@ -244,3 +244,108 @@ def test_a_trained_parameter_goes_with_its_model_to_another_process():
     table = run({"data": adapted, "measure": "variance", "draws": 256}).table
     expected = measure(adapted, draws=256).variance.value
     assert table.value[table.metric == "variance"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("size", [None, 2])
+@pytest.mark.parametrize("inside", ["scan", "cond"])
+def test_a_plate_inside_control_flow_gives_all_its_rows(inside, size):
+    dist, table = numpyro.distributions, np.arange(15.0).reshape(3, 5) ** 2
+
+    def model():
+        mean = numpyro.sample("mean", dist.Normal(0, 1))
+
+        def observe(y):
+            with numpyro.plate("rows", 5, subsample_size=size) as rows:
+                numpyro.sample("y", dist.Normal(mean, 1), obs=y[rows])
+
+        if inside == "scan":
+            scan(lambda _, y: (None, observe(y)), None, jnp.asarray(table))
+        else:
+            cond(mean < 100, observe, observe, jnp.asarray(table[0]))
+
+    adapted, seen = from_numpyro(model, plate="rows"), table if inside == "scan" else table[0]
+    assert adapted.n == 5
+    assert Evaluator(adapted)(np.ones((1, 1)))[1].item() == pytest.approx(1 + (1 - seen).sum())
+
+
+def test_a_reversed_scan_is_laid_out_in_the_order_of_its_steps():
+    dist, seen = numpyro.distributions, np.array([True, False, True, True])
+
+    def step(limit, row, suffix=""):
+        level = numpyro.sample(f"level{suffix}", dist.Uniform(0, limit + 1))
+        y = numpyro.sample(f"y{suffix}", dist.Normal(level, 1), obs=row[0], obs_mask=row[1])
+        return level + y**2, None
+
+    def unrolled():
+        limit = 1.0
+        for t in reversed(range(4)):
+            limit, _ = step(limit, (SERIES[t], jnp.asarray(seen[t])), t)
+
+    scanned = from_numpyro(lambda: scan(step, 1.0, (SERIES, jnp.asarray(seen)), reverse=True))
+    assert scanned.coordinate_names()[4:] == ["y_unobserved[2]"]
+    z = np.random.default_rng(0).normal(size=(3, 5))
+    expected = Evaluator(from_numpyro(unrolled))(z[:, [0, 1, 2, 4, 3]])[0]
+    np.testing.assert_allclose(Evaluator(scanned)(z)[0], expected, rtol=1e-6)
+
+
+def test_an_obs_mask_that_does_not_fit_its_site_is_named():
+    def model():
+        pyro.sample("y", pyro.distributions.Normal(0.0, 1.0), obs=torch.ones(2), obs_mask=torch.eye(2)[0] > 0)
+
+    with pytest.raises(InputError, match=r"obs_mask of the site 'y' has shape \(2,\)"):
+        from_pyro(model)
+
+
+class Spread(pyro.nn.PyroModule):
+    def __init__(self, value):
+        super().__init__()
+        self.spread = pyro.nn.PyroParam(torch.tensor(value), torch.distributions.constraints.positive)
+
+    def forward(self):
+        pyro.sample("x", pyro.distributions.Normal(0.0, self.spread))
+
+
+def gradient_at_one(model):
+    return Evaluator(from_pyro(model))(np.ones((1, 1)))[1].item()
+
+
+@pytest.mark.filterwarnings("ignore:.*param sites")
+def test_a_loaded_store_that_a_module_has_not_read_is_pointed_out():
+    with pyro.get_param_store().scope():
+        Spread(0.5)()
+        fresh = Spread(1.0)
+        with pytest.warns(InputWarning, match="different values for spread.*run the model once"):
+            assert gradient_at_one(fresh) == pytest.approx(1)
+        fresh()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", message=".*different values")
+            assert gradient_at_one(fresh) == pytest.approx(4)
+
+
+@pytest.mark.filterwarnings("ignore:.*param sites")
+def test_a_module_may_keep_its_parameters_out_of_the_store():
+    with pyro.settings.context(module_local_params=True):
+        assert gradient_at_one(Spread(0.5)) == pytest.approx(4)
+
+
+@pytest.mark.filterwarnings("ignore:.*param sites")
+def test_a_plate_may_subsample_a_parameter():
+    def model():
+        mean = pyro.sample("mean", pyro.distributions.Normal(0.0, 1.0))
+        with pyro.plate("rows", 3, subsample_size=2):
+            spread = pyro.param("spread", torch.tensor([0.5, 1.0, 2.0]), event_dim=0)
+            pyro.sample("y", pyro.distributions.Normal(mean, spread), obs=torch.tensor(0.0))
+
+    assert gradient_at_one(model) == pytest.approx(1 + 4 + 1 + 0.25)
+
+
+def test_a_batch_norm_keeps_its_running_statistics():
+    layer, rows = torch.nn.BatchNorm1d(1).double(), torch.arange(4.0).double()[:, None]
+
+    def model():
+        pyro.module("layer", layer)
+        pyro.sample("x", pyro.distributions.Normal(layer(rows)[0, 0], 1.0))
+
+    with pytest.warns(InputWarning, match=r"param sites.*: layer\.weight, layer\.bias"):
+        assert gradient_at_one(model) == pytest.approx(1 + 1.5 / 1.25**0.5, rel=1e-4)
+    assert (layer.num_batches_tracked, layer.running_mean, layer.track_running_stats) == (0, 0, True)
