@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -61,7 +63,8 @@ def _stamp(path: Path) -> Stamp:
 def _load(path: Path) -> _Loaded:
     """Run a file as a module of its own. It is compiled from its source, so no stale bytecode is read."""
     stamps, folder = {path: _stamp(path)}, path.parent
-    module = ModuleType(f"gradnoise_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+    name = f"gradnoise_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    module = module_from_spec(ModuleSpec(name, SourceFileLoader(name, str(path))))
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     _forget_siblings(folder)
