@@ -413,3 +413,13 @@ def test_each_posterior_has_its_own_elbo_panel():
     assert [ax.get_title() for ax in figure.axes] == ["prior variance 0.01", "prior variance 100"]
     titles = Results("", "", make_table(measured(sweep | {"measure": ["variance", "elbo"]}))).figures()
     assert len([title for title in titles if title.endswith("d = 3)")]) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*eighth moment")
+@pytest.mark.parametrize(("cells", "folded"), [(3, False), (4, True)])
+def test_cells_with_heavy_tails_are_named_and_a_long_list_is_folded(cells, folded, tmp_path):
+    rows = measured({"data": "quadratic", "base": "student-t:4.5", "dim": list(range(2, 2 + cells))})
+    Results("Tails", "", make_table(rows)).write(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    notice = page.partition(f"heavy tails in {cells} cells")[2].partition("</div>")[0]
+    assert (notice.count("<li>"), "<details>" in notice) == (cells, folded)
