@@ -56,6 +56,11 @@ class Setup:
     def sampler(self) -> Sampler | None:
         return make_sampler(self.sampling, self.batch_size, self.model, self.base, self.m, self.C)
 
+    @property
+    def share(self) -> float:
+        """The fraction of one row's subsampling variance that is left in a batch: 0 for the full batch."""
+        return self.sampler.share if self.sampler else 0.0
+
     @cached_property
     def packed(self) -> np.ndarray:
         """C as its family holds it."""

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from gradnoise.datasets.messages import counted as counted
 
@@ -33,6 +33,12 @@ def with_error(value: float, se: float | None) -> str:
     if not -4 < power < 7 and se:
         return f"({number(value / 10.0**power, digits)} ± {number(se / 10.0**power, 2)})e{power:+03}"
     return f"{number(value, digits)} ± {number(se, 2)}"
+
+
+def span(values: Collection[float], digits: int = 2) -> str:
+    """From the least to the greatest, or one number if they round alike."""
+    low, high = number(min(values), digits), number(max(values), digits)
+    return low if low == high else f"{low} to {high}"
 
 
 def duration(seconds: float, se: float | None = None) -> str:

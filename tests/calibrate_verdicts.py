@@ -3,7 +3,8 @@
     python tests/calibrate_verdicts.py [--seeds 200] [--draws 10000]
 
 Every estimator here is unbiased and every bound holds, so each "biased" or "exceeded" is false. The truth is
-the exact variance or, where there is none, 5,000,000 draws. `fires` needs the paper's data.
+the exact variance, or the middle of the series bracket, or else 5,000,000 draws.
+`fires` needs the paper's data.
 """
 
 import argparse
@@ -28,6 +29,11 @@ PANEL = {
     "diabetes at the fit, laplace": Config("diabetes", at="fit", base="laplace"),
     "breast-cancer at the fit": Config("breast-cancer", at="fit"),
     "breast-cancer at the fit, one row": Config("breast-cancer", at="fit", **ONE_ROW),
+    "breast-cancer at the fit, stl": Config("breast-cancer", at="fit", estimator="stl"),
+    "breast-cancer at the fit, taylor": Config("breast-cancer", at="fit", estimator="taylor"),
+    "breast-cancer at the fit, price": Config("breast-cancer", at="fit", estimator="price"),
+    "breast-cancer at the fit, batches of 8": Config("breast-cancer", at="fit", batch_size=8, **ONE_ROW),
+    "breast-cancer, exponential, one row": Config("breast-cancer", base="exponential", **ONE_ROW),
     "fires, one row": Config("fires", **ONE_ROW),
     "synthetic-uneven, one row": Config("synthetic-uneven", model="linear", **ONE_ROW),
     "eight schools at the fit": Config(f"{SCHOOLS}:non_centred", at="fit"),
@@ -47,6 +53,16 @@ def trial(config, truth):
     )
 
 
+def true_variance(config):
+    result = measure_config(config, timed=False)
+    if result.exact:
+        return result.exact.variance
+    ends = [b.value for b in result.bounds if b.name.startswith("series") and b.of == "variance"]
+    if ends:
+        return np.mean(ends)
+    return measure_config(config.but(draws=5_000_000, seed=10**6), timed=False).variance.value
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
@@ -56,9 +72,7 @@ def main():
     for name, config in PANEL.items():
         config = config.but(backend="auto" if SCHOOLS in config.data else "numpy", draws=arguments.draws)
         with warnings.catch_warnings(action="ignore"):
-            known = measure_config(config, timed=False).exact
-            known = known or measure_config(config.but(draws=5_000_000, seed=10**6), timed=False)
-        truth = np.ravel(known.variance)[0]
+            truth = true_variance(config)
         warned, covered, *false = np.array(
             [trial(config.but(seed=s), truth) for s in range(arguments.seeds)]
         ).T

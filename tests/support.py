@@ -62,12 +62,14 @@ def one_draw(setup, seed=0, count=()):
 
 
 def base_nodes(base, size):
-    """Nodes and weights: a Gauss rule where NumPy has one, else three points with the base's four moments."""
+    """Nodes and weights: a Gauss rule, or for a `size` of 3 any three points with the base's four moments."""
     if base.name == "gaussian":
         x, w = np.polynomial.hermite_e.hermegauss(size)
     elif base.name == "uniform":
         x, w = np.polynomial.legendre.leggauss(size)
         x = x * math.sqrt(3)
+    elif size > 3 and base.name != "rademacher":
+        x, w = _density_nodes(base, size)
     elif base.name == "rademacher":
         x, w = np.array([-1.0, 1.0]), np.ones(2)
     else:
@@ -75,6 +77,17 @@ def base_nodes(base, size):
         x, w = np.array([low, 0, high]), np.array([1 / (low * (low - high)), 0, 1 / (high * (high - low))])
         w[1] = 1 - w.sum()
     return x, w / w.sum()
+
+
+def _density_nodes(base, size):
+    """Gauss–Legendre in arcsinh of the distance from the density's kink, far enough for Student's tails."""
+    t, w = np.polynomial.legendre.leggauss(size if base.skew else size // 2)
+    reach = math.asinh(400 if base.name.startswith("student") else 40) / 2
+    x, w = np.sinh(reach * (t + 1)), w * np.cosh(reach * (t + 1))
+    if base.name == "exponential":
+        return x - 1, w * np.exp(-x)
+    x = np.concatenate([-x, x])
+    return x, np.tile(w, 2) * np.exp(base.log_density(OPS, x))
 
 
 def all_batches(sampler):
@@ -92,21 +105,43 @@ def all_batches(sampler):
     return [(Batch(np.array(rows), 1 / (sampler.size * p[list(rows)])), chance) for rows, chance in picks]
 
 
-def enumerate_moments(setup, size=40):
-    """ESN, variance and mean of `energy` or `reparam`, from a matrix for every node and batch."""
-    d, K, model = setup.model.d, setup.particles, setup.model
-    x, w = base_nodes(setup.base, size)
+def enumerate_moments(setup, size=40, nodes=None):
+    """ESN, variance and mean of a built-in estimator with bounds, from a matrix for every node and batch."""
+    d, K = setup.model.d, setup.particles
+    x, w = nodes or base_nodes(setup.base, size)
     grid = np.array(list(itertools.product(range(len(x)), repeat=K * d)))
     u, weights = x[grid].reshape(-1, K, d), w[grid].prod(1)
     P = setup.family.pattern(d)
     esn, mean = 0.0, 0.0
     for batch, chance in all_batches(setup.sampler):
-        g = model.gradient(model.arrays, (setup.m + u @ setup.C.T).reshape(-1, d), batch).reshape(u.shape)
-        G = np.einsum("ski,skj->sij", g, u) / K - (np.linalg.inv(setup.C).T if setup.has_entropy else 0)
+        g, G = _estimates(setup, u, batch)
         flat = np.column_stack([g.mean(1), (P * G).reshape(len(u), -1)])
         esn += chance * weights @ (flat * flat).sum(1)
         mean = mean + chance * weights @ flat
     return esn, esn - mean @ mean, mean
+
+
+def _estimates(setup, u, batch):
+    """Each particle's part in m, and each estimate's part in C before the mask, from the docs' table."""
+    model, name, C, z = setup.model, setup.estimator.name, setup.C, setup.m + u @ setup.C.T
+
+    def gradient(points):
+        return model.gradient(model.arrays, points.reshape(-1, model.d), batch).reshape(points.shape)
+
+    def hessian(points):
+        rows = Batch(np.arange(model.n), np.ones(model.n)) if batch is None else batch
+        return model.hessian(model.arrays, points, Batch(*(np.tile(x, (len(points), 1)) for x in rows)))
+
+    def outer(v):
+        return np.einsum("ski,skj->sij", v, u) / setup.particles
+
+    g, inverse = gradient(z), np.linalg.inv(C) if setup.has_entropy else 0 * C
+    if name == "stl":
+        return g - u @ inverse, outer(g - u @ inverse)
+    if name == "taylor":
+        HC = hessian(setup.m[None, None])[0] @ C
+        return g - u @ HC.T, outer(g - gradient(setup.m) - u @ HC.T) + HC - inverse.T
+    return g, (hessian(z) @ C if name == "price" else outer(g)) - inverse.T
 
 
 def usable_bases(estimator):

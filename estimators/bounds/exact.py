@@ -1,16 +1,16 @@
-"""Exact moments of the one-particle energy estimator, where a closed form or a quadrature gives them."""
-
-from typing import NamedTuple
+"""Exact moments, where a closed form or a quadrature gives them."""
 
 import numpy as np
 
-from ..arrays import row_dots, squared
+from ..arrays import squared
 from ..backends.numpy import OPS
 from ..models.likelihoods.linear import Linear
 from ..setup import Setup
+from ..variational.bases import GAUSSIAN
 from ..variational.coordinates import convert
-from .affine import affine_esn
-from .local import LocalIntegrals, local_integrals
+from .affine import OneRow, affine_rows
+from .forms import PLAIN, Form, Parts
+from .local import local_integrals
 
 
 def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
@@ -29,62 +29,48 @@ def true_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     return mean[0], convert(OPS, setup.coordinates, setup.packed, G)
 
 
-class OneRow(NamedTuple):
-    """For the estimator that draws one row."""
-
-    esn: float
-    mean_square: float  # the same with the noise u averaged out first
+def true_gradient_error(setup: Setup) -> float:
+    """A ceiling on the length of its error, beyond rounding."""
+    if not (integrals := local_integrals(setup)):
+        return 0.0
+    stretch = 1.0 if setup.coordinates == "plain" else 2 * (1 + float(np.linalg.norm(setup.C, axis=1).max()))
+    return stretch * integrals.mean_error
 
 
 def one_row(setup: Setup) -> OneRow | None:
-    assert setup.sampler is not None
     if isinstance(setup.model, Linear):
-        per_row = _linear_rows(setup, setup.model)
-    elif integrals := local_integrals(setup):
-        per_row = _logistic_rows(setup, integrals)
-    else:
+        return OneRow(*_linear_rows(setup, setup.model)[:2])
+    integrals = local_integrals(setup)
+    return integrals.one_row if integrals else None
+
+
+def quadratic_variance(setup: Setup, form: Form) -> float | None:
+    """On a quadratic, what stands for g is affine in u, unless it has the score of another base."""
+    if not setup.model.quadratic or (form.less_score and setup.base is not GAUSSIAN):
         return None
-    return OneRow(*(per_row @ setup.sampler.inverse_probabilities).tolist())
+    mean = mean_gradient(setup)
+    assert mean is not None
+    a, B = mean
+    own = B - np.linalg.inv(setup.C).T if form.less_score else B
+    full_batch = 0.0 if form.less_expansion else form.affine_variance(setup, a, own)
+    if not setup.share:
+        return Parts(full_batch).variance(setup)
+    assert isinstance(setup.model, Linear)
+    esn, mean_square, spread = _linear_rows(setup, setup.model)
+    # The score is not shared out between the rows, so it shifts one row's variance as it does the whole.
+    noise = esn - mean_square + full_batch - PLAIN.affine_variance(setup, a, B)
+    noise = 0.0 if form.less_expansion else spread if form.from_hessian else noise
+    data = mean_square - squared(a) - squared(setup.family.pattern(len(a)) * B)
+    return Parts(full_batch, noise, data).variance(setup)
 
 
-def _free_norms(B: np.ndarray, P: np.ndarray, X: np.ndarray, W: np.ndarray) -> np.ndarray:
-    """‖P∘(B + x wᵀ)‖² for each row."""
-    return squared(P * B) + 2 * row_dots(X @ (P * B), W) + row_dots((X * X) @ P, W * W)
-
-
-def _linear_rows(setup: Setup, model: Linear) -> np.ndarray:
-    """`affine_esn` for each row's a + (B + x wᵀ)u, without forming that matrix."""
-    P, base, prior = setup.family.pattern(model.d), setup.base, model.prior
-    a, B = (np.dot(prior.precision, x) / model.n for x in (setup.m - prior.center, setup.C))
-    weights, out = 1 + P.sum(1), np.empty((2, model.n))
+def _linear_rows(setup: Setup, model: Linear) -> list[float]:
+    """The three values of `affine_rows`, for the estimator that draws one row."""
+    assert setup.sampler is not None
+    P, out = setup.family.pattern(model.d), np.empty((3, model.n))
+    a, B = (part / model.n for part in model.prior.pull(setup.m, setup.C))
     for rows in model.chunks():
         X = model.X[rows]
         A, W = a + model.theta * model.predictor(setup.m, rows)[:, None] * X, model.theta * (X @ setup.C)
-        free = _free_norms(B, P, X, W)
-        second = A * A + row_dots(B, B) + X * (2 * (W @ B.T) + X * row_dots(W, W)[:, None])
-        esn = second @ weights + (base.kurtosis - 1) * free
-        if base.skew:
-            esn += 2 * base.skew * row_dots(A, (P * B).sum(1) + X * (W @ P.T))
-        out[:, rows] = esn, row_dots(A, A) + free
-    return out
-
-
-def _logistic_rows(setup: Setup, integrals: LocalIntegrals) -> np.ndarray:
-    """Each row's gradient is a + Bu + ψ(cᵀu)·x, and its weighted square needs only ψ's Hermite moments."""
-    P, n = integrals.P, setup.model.n
-    a, B = (part / n for part in integrals.prior)
-    weights, out, prior_esn = 1 + P.sum(1), np.empty((2, n)), affine_esn(a, B, setup.base, P)
-    for rows, X, c, e in integrals.chunks():
-        tilted, along = X * ((c * c) @ P.T), c @ B.T
-        cross = (
-            e.h0 * (X @ (weights * a))
-            + e.h2 * (tilted @ a)
-            + e.h1 * row_dots(X, weights * along + 2 * (c @ (P * B).T))
-            + e.h3 * row_dots(tilted, along)
-        )
-        A = a + e.h0[:, None] * X
-        out[:, rows] = (
-            prior_esn + 2 * cross + e.k0 * ((X * X) @ weights) + e.k2 * row_dots(tilted, X),
-            row_dots(A, A) + _free_norms(B, P, X, e.h1[:, None] * c),
-        )
-    return out
+        out[:, rows] = affine_rows(A, B, X, W, setup.base, P)
+    return (out @ setup.sampler.inverse_probabilities).tolist()

@@ -1,5 +1,6 @@
 """Every bound's name, its side, and the models on which it is proved."""
 
+import math
 from typing import NamedTuple
 
 
@@ -10,6 +11,22 @@ class Bound(NamedTuple):
     value: float
     status: str  # "proved", "unproved" or "worst-case"
     note: str = ""
+
+
+class Range(NamedTuple):
+    """A floor and a ceiling on a mean square."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def at(cls, value: float) -> "Range":
+        return cls(value, value)
+
+    def widened(self, error: float) -> "Range":
+        """Allowing for an error of this size in the root."""
+        low, high = (math.sqrt(max(end, 0.0)) for end in self)
+        return Range(max(low - error, 0.0) ** 2, (high + error) ** 2)
 
 
 class Status(NamedTuple):
@@ -41,6 +58,8 @@ BOUNDS = {
     "mean-field": BoundKind("upper"),
     "local-ceiling": BoundKind("upper"),
     "tuned-ceiling": BoundKind("upper"),
+    "series-ceiling": BoundKind("upper"),
+    "series-floor": BoundKind("lower"),
     "local-floor": BoundKind("lower"),
     "convexity-floor": BoundKind("lower"),
     "worst-case": BoundKind(

@@ -41,8 +41,7 @@ def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
 
 
 def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
-    model, base, d = setup.model, setup.base, setup.model.d
-    share = setup.sampler.share if setup.sampler else 0.0
+    model, base, d, share = setup.model, setup.base, setup.model.d, setup.share
     v, symmetric = setup.m - constants.center, base.skew == 0
     scalar = Norms.of(constants.scalar * v, constants.scalar * setup.C)
     matrix, published = (

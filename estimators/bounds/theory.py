@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from ..arrays import squared
+from ..models.regression import Regression
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN
-from .affine import affine_esn
-from .exact import OneRow, mean_gradient, one_row, true_gradient
-from .kinds import Bound
-from .local import local_integrals
+from .affine import OneRow, affine_esn
+from .exact import mean_gradient, one_row, quadratic_variance, true_gradient, true_gradient_error
+from .forms import FORMS, PLAIN, Form
+from .kinds import BOUNDS, Bound, Range
+from .local import local_integrals, local_refusal
+from .residual import residual_bounds
+from .series import AIM, series_bracket, series_refusal
 from .smooth import smoothness_bounds
 
 
@@ -25,7 +27,7 @@ class Exact(NamedTuple):
 class Theory:
     exact: Exact | None = None
     bounds: tuple[Bound, ...] = ()
-    note: str = ""  # why there are no bounds
+    note: str = ""  # why there are no bounds, or why some are left out
 
     @property
     def floor(self) -> float:
@@ -39,17 +41,64 @@ def theory(setup: Setup) -> Theory:
         return Theory(note=f"No bound covers {setup.coordinates} coordinates.")
     if setup.noise != "iid" and setup.particles > 1:
         return Theory(note=f"No bound covers {setup.noise} noise, whose particles depend on each other.")
-    if setup.estimator.pathwise != "energy":
-        return Theory(_exact_with_log_q(setup), note=f"No bound covers the {setup.estimator.name} estimator.")
+    if (form := FORMS.get(setup.estimator.pathwise or "")) is None:
+        return Theory(note=f"No bound covers the {setup.estimator.name} estimator.")
+    known = _energy_theory(setup) if form is PLAIN else _rival_theory(setup, form)
+    series = _series(setup, form, known.exact if setup.model.quadratic else None)
+    note = " ".join(filter(None, ["" if series.bounds else known.note, series.note]))
+    return Theory(known.exact or series.exact, known.bounds + series.bounds, note)
+
+
+def _energy_theory(setup: Setup) -> Theory:
     if (constants := setup.model.smoothness) is None:
         return Theory(note="There are no bounds, because the model gives no smoothness constants.")
-
     convert = _Conversion(setup)
-    bounds = []
-    for bound in (*smoothness_bounds(setup, constants), *_local_bounds(setup, convert)):
-        bounds += [bound._replace(of=of, value=max(float(x), 0.0)) for of, x in convert.bound(bound).items()]
+    # The smoothness bounds keep to closed forms, so that their values never depend on a limit on work.
+    closed_form = bool(setup.model.quadratic) or setup.base is GAUSSIAN
+    bounds = [each for bound in smoothness_bounds(setup, constants) for each in convert(bound, closed_form)]
+    bounds += [each for bound in _local_bounds(setup, convert) for each in convert(bound)]
     note = "" if bounds else "There are no bounds, because the model gives no constants for its rows."
-    return Theory(convert.exact(), tuple(bounds), note)
+    return Theory(convert.exact(), tuple(bounds), note or local_refusal(setup))
+
+
+def _rival_theory(setup: Setup, form: Form) -> Theory:
+    if (variance := quadratic_variance(setup, form)) is not None:
+        return Theory(Exact(variance + sum(map(squared, true_gradient(setup) or ())), variance))
+    if isinstance(setup.model, Regression) and setup.base is GAUSSIAN:
+        return Theory()
+    return Theory(
+        note=f"The bounds on the {setup.estimator.name} estimator need a built-in model and a Gaussian base."
+    )
+
+
+def _series(setup: Setup, form: Form, exact: Exact | None) -> Theory:
+    """A quadratic's series ends at the first degree, so its bracket is its `exact` value."""
+    model = setup.model
+    if exact and (setup.base is GAUSSIAN or form is not PLAIN):
+        return Theory(bounds=_series_bounds(Range.at(exact.esn), Range.at(exact.variance)))
+    if setup.base is not GAUSSIAN or not isinstance(model, Regression):
+        return Theory()
+    if reason := series_refusal(model):
+        return Theory(note=reason)
+    variance, esn, degree = series_bracket(setup, model, form)
+    note = ""
+    if variance.high > AIM * variance.low and variance.low > 0:
+        note = (
+            f"The series bracket stopped at degree {degree}, its limit for {model.n:,} rows, before it was "
+            f"within {AIM - 1:.0%}. It still holds. It narrows slowly where q leaves a logit very uncertain, "
+            "as with unscaled features."
+        )
+    # With one row nothing is truncated, and only rounding parts the two ends.
+    exact = Exact(sum(esn) / 2, sum(variance) / 2) if setup.share == 1 else None
+    return Theory(exact, _series_bounds(esn, variance), note)
+
+
+def _series_bounds(esn: Range, variance: Range) -> tuple[Bound, ...]:
+    return tuple(
+        Bound(name, BOUNDS[name].side, of, float(ends[place]), "proved")
+        for place, name in enumerate(("series-floor", "series-ceiling"))
+        for of, ends in (("esn", esn), ("variance", variance))
+    )
 
 
 class _Conversion:
@@ -60,7 +109,7 @@ class _Conversion:
     """
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.share = setup, setup.sampler.share if setup.sampler else 0.0
+        self.setup, self.share = setup, setup.share
         self.mean, self.P = mean_gradient(setup), setup.family.pattern(setup.model.d)
         self.row = one_row(setup) if self.share else OneRow(0.0, 0.0)
         if self.mean and self.row:
@@ -72,51 +121,44 @@ class _Conversion:
         assert self.row is not None
         return (1 - self.share) * full_batch_esn + self.share * self.row.esn
 
-    def from_esn(self, esn: float) -> Exact:
+    def from_esn(self, esn: float, own_mean: float) -> Exact:
         K = self.setup.particles
         variance = (esn - self.energy_mean) / K + (1 - 1 / K) * self.data_part
-        return Exact(variance + self.own_mean, max(variance, 0.0))
+        return Exact(variance + own_mean, max(variance, 0.0))
 
     def exact(self) -> Exact | None:
         if self.mean and self.setup.model.quadratic:
-            return self.from_esn(self.in_batch(affine_esn(*self.mean, self.setup.base, self.P)))
-        return self.from_esn(self.row.esn) if self.share == 1 and self.row else None
+            esn = self.in_batch(affine_esn(*self.mean, self.setup.base, self.P))
+            return self.from_esn(esn, self.own_mean)
+        return self.from_esn(self.row.esn, self.own_mean) if self.share == 1 and self.row else None
 
-    def bound(self, bound: Bound) -> dict[str, float]:
+    def __call__(self, bound: Bound, use_mean: bool = True) -> Iterator[Bound]:
+        for of, value in self._values(bound, use_mean).items():
+            yield bound._replace(of=of, value=max(float(value), 0.0))
+
+    def _values(self, bound: Bound, use_mean: bool) -> dict[str, float]:
         K = self.setup.particles
         if bound.of == "variance":
             return {"variance": bound.value / K}
-        if self.mean:
-            return self.from_esn(bound.value)._asdict()
+        if self.mean and use_mean:
+            own_mean = Range.at(self.own_mean).widened(true_gradient_error(self.setup))
+            return self.from_esn(
+                bound.value, own_mean.high if bound.side == "upper" else own_mean.low
+            )._asdict()
         variance = {"variance": bound.value if self.share else bound.value / K}
         return variance if self.setup.has_entropy else {"esn": bound.value} | variance
 
 
 def _local_bounds(setup: Setup, convert: _Conversion) -> Iterator[Bound]:
     if integrals := local_integrals(setup):
-        full = convert.share < 1
+        assert isinstance(setup.model, Regression)
+        full = setup.share < 1
         floor = integrals.projected_esn if full else 0.0
-        rests = (integrals.residual_bound, integrals.tuned_residual_bound) if full else (0.0, 0.0)
+        rests = residual_bounds(setup.model, integrals.residuals) if full else (0.0, 0.0)
         yield Bound("local-floor", "lower", "esn", integrals.widened(convert.in_batch(floor), -1), "proved")
         for name, rest in zip(("local-ceiling", "tuned-ceiling"), rests, strict=True):
             yield Bound(name, "upper", "esn", integrals.widened(convert.in_batch(floor + rest), 1), "proved")
-    elif convert.mean and setup.model.n and setup.base is GAUSSIAN:
-        esn = convert.in_batch(
-            affine_esn(*convert.mean, GAUSSIAN, convert.P)
-        )  # linear: g is its own projection
+    elif convert.mean:  # on a quadratic, g is its own projection
+        esn = convert.in_batch(affine_esn(*convert.mean, setup.base, convert.P))
         yield Bound("local-floor", "lower", "esn", esn, "proved")
         yield Bound("local-ceiling", "upper", "esn", esn, "proved")
-
-
-def _exact_with_log_q(setup: Setup) -> Exact | None:
-    """On a quadratic with a Gaussian base, the pathwise gradient of f + log q is affine in u too."""
-    covered = (
-        setup.estimator.pathwise == "energy + log q" and setup.base is GAUSSIAN and setup.sampler is None
-    )
-    if not (covered and setup.model.quadratic and (energy_mean := mean_gradient(setup))):
-        return None
-    a, B = energy_mean
-    B, P = B - np.linalg.inv(setup.C).T, setup.family.pattern(setup.model.d)
-    mean = squared(a) + squared(P * B)
-    variance = (affine_esn(a, B, GAUSSIAN, P) - mean) / setup.particles
-    return Exact(variance + mean, variance)

@@ -68,10 +68,9 @@ class Objective:
             value = (v @ quadratic.M @ v + np.vdot(C, MC)) / 2 + quadratic.constant
             return Expected(Estimate(float(value), 0.0), quadratic.M @ v, MC)
         if self.exact and isinstance(model, Logistic):
-            spreads = np.concatenate([np.linalg.norm(model.X[rows] @ C, axis=1) for rows in model.chunks()])
-            loss, slope, curvature = self.loss_moments(model.predictor(m), spreads)
+            loss, slope, curvature = self.loss_moments(model.predictor(m), model.spreads(C))
             prior, v = model.prior, m - model.prior.center
-            pull, PC = np.dot(prior.precision, v), np.dot(prior.precision, C)
+            pull, PC = prior.pull(m, C)
             value = (v @ pull + np.vdot(C, PC)) / 2 + prior.constant + loss.sum()
             return Expected(
                 Estimate(float(value), 0.0), pull + slope @ model.X, PC + gram(model.X, curvature) @ C

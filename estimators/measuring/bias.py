@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bounds.exact import true_gradient
+from ..bounds.exact import true_gradient, true_gradient_error
 from ..bounds.theory import theory
 from ..rules.energy import ENERGY
 from ..rules.reparam import REPARAM
@@ -81,6 +81,7 @@ def profile_with_bias(
 
     dtype = profiler.backend.dtype
     rounding = rounding_error(setup, [target.mean for target in targets], dtype, bool(truth))
+    rounding += true_gradient_error(setup)
     errors = [math.hypot(own, target.error) for own, target in zip(_errors(profile), targets, strict=True)]
     scores = []
     for mean, error, along, target in zip(profile.mean, errors, profile.projections, targets, strict=True):

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Array, Arrays, Ops, flatten, times
 from ..batches import Batch
 from .model import Model, Smoothness
+from .slope_series import SlopeSeries
 
 TILE = 2**15  # numbers in a tile of logits: small enough to stay in a core's own cache
 
@@ -43,6 +44,10 @@ class Prior:
     def covariance(self) -> float | np.ndarray:
         return 1 / self.precision if self.is_isotropic else np.linalg.inv(self.matrix)
 
+    def pull(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The prior's gradient at m + Cu is a + Bu, with this a and B."""
+        return np.dot(self.precision, m - self.center), np.dot(self.precision, C)
+
 
 class Regression(Model):
     """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″."""
@@ -68,6 +73,10 @@ class Regression(Model):
 
     def curvature(self, eta: np.ndarray) -> np.ndarray:
         """φ″."""
+        raise NotImplementedError
+
+    def slope_series(self, mu: np.ndarray, s: np.ndarray, degree: int) -> SlopeSeries:
+        """φ′(μ + st) for each row, up to `degree` + 2. A quadratic needs none."""
         raise NotImplementedError
 
     def row_roots(self, start: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -128,6 +137,10 @@ class Regression(Model):
     def predictor(self, z: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """η at one point."""
         return self.X[rows] @ z + (0.0 if self.offset is None else self.offset[rows])
+
+    def spreads(self, C: np.ndarray) -> np.ndarray:
+        """The standard deviation of each row's η, under a q with this scale."""
+        return np.concatenate([np.linalg.norm(self.X[rows] @ C, axis=1) for rows in self.chunks()])
 
     @cached_property
     def largest_hessian(self) -> np.ndarray:

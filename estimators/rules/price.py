@@ -13,4 +13,6 @@ def surrogate(q: SurrogateInputs) -> Array:
     return (q.m * g).sum() + q.expected_quadratic(H) - q.log_det()
 
 
-PRICE = Estimator("price", terms, ("entropy", "hessian", "gaussian"), surrogate)
+PRICE = Estimator(
+    "price", terms, ("entropy", "hessian", "gaussian"), surrogate, pathwise="energy and its Hessian"
+)

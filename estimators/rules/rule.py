@@ -16,6 +16,7 @@ from ..variational.bases import Base
 from ..variational.families import Family
 
 NEEDS = ("entropy", "score", "hessian", "gaussian", "independent-particles")
+Pathwise = Literal["energy", "energy + log q", "energy - expansion", "energy and its Hessian"]
 
 
 class Terms(NamedTuple):
@@ -136,7 +137,7 @@ class Estimator:
     needs: tuple[str, ...] = ("entropy",)
     surrogate: Callable[[SurrogateInputs], Array] | None = None
     # What it differentiates through z, if that is all of its noise. The exact values and bounds rest on this.
-    pathwise: Literal["energy", "energy + log q"] | None = None
+    pathwise: Pathwise | None = None
     hessian_at_location: bool = False  # it takes Hessians at m only, so a full batch has just one
 
     @property

@@ -20,4 +20,11 @@ def surrogate(q: SurrogateInputs) -> Array:
     return q.mean_energy(z) - expansion.mean() + expected - q.log_det()
 
 
-TAYLOR = Estimator("taylor", terms, ("entropy", "hessian"), surrogate, hessian_at_location=True)
+TAYLOR = Estimator(
+    "taylor",
+    terms,
+    ("entropy", "hessian"),
+    surrogate,
+    pathwise="energy - expansion",
+    hessian_at_location=True,
+)

@@ -12,6 +12,8 @@ from scipy import special
 from gradnoise.datasets.errors import InputError, InputWarning, unknown_name
 
 from ..arrays import Array, Ops, Random, Shape
+from . import characteristic
+from .characteristic import Characteristic
 
 ROOT2, ROOT3 = math.sqrt(2), math.sqrt(3)
 
@@ -30,6 +32,7 @@ class Base:
     slope: Callable[[Ops, Array], Array] | None = None  # −d/du of the log density, derived by hand
     sampler: Callable[[Ops, Random, Shape], Array] | None = None  # a faster way than the quantile
     heavy_tails: bool = False  # with no eighth moment, a gradient's squared norm has no variance
+    characteristic: Characteristic | None = None  # without it, logistic regression has no local bracket
 
     def from_uniform(self, xp: Ops, p: Array) -> Array:
         """The quantile, finite even at 0 and 1."""
@@ -62,6 +65,7 @@ UNIFORM = Base(
     quantile=lambda xp, p: (p - 0.5) * (2 * ROOT3),
     square_tail=lambda t: max(0.0, 1 - math.sqrt(t / 3)),
     entropy=math.log(2 * ROOT3),
+    characteristic=characteristic.UNIFORM,
 )
 LAPLACE = Base(
     "laplace",
@@ -71,6 +75,7 @@ LAPLACE = Base(
     entropy=1 + math.log(ROOT2),
     log_density=lambda xp, u: -ROOT2 * xp.abs(u) - math.log(ROOT2),
     slope=lambda xp, u: ROOT2 * xp.sign(u),
+    characteristic=characteristic.LAPLACE,
 )
 RADEMACHER = Base(
     "rademacher",
@@ -78,6 +83,7 @@ RADEMACHER = Base(
     quantile=lambda xp, p: xp.floor(2 * p) * 2 - 1,
     square_tail=lambda t: float(t < 1),
     entropy=None,
+    characteristic=characteristic.RADEMACHER,
 )
 EXPONENTIAL = Base(
     "exponential",
@@ -86,6 +92,7 @@ EXPONENTIAL = Base(
     quantile=lambda xp, p: -xp.log1p(-p) - 1,
     square_tail=lambda t: math.exp(-1 - math.sqrt(t)) + max(0.0, -math.expm1(math.sqrt(min(t, 1)) - 1)),
     entropy=1.0,
+    characteristic=characteristic.EXPONENTIAL,
 )
 
 
@@ -124,6 +131,7 @@ def student_t(nu: float) -> Base:
         slope=lambda xp, u: (nu + 1) * u / (nu - 2 + u * u),
         sampler=sampler,
         heavy_tails=nu <= 8,
+        characteristic=characteristic.student_t(nu),
     )
 
 

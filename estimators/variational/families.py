@@ -5,11 +5,16 @@ nothing there costs more than O(d). Vectors are rows, in arrays of shape (..., d
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from ..arrays import Array, Ops, dot_each, flatten, times
+
+OuterProducts = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_BAND = 8
 
 
 class Dense:
@@ -69,6 +74,10 @@ class Dense:
         """Whether `outer_norm` is cheaper than forming each matrix."""
         return 2 * particles < d
 
+    def outer_products(self, v: np.ndarray, u: np.ndarray) -> OuterProducts:
+        """A function of other rows: the inner product of each P∘vuᵀ here with each of theirs."""
+        return lambda other_v, other_u: (v @ other_v.T) * (u @ other_u.T)
+
 
 class Triangular(Dense):
     name = "triangular"
@@ -119,6 +128,23 @@ class Triangular(Dense):
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         return particles * (particles + 1) < d
+
+    def outer_products(self, v: np.ndarray, u: np.ndarray) -> OuterProducts:
+        """Entries near the diagonal are formed. The rest of each band of rows is a full rectangle."""
+        bands = [slice(start, start + _BAND) for start in range(0, v.shape[1], _BAND)]
+        index = np.arange(v.shape[1])
+        i, j = np.nonzero((index[:, None] >= index) & (index[:, None] // _BAND == index // _BAND))
+        near = v[:, i] * u[:, j]
+
+        def with_others(other_v: np.ndarray, other_u: np.ndarray) -> np.ndarray:
+            total = near @ (other_v.T[i] * other_u.T[j])
+            earlier = np.zeros_like(total)
+            for before, band in pairwise(bands):
+                earlier += u[:, before] @ other_u[:, before].T
+                total += (v[:, band] @ other_v[:, band].T) * earlier
+            return total
+
+        return with_others
 
 
 def _running_sums(xp: Ops, x: Array) -> Array:
@@ -181,6 +207,10 @@ class Diagonal(Dense):
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         return False
+
+    def outer_products(self, v: np.ndarray, u: np.ndarray) -> OuterProducts:
+        free = v * u
+        return lambda other_v, other_u: free @ (other_v * other_u).T
 
 
 Family = Dense

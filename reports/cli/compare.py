@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gradnoise import reports
-from gradnoise.datasets.errors import unknown_name
+from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..gate.verdict import HEADER
 from ..running import TIME_LIMIT
@@ -19,7 +19,11 @@ SIDE = "a run's folder, an asv result file, or a commit."
 
 def command(
     old: Annotated[str, typer.Argument(metavar="OLD", help=f"The baseline: {SIDE}")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help=f"What is judged: {SIDE}")],
+    new: Annotated[str | None, typer.Argument(metavar="NEW", help=f"What is judged: {SIDE}")] = None,
+    alone: Annotated[
+        bool,
+        typer.Option("--alone", help="Judge one set of results by its bounds and bias, with no baseline."),
+    ] = False,
     output: Annotated[
         str, typer.Option("--format", metavar="|".join(FORMATS), help="How to print.")
     ] = "table",
@@ -42,10 +46,12 @@ def command(
     """The regression gate. Exit status: 0 passed, 1 a regression, 2 nothing to judge."""
     if output not in FORMATS:
         raise unknown_name("format", output, FORMATS)
+    if alone != (new is None):
+        raise InputError("Give two sets of results, OLD and NEW, or one with --alone.")
     with stray_output_to_stderr():
         result = reports.compare(
-            old,
-            new,
+            None if alone else old,
+            old if new is None else new,
             fail_on_time=fail_on_time,
             asv_results=asv_results,
             measure=measure,

@@ -64,5 +64,3 @@ def _show(result: "reports.Measurement") -> None:
     for text, names in notes.items():
         if text:
             print(paragraphs([f"{', '.join(names)}: {text}"]))
-    if result.exact and result.bounds_note:
-        print(paragraphs([result.bounds_note]))

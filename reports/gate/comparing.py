@@ -9,14 +9,14 @@ from ..html.report import Results
 from ..running import TIME_LIMIT
 from ..running.runner import check_time_limit
 from ..studies.reading import StudySource, read_study
-from .judging import judge
+from .judging import judge, judge_alone
 from .measuring import compare_commits
 from .sources import check_one_commit, matching_settings, stored_rows
 from .verdict import Comparison
 
 
 def compare(
-    old: str | os.PathLike[str] | Results,
+    old: str | os.PathLike[str] | Results | None,
     new: str | os.PathLike[str] | Results,
     *,
     fail_on_time: bool = False,
@@ -30,6 +30,7 @@ def compare(
 
     Args:
         old, new: Each is the results of `run`, a run's folder, an asv result file, or a commit.
+            If `old` is None, `new` is judged alone, against its proved bounds and its true gradients.
         fail_on_time: Count a slower stored timing as a regression. Otherwise it is only reported.
         asv_results: Where commits are looked up. The default is asv.conf.json's results folder.
         measure: Measure two commits of the checkout in the working directory now, side by side.
@@ -40,6 +41,11 @@ def compare(
         InputError: A side cannot be read, or the two have nothing in common.
     """
     names = _name(old, "old"), _name(new, "new")
+    if old is None and (measure or fail_on_time):
+        raise InputError(
+            "Results that are judged alone have no earlier ones to be measured or timed beside. Leave out "
+            "--measure and --fail-on-time, and give the folder of a `gradnoise run`, or asv's results."
+        )
     if measure:
         if asv_results is not None:
             raise InputError("--measure reads no stored results. Leave out --asv-results.")
@@ -48,6 +54,9 @@ def compare(
     if study is not None or quick:
         raise InputError("--study and --quick say what to measure. Add --measure, or leave them out.")
     folder = None if asv_results is None else Path(asv_results)
+    if old is None:
+        check_one_commit(rows := stored_rows(new, folder), names[1])
+        return judge_alone(matching_settings(rows, rows)[1], names[1])
     sides = stored_rows(old, folder), stored_rows(new, folder)
     for rows, name in zip(sides, names, strict=True):
         check_one_commit(rows, name)

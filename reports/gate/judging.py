@@ -10,7 +10,7 @@ from scipy import stats
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 
-from ..results.bound_checks import exceeded_bounds
+from ..results.bound_checks import bracketed_cells, exceeded_bounds
 from ..results.schema import Row
 from ..results.table import make_table
 from ..wording import counted, duration, number, with_error
@@ -54,13 +54,15 @@ def judge(
     old, new = by_cell(old_rows), by_cell(new_rows)
     baseline = {key: cell for key, cell in old.items() if cell.outcome == "ok" and not cell.not_finite}
     common = [key for key in baseline if key in new]
-    if not common:
+    unpaired = {key: cell for key, cell in new.items() if key not in baseline}
+    without_baseline = [*_bounds(new_rows), *_biased(unpaired)]
+    if not common and not without_baseline:
         raise InputError(
             f"{names[0]} and {names[1]} have no measured cell in common, so there is nothing to judge. "
-            "Measure both with the same study and options."
+            "Measure both with the same study and options, or judge the second by theory with --alone."
         )
     pairs = {key: (old[key], new[key]) for key in common if new[key].outcome == "ok"}
-    findings = [*_failed(old, new), *_vanished(baseline, new), *_bounds(new_rows)]
+    findings = [*_failed(old, new), *_vanished(baseline, new), *without_baseline]
     pairs = {key: pair for key, pair in pairs.items() if not pair[1].not_finite}
 
     variances = {key: variance_changes(*pair) for key, pair in pairs.items()}
@@ -106,6 +108,37 @@ def judge(
     return Comparison(*names, len(common), tuple(findings), tuple(text for text in notes if notes[text]))
 
 
+def judge_alone(rows: list[Row], name: str) -> Comparison:
+    """With no earlier results: each cell against its proved bounds and its true gradient."""
+    cells = by_cell(rows)
+    findings = (*_failed({}, cells), *_bounds(rows), *_biased(cells))
+    rises = bracketed_cells(make_table(rows)).rise
+    judged = {*rises.index, *(key for key, cell in cells.items() if "bias_z" in cell.numbers)}
+    if not judged and not findings:
+        raise InputError(
+            f"No cell of {name} could be judged against a proved bound or tested for bias, so there is "
+            "nothing to judge without earlier results. Compare it with some, or use more draws."
+        )
+    unbounded = sum("variance" in cell.numbers and key not in rises.index for key, cell in cells.items())
+    capped = rises[rises < math.inf]
+    notes = {
+        f"In the median cell with a ceiling, a variance fails above {capped.median():.2f}× the one that was "
+        "measured.": len(capped),
+        f"No verdict on the variance in {counted(unbounded, 'cell')}, for want of a proved bound, of draws, "
+        "or of tails light enough to trust a standard error.": unbounded,
+        "Times are not judged without earlier results.": any(cell.times for cell in cells.values()),
+    }
+    return Comparison("", name, len(judged), findings, tuple(text for text in notes if notes[text]))
+
+
+def _biased(cells: dict[str, CellResult]) -> Iterator[Finding]:
+    """For cells with no earlier result."""
+    for key, cell in cells.items():
+        if (score := cell.estimate("bias_z").value) > BIAS_LIMIT:
+            detail = f"The mean is {score:.1f} standard errors from the true gradient."
+            yield Finding(key, "bias", "regression", detail)
+
+
 def _failed(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterator[Finding]:
     for key, cell in new.items():
         if cell.outcome == "failed":
@@ -131,7 +164,14 @@ def _vanished(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterato
 def _bounds(rows: list[Row]) -> Iterator[Finding]:
     for key, bounds in exceeded_bounds(make_table(rows)).groupby("cell", sort=False):
         listed = ", ".join(f"{b['name']} ({b['side']}, on {b['of']})" for b in bounds.to_dict("records"))
-        yield Finding(str(key), "bound", "regression", f"The measurement is beyond a proved bound: {listed}.")
+        own = bounds[bounds.of == "variance"] if (bounds.of == "variance").any() else bounds
+        worst = own.loc[(own.value - own.measured).abs().idxmax()]
+        what = "variance" if worst.of == "variance" else "expected squared norm"
+        detail = (
+            f"The {what} is {with_error(worst.measured, worst.measured_se)}, and is proved to be at "
+            f"{'most' if worst.side == 'upper' else 'least'} {number(worst.value, 4)}."
+        )
+        yield Finding(str(key), "bound", "regression", f"{detail} It is beyond a proved bound: {listed}.")
 
 
 def _variance(key: str, changes: list[Change], limit: float) -> Iterator[Finding]:

@@ -23,7 +23,7 @@ class Finding:
 class Comparison:
     """The gate's verdict. `findings` has the regressions first; `notes` says what could not be judged."""
 
-    old: str
+    old: str  # empty if `new` was judged alone
     new: str
     cells: int  # measured in the old results and present in the new
     findings: tuple[Finding, ...]
@@ -42,6 +42,8 @@ class Comparison:
         verdict = "Passed: no regression"
         if not self.passed:
             verdict = f"FAILED: {counted(len(self.regressions), 'regression')}"
+        if not self.old:
+            return f"{verdict} in {self.new}, with {counted(self.cells, 'cell')} judged by theory alone."
         return f"{verdict} from {self.old} to {self.new}, with {counted(self.cells, 'cell')} compared."
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,17 +1,17 @@
 """The faults that a page leads with, and the findings behind its answers. Every sentence is computed."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
-from gradnoise.estimators.models.likelihoods import LIKELIHOODS, QUADRATIC_MODELS
 
 from ..results.backend_verdict import busy_warning
-from ..results.bound_checks import SIGMAS, bound_ratios, tightest
-from ..wording import HEAVY_TAILS, counted, duration, listed, number, with_error
+from ..results.bound_checks import bound_ratios
+from ..wording import HEAVY_TAILS, counted, duration, listed, number, span
+from .bound_findings import bound_findings, violations
 from .content import Statement
 from .peer_findings import peer_findings
 from .rankings import gains, leaders, ranking
@@ -22,7 +22,7 @@ def notices(table: pd.DataFrame) -> list[Statement]:
     """What the reader must know: the page's faults, which are alarms, and what is missing from it."""
     loads = table.value[table.metric == "other_load"].tolist()
     busy = busy_warning(float(np.quantile(loads, 0.75))) if loads else ""
-    found = [*_violations(bound_ratios(table)), *_gaps(table), *(each for each in _bias(table) if each.alarm)]
+    found = [*violations(bound_ratios(table)), *_gaps(table), *(each for each in _bias(table) if each.alarm)]
     return [*found, Statement("The machine was busy.", busy, alarm=True)] if busy else found
 
 
@@ -31,7 +31,7 @@ def findings(table: pd.DataFrame, views: list[SweepView]) -> dict[str, list[Stat
     return {
         "backends": [*_start(table), *_output(table)],
         "noise": [
-            *_tightness(bound_ratios(table)),
+            *bound_findings(bound_ratios(table)),
             *(finding for view in views for finding in _schemes(view)),
             *(finding for finding in _bias(table) if not finding.alarm),
         ],
@@ -64,75 +64,6 @@ def _start(table: pd.DataFrame) -> Iterator[Statement]:
         yield Statement("Time to the first gradient.", f"With import and compilation, it takes {text}.")
 
 
-def _span(values: Collection[float], digits: int = 2) -> str:
-    low, high = number(min(values), digits), number(max(values), digits)
-    return low if low == high else f"{low} to {high}"
-
-
-def _tightness(checked: pd.DataFrame) -> Iterator[Statement]:
-    checked = checked[checked.ratio.notna()]
-    # Only on these can a bound be loose, or hold for the Gaussian base alone.
-    curved = checked.model.isin(LIKELIHOODS) & ~checked.model.isin(QUADRATIC_MODELS)
-    bracketed = checked.cell.isin(checked.cell[checked.name == "local-floor"])
-    bases = np.where(curved, np.where(bracketed, ", Gaussian base", ", other bases"), "")
-    details = []
-    for (model, _, base), rows in checked.groupby(["model", curved & bracketed, bases]):
-        sides = [
-            f"best {word} ÷ measured is {_span(best.ratio)} (median {number(best.ratio.median(), 2)})"
-            for side, word in (("lower", "floor"), ("upper", "ceiling"))
-            if len(best := tightest(rows, side))
-        ]
-        if sides:
-            details.append(f"{model}{base} ({counted(rows.cell.nunique(), 'cell')}): {'; '.join(sides)}.")
-    variances = checked[curved & (checked.of == "variance")]
-    for model, rows in variances.groupby("model"):
-        for name in ("matrix-published", "matrix", "scalar"):
-            own = rows[rows.name == name]
-            if len(ratios := own.ratio[~own.exceeded]):
-                where = ", where it holds" if own.exceeded.any() else ""
-                details.append(f"{model}: {name} ÷ measured is {_span(ratios)}{where}.")
-    fitted = variances.query("at == 'fit' and sampling == 'full' and family == 'dense'")
-    brackets = fitted.pivot_table("value", ["data", "cell"], "name", sort=False)
-    if "local-floor" in brackets:
-        widths = (brackets["local-ceiling"] / brackets["local-floor"])[brackets["local-floor"] > 0]
-        each = [
-            f"{_span(own, 3)} on {short('data', data)}" for data, own in widths.groupby("data", sort=False)
-        ]
-        if each:
-            details.append(f"At the optimum, local-ceiling ÷ local-floor is {listed(each)}.")
-    if details:
-        yield Statement(
-            "How tight the bounds are.",
-            "A ratio of 1, give or take sampling error, is a bound attained.",
-            details,
-        )
-
-
-def _violations(checked: pd.DataFrame) -> Iterator[Statement]:
-    def describe(rows: pd.DataFrame) -> list[str]:
-        return [
-            f"{row['name']} on the {row.of.replace('esn', 'squared norm')} is {number(row.value, 4)}, "
-            f"against a measured {with_error(row.measured, row.measured_se)}, in “{row.cell}”."
-            for _, row in rows.head(10).iterrows()
-        ]
-
-    proved = checked[(checked.status == "proved") & checked.judged]
-    rule = f"by more than {SIGMAS:g} standard errors"
-    if len(broken := proved[proved.exceeded]):
-        text = f"{len(broken)} of {len(proved):,} comparisons fail {rule}."
-        if (broken.side == "lower").all():
-            text += (
-                " They are all floors, which draws that miss rare large gradients fall below. Try more draws."
-            )
-        yield Statement("A proved bound is exceeded.", text, describe(broken), alarm=True)
-    if len(broken := checked[checked.exceeded & (checked.status == "unproved")]):
-        yield Statement(
-            "An unproved bound fails.",
-            " ".join(broken.note.unique()),
-            describe(broken.drop_duplicates(["cell", "name"])),
-        )
-
-
 def _estimators(view: SweepView) -> Iterator[Statement]:
     if not view.is_ranking:
         return
@@ -154,7 +85,7 @@ def _estimators(view: SweepView) -> Iterator[Statement]:
 def _schemes(view: SweepView) -> Iterator[Statement]:
     if view.compares_schemes and len(gain := gains(view)):
         details = [
-            f"{label('sampling', s)}: {_span(rows.gain, 3)} times."
+            f"{label('sampling', s)}: {span(rows.gain, 3)} times."
             for s, rows in gain.groupby("sampling", sort=False)
         ]
         yield Statement(f"{view.name}.", "Gain over uniform sampling, as a ratio of variances:", details)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ..results.bound_checks import brackets
 from .sweeps import RIVAL_OPTIONS, SweepView, short
 
 
@@ -12,13 +13,13 @@ def cost_metric(view: SweepView) -> str:
 
 
 def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
-    """The variance rows with `who`, `bias_z`, `heavy_tails`, and the least `seconds` and `product`.
+    """The rows of `brackets` with `who`, `bias_z`, `heavy_tails`, and the least `seconds` and `product`.
 
     The options that separate one ranking from another come second.
     """
     facets = view.besides(*RIVAL_OPTIONS, "backend")
     keys = [*RIVAL_OPTIONS, *facets]
-    rows = view.metric("variance").drop_duplicates(keys)
+    rows = brackets(view.rows).drop_duplicates(keys)
     timed = [key for key in keys if key != "at"]
     rows = rows.merge(_fastest_times(view.metric(cost_metric(view)), timed), on=timed, how="left")
     bias = view.metric("bias_z").set_index("cell").value

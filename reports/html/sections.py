@@ -33,9 +33,10 @@ STEPS = (
 BOUNDS = (
     "The variance is the sum over all of the gradient's coordinates. Bounds say how noisy the gradient has "
     "to be, and how noisy it can be, with no draws: a measurement outside the proved range would be a "
-    "fault. The paper is Domke (2019). Its bounds use only the model's smoothness, so they are attained by "
-    "a quadratic and can be far off for anything else. Its lower bound is for the worst model that is as "
-    "smooth, so it may lie above the measurement."
+    "fault. A range that is too narrow to see is drawn as a pale, thick line. The paper is Domke (2019). "
+    "Its bounds give every row of the data its largest curvature, so they are attained by a quadratic, "
+    "and are far too high where most rows lie in a flat part of their loss. Its lower bound is for the "
+    "worst model that is as smooth, so it may lie above the measurement."
 )
 
 

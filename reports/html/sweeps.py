@@ -131,7 +131,8 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
     size = table.cell.map(table[table.metric == "esn"].groupby("cell").value.max()).astype(float)
     rounding = size.fillna(1).clip(lower=1) * table["dtype"].map({"float64": 1e-16}).fillna(1e-11)
     plain = [name for name, rule in ESTIMATORS.items() if rule.pathwise == "energy"]
-    cancelled = table.metric.str.startswith("variance") & ~table.estimator.isin(plain)
+    cancelled = table.metric.str.startswith("variance") | (table.of == "variance")
+    cancelled &= ~table.estimator.isin(plain)
     cancelled &= table.value < rounding
     table = table.assign(value=table.value.mask(cancelled, 0.0), se=table.se.mask(cancelled, 0.0))
     for name, rows in table.groupby("sweep", sort=False):

@@ -10,7 +10,7 @@ from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 
 from ..results.backend_verdict import OUTCOMES, interval
 from ..results.bound_checks import bound_ratios
-from ..wording import duration, listed, number, with_error
+from ..wording import duration, listed, number, span, with_error
 from .content import Table
 from .rankings import gains, ranking
 from .sweeps import COSTS, FIT_OPTIONS, SweepView, cost_topic, grouped, short
@@ -150,6 +150,7 @@ def _ranking(view: SweepView) -> Table:
                     *_where(row, facets),
                     row.who,
                     with_error(row.value, row.se),
+                    span([np.nan_to_num(row.floor), row.ceiling], 4) if row.ceiling >= 0 else "–",
                     number(row.first),
                     *timed,
                     bias,
@@ -159,6 +160,7 @@ def _ranking(view: SweepView) -> Table:
         *facets,
         "estimator",
         "variance",
+        "proved",
         "rank",
         "time",
         "variance × seconds",

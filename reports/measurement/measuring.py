@@ -1,5 +1,6 @@
 """One configuration measured: variance, bounds and time."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
-from gradnoise.estimators.measuring.bias import profile_with_bias, with_second_point
+from gradnoise.estimators.measuring.bias import profile_with_bias, rounding_error, with_second_point
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
@@ -60,6 +61,7 @@ def measure_config(config: Config, timed: bool = True) -> Measurement:
         if timed:
             calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
             seconds = summarize(sample_times(calls, rounds=7))
+        rounding = rounding_error(setup, profile.mean, profiler.backend.dtype, of_model=True)
     if caveat := _caveat(config, profile, known.floor):
         warnings.warn(caveat, InputWarning, stacklevel=2)
     return Measurement(
@@ -76,6 +78,7 @@ def measure_config(config: Config, timed: bool = True) -> Measurement:
         heavy_tails=profile.heavy_tails,
         bias=test.bias,
         bias_note=test.note,
+        rounding=rounding * math.sqrt(setup.model.d + 1),
         fit=fit,
         seconds_per_gradient=seconds,
     )

@@ -37,12 +37,13 @@ class Measurement:
     variance_C: Estimate
     exact: Exact | None
     bounds: tuple[Bound, ...]
-    bounds_note: str  # why there are none
+    bounds_note: str  # why there are none, or why some are left out
     bias: Bias | None
     fit: Fit | None
     seconds_per_gradient: Estimate | None
     heavy_tails: bool = False  # if so, the standard errors cannot be trusted
     bias_note: str = ""  # why there is no verdict on bias, or what it leaves out
+    rounding: float = 0.0  # how far rounding alone may move the root of the variance or of the ESN
 
     def to_dict(self) -> dict[str, Any]:
         """What `gradnoise measure --json` prints."""
@@ -117,13 +118,19 @@ class Measurement:
         return f"No bias found: {distance} {reach} would have shown. {self.bias_note}".rstrip()
 
     def _theory(self) -> str:
+        return " ".join(filter(None, [self._bracket(), self.bounds_note]))
+
+    def _bracket(self) -> str:
         if self.exact:
             return f"Its exact value is {number(self.exact.variance, 4)}."
         proved = [bound for bound in self.bounds if (bound.of, bound.status) == ("variance", "proved")]
         floor = max((bound.value for bound in proved if bound.side == "lower"), default=0.0)
         if ceilings := [bound.value for bound in proved if bound.side == "upper"]:
-            return f"It is proved to lie between {number(floor, 4)} and {number(min(ceilings), 4)}."
-        return self.bounds_note
+            ends = number(floor, 4), number(min(ceilings), 4)
+            if ends[0] == ends[1]:
+                return f"It is proved to be {ends[0]}, to four digits."
+            return f"It is proved to lie between {ends[0]} and {ends[1]}."
+        return ""
 
     def _setting(self) -> str:
         o = self.options

@@ -23,6 +23,8 @@ def variance_rows(result: Measurement) -> list[Row]:
             {"metric": "exact", "of": of, "value": value} for of, value in result.exact._asdict().items()
         ]
     rows += [{"metric": "bound", **bound._asdict()} for bound in result.bounds]
+    if result.bounds:
+        rows.append({"metric": "rounding", "value": result.rounding})
     if result.bounds_note:
         rows.append({"metric": "no_bounds", "note": result.bounds_note})
     if result.bias:

@@ -25,6 +25,9 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
     # by the error that the estimate would have if it stood at the floor.
     error = rows.measured_se * ratio.fillna(1).clip(lower=1)
     rounding = (rows.value + 1e-3) * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
+    # Where terms cancel, the variance that is left may be no more than their rounding error.
+    blur = rows[RUN].merge(table[table.metric == "rounding"][[*RUN, "value"]], "left", RUN).value.fillna(0)
+    rounding += blur * (2 * np.sqrt(rows.value) + blur)
     heavy = table[(table.metric == "heavy_tails") & (table.value > 0)].set_index(RUN).index
     judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE) & ~rows.set_index(RUN).index.isin(heavy)
     return rows.assign(ratio=ratio, judged=judged, exceeded=judged & (excess > SIGMAS * error + rounding))
@@ -34,6 +37,16 @@ def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:
     """The proved bounds that a measurement passes by more than its sampling error."""
     rows = bound_ratios(table)
     return rows[rows.exceeded & (rows.status == "proved")]
+
+
+def bracketed_cells(table: pd.DataFrame) -> pd.DataFrame:
+    """The cells whose variance is judged against a proved bound, with the `rise` that would exceed one.
+
+    That is a multiple of the measured variance, and is infinite where there is no ceiling.
+    """
+    rows = bound_ratios(table).query("judged and status == 'proved' and of == 'variance'")
+    rise = (rows.value + SIGMAS * rows.measured_se) / rows.measured.where(rows.measured > 0)
+    return rise.where(rows.side == "upper", np.inf).groupby(rows.cell).min().to_frame("rise")
 
 
 def tightest(ratios: pd.DataFrame, side: str) -> pd.DataFrame:

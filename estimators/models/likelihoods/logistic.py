@@ -13,6 +13,8 @@ from ...batches import Batch
 from ..model import Smoothness
 from ..patterns import Patterns, find_patterns, products
 from ..regression import Likelihood, Prior, Regression
+from ..slope_series import SlopeSeries
+from .logistic_series import logistic_series
 
 
 class Logistic(Regression):
@@ -54,6 +56,9 @@ class Logistic(Regression):
     def curvature(self, eta: np.ndarray) -> np.ndarray:
         e = np.exp(-np.abs(eta))
         return e / (1 + e) ** 2
+
+    def slope_series(self, mu: np.ndarray, s: np.ndarray, degree: int) -> SlopeSeries:
+        return logistic_series(mu, s, degree)
 
     def row_roots(self, start: np.ndarray, reach: np.ndarray) -> np.ndarray:
         # At the prior's center every logit is 0, so v = −η solves log v + softplus(v) = log reach.

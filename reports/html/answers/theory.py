@@ -69,7 +69,10 @@ def _tightness(cells: pd.DataFrame) -> str:
             f"{_rounded_up(gaussian.max())}× the floor."
         )
     if len(others := widths[cells.kind == OTHER_BASES]):
-        sentences.append(f"With other bases the two are typically {number(others.median(), 2)}× apart.")
+        sentences.append(
+            f"With other bases the two are typically {number(others.median(), 2)}× apart, "
+            f"and at most {_rounded_up(others.max())}×."
+        )
     if len(loose := cells.paper_upper[cells.kind == AT_THE_FIT].dropna()):
         sentences.append(
             f"At the fit, the paper's upper bound is typically {number(loose.median(), 2)}× too high."

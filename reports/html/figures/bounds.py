@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
 
 from gradnoise.estimators.models.likelihoods import QUADRATIC_MODELS
 
@@ -15,6 +16,8 @@ from .style import Legend
 MEASURED: dict[str, Any] = {"color": "black", "marker": "o", "markersize": 4.5}
 QUANTITIES = {"variance": "variance", "esn": "expected squared norm"}
 BAND, BAND_EDGE = "#c6dbef", "#4a86b8"
+BAND_LEGEND = {"the tightest proved range": {"color": BAND, "linewidth": 9, "solid_capstyle": "butt"}}
+NARROW = 1.2  # ceiling ÷ floor
 PAPER: dict[str, dict[str, Any]] = {
     "paper_upper": {"color": "#a50f3c", "marker": "v"},
     "paper_lower": {"color": "#8a7300", "marker": "^"},
@@ -27,6 +30,8 @@ BOUND_COLOURS = {
     "mean-field": "#5254a3",
     "local-ceiling": "#8e44ad",
     "tuned-ceiling": "#a50f3c",
+    "series-ceiling": "#009e73",
+    "series-floor": "#009e73",
     "local-floor": "#56b4e9",
     "convexity-floor": "#c9a400",
     "worst-case": "#6b8e23",
@@ -40,11 +45,12 @@ ASIDE = dict.fromkeys(("matrix", "local-ceiling", "local-floor"), -0.2) | dict.f
 
 
 def _shown_bounds(rows: pd.DataFrame) -> pd.DataFrame:
-    """For a quadratic model, the published bound and the local bracket would only repeat other marks."""
+    """For a quadratic model, the published bound and the brackets would only repeat other marks."""
     bounds = rows[(rows.metric == "bound") & (rows.value > 0)]
-    repeats = bounds.name.isin(["matrix-published", "local-ceiling", "local-floor"]) & (
-        bounds.model.isin(QUADRATIC_MODELS)
+    repeats = bounds.name.isin(
+        ["matrix-published", "local-ceiling", "local-floor", "series-ceiling", "series-floor"]
     )
+    repeats &= bounds.model.isin(QUADRATIC_MODELS)
     return bounds[~repeats]
 
 
@@ -79,26 +85,36 @@ def draw_bracket(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: Axes)
         shown = known[known[column] > 0]
         aside = 0 if axis.ordered else 0.24
         ax.plot(shown.x + aside, shown[column], **style | _line(axis, shown[f"{column}_proved"].all()))
-    ranges = known[known.ceiling > 0]
-    ax.update_datalim(
-        [(x, y) for x, *ends in ranges[["x", "floor", "ceiling"]].to_numpy() for y in ends if y > 0]
-    )
+    draw_ranges(ax, known, axis.ordered)
     _draw_measured(axis, title, known, of, ax)
-    # With no floor the range runs off the bottom, however far a shared axis moves that.
-    low, high = ranges.floor.where(ranges.floor > 0, 1e-300), ranges.ceiling
-    shade: Any = {"facecolor": BAND, "edgecolor": BAND_EDGE, "linewidth": 0.9, "zorder": 0.8}
-    if axis.ordered:
-        ax.fill_between(ranges.x, low, high, **shade)
-    else:
-        for x, bottom, top in zip(ranges.x, low, high, strict=True):
-            ax.fill_between([x - 0.36, x + 0.36], bottom, top, **shade)
+
+
+def draw_ranges(ax: Axes, known: pd.DataFrame, joined: bool, width: float = 0.72) -> None:
+    """The band from `floor` to `ceiling` at each `x`. One that is too narrow to see gets a pale halo."""
+    if (ranges := known[known.ceiling > 0]).empty:
+        return
+    for piece in [ranges] if joined else _bars(ranges, width):
+        narrow = piece.ceiling.where(piece.ceiling < NARROW * piece.floor)
+        ax.plot(piece.x, narrow, color=BAND, linewidth=7, solid_capstyle="butt", zorder=0.7)
+        ax.update_datalim(
+            [(x, y) for x, *ends in piece[["x", "floor", "ceiling"]].to_numpy() for y in ends if y > 0]
+        )
+        # With no floor the range runs off the bottom, however far a shared axis moves that.
+        low = piece.floor.where(piece.floor > 0, 1e-300)
+        corners = np.column_stack([[*piece.x, *piece.x[::-1]], [*low, *piece.ceiling[::-1]]])
+        ax.add_artist(Polygon(corners, facecolor=BAND, edgecolor=BAND_EDGE, linewidth=0.9, zorder=0.8))
+
+
+def _bars(rows: pd.DataFrame, width: float) -> list[pd.DataFrame]:
+    """Each row twice, at the two ends of its bar."""
+    return [rows.iloc[[i, i]].assign(x=[x - width / 2, x + width / 2]) for i, x in enumerate(rows.x)]
 
 
 def bracket_legend(rows: pd.DataFrame, axis: XAxis) -> Legend:
     known = brackets(rows)
     legend: dict[str, dict[str, Any]] = {"measured": MEASURED | {"linestyle": "-" if axis.ordered else ""}}
     if known.ceiling.notna().any():
-        legend["the tightest proved range"] = {"color": BAND, "linewidth": 9, "solid_capstyle": "butt"}
+        legend |= BAND_LEGEND
     for column, style in PAPER.items():
         if len(shown := known[known[column] > 0]):
             legend[PAPER_LABELS[column]] = style | _line(axis, shown[f"{column}_proved"].all())

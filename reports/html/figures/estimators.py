@@ -14,9 +14,11 @@ from ..content import CaptionedFigure
 from ..rankings import cost_metric, ranking
 from ..sweeps import COSTS, SweepView, grouped, problem_of, short
 from .axes import XAxis, draw_estimates, log_y
+from .bounds import BAND_LEGEND, draw_ranges
 from .style import OTHER_COLOURS, literal_text, log_ticks, panel_figure
 
 NOISE_MARKERS = {"iid": "o", "antithetic": "s", "sobol": "^"}
+BANDS = "A band is the range in which that variance is proved to lie, and most are narrower than their line."
 ZERO = " An estimator with no variance at all, or none above rounding error, is drawn at the bottom edge."
 
 
@@ -40,7 +42,9 @@ def ranking_figures(view: SweepView) -> Iterator[CaptionedFigure]:
 
     axis = XAxis("estimator", rows)
     panels = [partial(_by_estimator, axis, *part) for part in parts]
-    yield panel_figure(f"{view.name}: variance", ending, panels, legend, axis.room, scales)
+    bands = BAND_LEGEND if (rows.ceiling > 0).any() else {}
+    caption = BANDS if bands else ""
+    yield panel_figure(f"{view.name}: variance", caption + ending, panels, legend | bands, axis.room, scales)
     if rows.seconds.notna().any():
         caption = (
             "Each estimator on its fastest backend, with its times at all points pooled. Down and left is "
@@ -73,6 +77,9 @@ def _by_estimator(axis: XAxis, title: str, rows: pd.DataFrame, ax: Axes) -> None
     for (colour, marker), part in rows.groupby(["colour", "marker"], sort=False):
         shift = 0.25 * (markers.index(marker) - (len(markers) - 1) / 2)
         draw_estimates(ax, axis, part, shift, color=colour, marker=marker, markersize=6)
+        draw_ranges(
+            ax, part.assign(x=axis.of(part) + shift), joined=False, width=0.72 if len(markers) == 1 else 0.45
+        )
     axis.finish(ax, title, "variance")
     _mark_zero(ax, rows)
 

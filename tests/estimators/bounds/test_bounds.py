@@ -54,18 +54,21 @@ def check(kind, d, nodes, rescaled, entropy, **options):
 @settings(max_examples=150)
 @given(d=st.integers(1, 3), base=st.sampled_from([*BASES]), particles=st.integers(1, 2), **AXES)
 def test_linear_regression(d, **options):
-    assert check("linear", d, 3, **options).exact
+    result = check("linear", d, 3, **options)
+    local = [b.value for b in result.bounds if b.name.startswith("local") and b.of == "variance"]
+    assert local == pytest.approx([result.exact.variance] * 2)
 
 
 @settings(max_examples=150)
 @given(
     shape=st.sampled_from([(1, 1), (2, 1), (1, 2)]),
-    base=st.sampled_from(["gaussian", "gaussian", "uniform", "rademacher"]),
+    base=st.sampled_from([*BASES]),
     **AXES,
 )
 def test_logistic_regression(shape, **options):
-    names = {bound.name for bound in check("logistic", shape[0], 70, particles=shape[1], **options).bounds}
-    assert ("local-floor" in names) == (options["base"] == "gaussian")
+    names = {bound.name for bound in check("logistic", shape[0], 90, particles=shape[1], **options).bounds}
+    assert "local-floor" in names
+    assert ("series-floor" in names) == (options["base"] == "gaussian")
 
 
 @pytest.mark.parametrize("base", BASES)
@@ -111,18 +114,23 @@ def test_each_row_is_as_smooth_as_its_matrix_says():
     ).all()
 
 
-def test_stl_is_exact_on_a_quadratic_and_has_no_bounds():
-    setup = random_setup("linear", 8, 3, estimator="stl", family="triangular", particles=2)
+@pytest.mark.parametrize(
+    ("estimator", "base"), [("stl", "gaussian"), ("price", "gaussian"), ("taylor", "laplace")]
+)
+def test_the_rivals_are_exact_on_linear_regression(estimator, base):
+    options = {"family": "triangular", "particles": 2, "sampling": "uniform", "batch_size": 3}
+    setup = random_setup("linear", 8, 3, estimator=estimator, base=base, **options)
     result, profile = theory(setup), Profiler(setup, NUMPY).run(50_000)
     assert abs(profile.variance.value - result.exact.variance) < 4 * profile.variance.se
     assert abs(profile.esn.value - result.exact.esn) < 4 * profile.esn.se
-    assert not result.bounds
+    assert {bound.value for bound in result.bounds} == set(result.exact)
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"estimator": "score"}, "score"),
+        ({"estimator": "stl", "base": "laplace"}, "Gaussian base"),
         ({"noise": "sobol", "particles": 4}, "sobol"),
         ({"coordinates": "softplus", "family": "triangular"}, "softplus"),
     ],

@@ -1,0 +1,81 @@
+"""The series bracket's sums over all pairs of rows, in tiles, so that no N × N matrix is stored.
+
+In the notation of docs/brackets.md, the sums of degree k are over n and m, with R = c_nᵀc_m.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..variational.families import DENSE, Family
+
+TILE = 128  # rows, so that five square tiles stay in a core's own cache
+
+
+class PairSums(NamedTuple):
+    """Each is a sum over the degrees k from 2 on."""
+
+    location: float  # of x_nᵀx_m R^k b_nk b_mk
+    free: float  # of Σ_i p_i x_ni x_mi R^k b_nk b_mk
+    tilted: float  # of √((k + 1)(k + 2)) Σ_i T_ni x_ni x_mi R^k b_n,k+2 b_mk
+    derivative: float  # of k Σ_ij P_ij x_ni x_mi c_nj c_mj R^(k−1) b_nk b_mk
+
+
+def pair_sums(X: np.ndarray, c: np.ndarray, b: np.ndarray, family: Family) -> PairSums:
+    """For rows X, their unit directions c, and coefficients b that reach two beyond the last degree."""
+    k = np.arange(2, len(b) - 2)
+    own, raised = b[2:-2], np.sqrt((k + 1) * (k + 2))[:, None] * b[4:]
+    if family is DENSE:
+        plain, tilted = _dense(X, c, own, raised)
+        return PairSums(plain.sum(), X.shape[1] * plain.sum(), tilted.sum(), k @ plain)
+    sums = _masked(X, c, own, raised, family)
+    return PairSums(sums[0].sum(), sums[1].sum(), (sums[2] + sums[3]).sum() / 2, k @ sums[4])
+
+
+def _tiles(n: int) -> list[slice]:
+    return [slice(start, start + TILE) for start in range(0, n, TILE)]
+
+
+def _from(tiles: list[slice], first: int) -> Iterator[tuple[slice, int]]:
+    """The tiles on and beyond the diagonal, with the number of times that each counts."""
+    return ((tile, 2 if place else 1) for place, tile in enumerate(tiles[first:]))
+
+
+def _dense(X: np.ndarray, c: np.ndarray, own: np.ndarray, raised: np.ndarray) -> np.ndarray:
+    """Every entry of C is free, so each of the four matrices is a multiple of x_nᵀx_m R^k."""
+    both, tiles = np.stack([own, raised], axis=1), _tiles(len(X))
+    total = np.zeros((len(own), 2, 2))
+    for place, left in enumerate(tiles):
+        for right, times in _from(tiles, place):
+            R = c[left] @ c[right].T
+            matrix, pulled = (X[left] @ X[right].T) * R, np.empty((len(own), 2, R.shape[1]))
+            for k in range(len(own)):
+                matrix *= R
+                np.matmul(both[k, :, left], matrix, out=pulled[k])
+            total += times * (pulled @ both[..., right].mT)
+    return np.array([total[:, 0, 0], (total[:, 0, 1] + total[:, 1, 0]) / 2])
+
+
+def _masked(X: np.ndarray, c: np.ndarray, own: np.ndarray, raised: np.ndarray, family: Family) -> np.ndarray:
+    """The tilted matrix is not symmetric, so it and its transpose are both summed."""
+    P, tiles = family.pattern(X.shape[1]), _tiles(len(X))
+    tilted = X * ((c * c) @ P.T)
+    before = np.stack([own, own, raised, own, own], axis=1)[:, :, None]
+    after = np.stack([own, own, own, raised, own], axis=1)
+    total = np.zeros((len(own), 5))
+    for place, left in enumerate(tiles):
+        rows = np.stack([X[left], X[left] * P.sum(1), tilted[left]])
+        free_products = family.outer_products(X[left], c[left])
+        for right, times in _from(tiles, place):
+            R = c[left] @ c[right].T
+            matrices, pulled = np.empty((5, *R.shape)), np.empty((len(own), 5, 1, R.shape[1]))
+            np.matmul(rows, X[right].T, out=matrices[:3])
+            np.matmul(X[left], tilted[right].T, out=matrices[3])
+            matrices[:4] *= R
+            matrices[4] = free_products(X[right], c[right])
+            for k in range(len(own)):
+                matrices *= R
+                np.matmul(before[k, ..., left], matrices, out=pulled[k])
+            total += times * np.einsum("kjn,kjn->kj", pulled[:, :, 0], after[..., right])
+    return total.T
