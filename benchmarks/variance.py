@@ -7,7 +7,7 @@ from .grid import Cache, CachedCells, measure, sweep, tracked
 
 BOUNDS = (
     *("scalar", "matrix", "matrix-published", "mean-field", "local-ceiling", "tuned-ceiling"),
-    *("local-floor", "convexity-floor", "worst-case", "series-floor", "series-ceiling"),
+    *("series-ceiling", "series-floor", "local-floor", "convexity-floor", "worst-case"),
 )
 SOMETIMES_PROVED = ("matrix-published", "worst-case")  # the others are proved for every built-in model
 

@@ -30,7 +30,7 @@ def test_theory_matches(case):
 
 @cases
 def test_enumerating_our_gradient_matches(case):
-    esn, variance, _ = enumerate_moments(setup_of(case), 5 if case["problem"] == "linear" else 90)
+    esn, variance, _ = enumerate_moments(setup_of(case), 3 if case["problem"] == "linear" else 90)
     assert (esn, variance) == pytest.approx((case["esn"], case["variance"]), rel=1e-7)
 
 

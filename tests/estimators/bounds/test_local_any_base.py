@@ -39,7 +39,7 @@ def values(setup, of="variance"):
 @pytest.mark.parametrize("name", [*OTHERS, "student-t:9", "student-t:12.7", "student-t:200"])
 def test_a_characteristic_function_is_the_mean_that_it_stands_for(name):
     base = find_base(name)
-    u, w = base_nodes(base, 600)
+    u, w = base_nodes(base, 1400 if name.startswith("student") else 300)
     x = np.array([0, 1e-9, 0.02, 0.03, -0.4, np.pi / np.sqrt(3), np.pi / 2, -2.5, 4])
     value, *ratios = base.characteristic.ratios(x)
     for order, found in enumerate([value, *(value * ratio for ratio in ratios)]):

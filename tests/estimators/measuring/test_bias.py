@@ -31,8 +31,7 @@ def unbiased_cases():
 @pytest.mark.parametrize("options", [*unbiased_cases()])
 def test_every_estimator_is_unbiased(options, monkeypatch):
     monkeypatch.setattr(Profiler, "_has_heavy_tails", lambda *_: False)  # which would leave a few untested
-    kind = "logistic" if options["base"] == "gaussian" else "linear"
-    setup = random_setup(kind, 6, 3, particles=4, batch_size=2, **options)
+    setup = random_setup("logistic", 6, 3, particles=4, batch_size=2, **options)
     bias = profile_with_bias(Profiler(setup, NUMPY), 32_768).bias
     assert bias.reference == "exact"
     assert bias.z < 4.5
@@ -48,7 +47,9 @@ def test_every_estimator_is_unbiased(options, monkeypatch):
     ],
     ids=["m-by-5%", "C-by-5%", "no-entropy", "shifted"],
 )
-@pytest.mark.parametrize(("base", "reference"), [("gaussian", "exact"), ("laplace", "reparam")])
+@pytest.mark.parametrize(
+    ("base", "reference"), [("gaussian", "exact"), ("laplace", "exact"), ("student-t:300", "reparam")]
+)
 def test_the_bias_test_catches_a_planted_bias(planted, base, reference):
     rule = Estimator("planted", lambda draws: planted(draws, draws.gradient(draws.z)))
     setup = random_setup("logistic", 30, 3, estimator=rule, base=base, particles=4)

@@ -177,13 +177,13 @@ def test_the_local_bracket_is_tight_at_the_fit_on_real_data(name):
     assert values["local-ceiling"] < 15 * values["local-floor"]
 
 
-@pytest.mark.parametrize("estimator", ["reparam", "taylor"])
+@pytest.mark.parametrize("estimator", ["reparam", "taylor", "score"])
 def test_a_row_that_was_never_drawn_is_not_called_a_bias(estimator, recwarn):
     X, y = np.random.default_rng(0).normal(size=(2, 50_000))
     X[7] = 9999
     result = measure(X[:, None], y, sampling="uniform", estimator=estimator, draws=1000, backend="numpy")
     assert result.bias is None
-    assert any("missed rare large gradients" in str(w.message) for w in recwarn) == (estimator == "reparam")
+    assert any("missed rare large gradients" in str(w.message) for w in recwarn) == (estimator != "score")
 
 
 def test_precision_does_not_stop_below_a_proved_floor():

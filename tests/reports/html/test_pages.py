@@ -1,23 +1,14 @@
-"""The report: what it concludes from a table, and how it looks in a browser."""
+"""What the report concludes from a table."""
 
-import base64
-import io
-import os
 import re
-import shutil
 
-import numpy as np
-import pandas as pd
 import pytest
-from matplotlib.colors import to_hex
-from playwright.sync_api import sync_playwright
-from support import colliding_ticks
+from pages import SMALL, measured, timings
 from timings import timed_rows
 
 from gradnoise.reports import Results
 from gradnoise.reports.html.answers import answers
 from gradnoise.reports.html.content import Statement
-from gradnoise.reports.html.figures.style import BACKEND_COLOURS
 from gradnoise.reports.html.findings import findings, notices
 from gradnoise.reports.html.rankings import ranking
 from gradnoise.reports.html.sweeps import sweep_views
@@ -25,27 +16,9 @@ from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.results.bound_checks import brackets, exceeded_bounds
 from gradnoise.reports.results.cells import Cell
-from gradnoise.reports.results.table import make_table, to_csv
+from gradnoise.reports.results.table import make_table
 from gradnoise.reports.studies import BUILT_IN
 from gradnoise.reports.studies.reading import read_study
-
-HOSTILE = ["<script>alert(1)", "$x_1^$", "=1+1"]
-SMALL = {"backend": "numpy", "draws": 2048, "measure": "variance"}
-
-
-def measured(*sweeps):
-    return [row for cell in read_study({**SMALL, "sweep": list(sweeps)}).cells() for row in execute(cell)]
-
-
-def timings(seconds, sweep="Time", **script):
-    """Rows for {(d, backend): seconds a step}."""
-    cells = [
-        Cell("time", Config("synthetic", dim=d, backend=name), sweep, "dim", ("dim", "backend"))
-        for d, name in seconds
-    ]
-    return timed_rows(
-        lambda name, options, process: seconds[options["dim"], name] * (1 + process / 10), cells, **script
-    )
 
 
 def text(rows):
@@ -175,121 +148,6 @@ def test_one_slow_spell_does_not_decide_a_ranking():
     assert list(ranked.seconds_se) == pytest.approx([1] * 3 + [0.03 / 3**0.5] * 3)
 
 
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data")
-    for name in HOSTILE:
-        frame = pd.DataFrame(
-            {HOSTILE[0]: [1.0, -1, 2, 0.5], HOSTILE[1]: [0.5, 1, -1, 2], "=1+1": [0, 1, 1, 0]}
-        )
-        frame.to_csv(folder / f"{name}.csv", index=False)
-    steps = ["step:1", "step:10", "fit"]
-    small = {"data": "synthetic", "rows": 20, "dim": 3}
-    rows = measured(
-        {
-            "name": HOSTILE[0],
-            "base": ["gaussian", "rademacher"],
-            "data": [str(folder / f"{n}.csv") for n in HOSTILE],
-        },
-        {"name": HOSTILE[2], "dim": [2, 4], "data": "quadratic"},
-        {"name": "Fit", "at": steps, **small, "measure": ["variance", "elbo"]},
-        {"name": "Schemes", "at": steps, **small, "sampling": ["uniform", "optimal-matrix", "full"]},
-        {"name": "Rescaling", "at": steps, **small, "rescale": [False, True], "measure": "elbo"},
-        {
-            "name": HOSTILE[1],
-            "estimator": ["reparam", "taylor"],
-            "data": "quadratic",
-            "measure": ["variance", "time"],
-        },
-    )
-    rows += timings(
-        {(d, name): d * 1e-5 * (i + 1) for d in (2, 8) for i, name in enumerate(("torch", "numpy", "jax"))}
-    )
-    return Results(HOSTILE[0], HOSTILE[1], make_table(rows))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    program = os.environ.get("CHROMIUM") or next(filter(None, found), None)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-
-
-@pytest.fixture(scope="module")
-def page_file(results, tmp_path_factory):
-    path = tmp_path_factory.mktemp("page") / "report.html"
-    results.write(path)
-    return path
-
-
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_page_opens_offline_and_fits_the_window(browser, page_file, results, width):
-    page = browser.new_context(viewport={"width": width, "height": 800}, offline=True).new_page()
-    events = []
-    page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
-    for kind in ("pageerror", "dialog", "console"):
-        page.on(kind, lambda event: events.append(event))
-    page.goto(page_file.as_uri())
-    assert events == [page_file.as_uri()]
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("section").evaluate_all("all => all.map(s => s.id)") == [
-        "answers",
-        "backends",
-        "noise",
-        "estimators",
-        "run",
-    ]
-    assert page.locator("details[open]").count() == 0
-    bottoms = page.locator("#answers article img").evaluate_all(
-        "all => all.map(i => i.getBoundingClientRect().bottom)"
-    )
-    assert len(bottoms) == 3 and (width < 1000 or max(bottoms) <= 800)  # the three answers fit one screen
-    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    scales = page.locator("img").evaluate_all("all => all.map(i => i.width / i.naturalWidth)")
-    assert len(scales) == len(results.figures())
-    assert min(scales) > 0.8  # drawn, and at a size that can be read
-    assert page.content().count("two standard errors, and may be hidden") == 1
-    assert (page.locator("script").count(), page.locator("h1").inner_text()) == (0, HOSTILE[0])
-    assert "has no density" in page.locator("#run").inner_text()
-
-    link = page.locator("a[download]").get_attribute("href")
-    table = pd.read_csv(io.BytesIO(base64.b64decode(link.partition(",")[2])))
-    assert table.value.to_numpy() == pytest.approx(results.table.value.to_numpy(), nan_ok=True)
-    assert "'=1+1" in set(table.sweep)
-
-
-def test_figures_have_labelled_axes_and_each_backend_its_colour(results):
-    figures = {title: figure for title, figure in results.figures().items() if not title.endswith("?")}
-    assert all(ax.get_xlabel() and ax.get_ylabel() for figure in figures.values() for ax in figure.axes)
-    legend = figures["Time"].legends[0]
-    colours = {
-        t.get_text(): to_hex(h.get_color()) for t, h in zip(legend.texts, legend.legend_handles, strict=True)
-    }
-    assert colours == {name: BACKEND_COLOURS[name] for name in ("torch", "numpy", "jax")}
-    drawn = {
-        to_hex(line.get_color()): line.get_ydata()[0]
-        for line in figures["Time"].axes[0].lines
-        if line.get_linestyle() == "-"
-    }
-    assert drawn[BACKEND_COLOURS["jax"]] == pytest.approx(6e-5 * (1.1 * 1.2 * 1.3) ** 0.25)
-
-
-@pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml")])
-def test_figures_can_be_saved(results, tmp_path, kind, start):
-    few = Results("", "", results.table[results.table.sweep.isin(HOSTILE[1:])])
-    saved = [path.read_bytes().startswith(start) for path in few.save_figures(tmp_path, kind)]
-    assert saved == [True] * len(few.figures()) and len(saved) >= 3
-
-
-def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():
-    table = pd.DataFrame({"note": ["=1+1", "+a", "-b", "@c", " =d", "e"], "value": [-1.5] * 6})
-    assert to_csv(table).split("\n")[1:7] == [
-        f"{cell},-1.5" for cell in ("'=1+1", "'+a", "'-b", "'@c", "' =d", "e")
-    ]
-
-
 def test_the_answer_and_its_map_say_who_wins_where():
     jax = {2: 2e-5, 4: 2.5e-5, 8: 5e-5, 32: 1.05e-4, 64: 3e-4}
     rows = timings({(d, name): jax[d] if name == "jax" else 1e-4 for d in jax for name in ("numpy", "jax")})
@@ -315,49 +173,6 @@ def test_the_drivers_are_ranked_by_what_they_do_to_the_exact_variance():
     assert 90 <= int(factor) <= 110 and "Next comes the base distribution (1" in said
 
 
-def test_a_variance_figure_has_the_measurement_the_proved_range_and_the_papers_two_bounds():
-    rows = measured({"name": "a", "data": "synthetic", "rows": 30, "dim": [3, 5]})
-    figure = Results("", "", make_table(rows)).figures()["a"]
-    labels = ["measured", "the tightest proved range", "the paper's upper bound", "the paper's lower bound"]
-    assert [each.get_text() for each in figure.legends[0].texts] == labels
-    values = make_table(rows).query("of == 'variance'").pivot_table("value", "dim", "name")
-    ends = np.unique(figure.axes[0].collections[-1].get_paths()[0].vertices[:, 1])
-    assert ends == pytest.approx(np.sort([*values["local-floor"], *values["tuned-ceiling"]]))
-    assert figure.axes[0].lines[0].get_ydata() == pytest.approx(values["matrix-published"].to_numpy())
-
-
-@pytest.mark.parametrize("other", [{"dim": [2, 8]}, {"family": ["dense", "diagonal"]}])
-@pytest.mark.parametrize("rivals_first", [True, False])
-def test_rivals_share_their_axes_whatever_the_order_of_the_keys(other, rivals_first):
-    rivals = {"estimator": ["reparam", "score"]}
-    rows = measured({"name": "a", "data": "quadratic"} | (rivals | other if rivals_first else other | rivals))
-    figure = Results("", "", make_table(rows)).figures()["a: variance"]
-    assert [[tick.get_text() for tick in ax.get_xticklabels()] for ax in figure.axes] == [
-        ["reparam", "score"]
-    ] * 2
-    assert "dim" in other or figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
-
-
-def test_no_tick_labels_collide(results):
-    crowded = measured(
-        {
-            "name": "Crowded",
-            "data": "quadratic",
-            "dim": [*range(20, 32)],
-            "family": ["dense", "triangular", "diagonal"],
-            "draws": 16,
-        }
-    )
-    for source in (results, Results("", "", make_table(crowded))):
-        for title, figure in source.figures().items():
-            assert colliding_ticks(figure) == [], title
-
-
-def test_results_print_briefly_and_display_their_answers(results):
-    assert len(repr(results)) < 80 and len(str(results).splitlines()) < 30
-    assert results._repr_html_().count("<img") == 3 and "<script" not in results._repr_html_()
-
-
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_quick_run_says_that_it_is_one(name):
     assert read_study(name, quick=True).description.startswith("This is a quick run")
@@ -370,7 +185,9 @@ def test_a_bound_exceeded_from_either_side_leads_the_page(factor):
     assert "No proved bound is exceeded" in text(rows)
     wrong = [row | {"value": factor * row["value"]} if row["metric"] == "variance" else row for row in rows]
     assert set(exceeded_bounds(make_table(wrong)).name) == (
-        {"matrix", "matrix-published"} if factor > 1 else {"worst-case"}
+        {"matrix", "matrix-published", "local-ceiling", "series-ceiling"}
+        if factor > 1
+        else {"worst-case", "local-floor", "series-floor"}
     )
     assert text(wrong).startswith("A proved bound is exceeded")
 
@@ -393,26 +210,12 @@ def test_data_that_cannot_be_had_is_listed(monkeypatch, tmp_path):
 def test_a_headline_ratio_never_averages_cells():
     sweep = {"data": "synthetic", "rows": 30, "dim": 3, "at": "fit", "draws": 128}
     apart = [
-        re.search(r"local-floor is (\S+) on", text(measured(sweep | {"prior_variance": v})))[1]
+        re.search(r"÷ local-floor is (\S+) on", text(measured(sweep | {"prior_variance": v})))[1]
         for v in (0.01, 100)
     ]
     assert f"is {apart[0]} to {apart[1]} on synthetic" in text(
         measured(sweep | {"prior_variance": [0.01, 100]})
     )
-
-
-def test_each_posterior_has_its_own_elbo_panel():
-    sweep = {
-        "data": "synthetic",
-        "rows": 30,
-        "dim": 3,
-        "at": ["step:1", "step:10", "fit"],
-        "prior_variance": [0.01, 100],
-    }
-    (figure,) = Results("", "", make_table(measured(sweep | {"measure": "elbo"}))).figures().values()
-    assert [ax.get_title() for ax in figure.axes] == ["prior variance 0.01", "prior variance 100"]
-    titles = Results("", "", make_table(measured(sweep | {"measure": ["variance", "elbo"]}))).figures()
-    assert len([title for title in titles if title.endswith("d = 3)")]) == 2
 
 
 @pytest.mark.filterwarnings("ignore:.*eighth moment")
@@ -423,3 +226,9 @@ def test_cells_with_heavy_tails_are_named_and_a_long_list_is_folded(cells, folde
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     notice = page.partition(f"heavy tails in {cells} cells")[2].partition("</div>")[0]
     assert (notice.count("<li>"), "<details>" in notice) == (cells, folded)
+
+
+def test_the_page_says_what_the_papers_bounds_lose():
+    said = text(measured({"data": "breast-cancer", "at": "fit"}))
+    assert "breast-cancer: the matrix bound is 3,300 times the true variance" in said
+    assert "The linear part makes up 90%" in said
