@@ -9,12 +9,16 @@ from .errors import InputError, unknown_name
 from .messages import counted
 
 Array = NDArray[np.float64]
-MODELS = ("linear", "logistic")
+MODELS = ("linear", "logistic", "poisson")
 
 
 def check_model(model: str) -> None:
     if model not in MODELS:
         raise unknown_name("model", model, MODELS)
+
+
+def is_count(values: Array) -> NDArray[np.bool_]:
+    return (values >= 0) & (values == np.floor(values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +28,11 @@ class Dataset:
     Attributes:
         name: The catalogue name or the file's name.
         X: Shape (rows, features), finite C-contiguous float64, without an intercept column.
-        y: Shape (rows,), float64; 0 or 1 when the model is logistic.
-        model: "linear" or "logistic".
+        y: Shape (rows,), float64; 0 or 1 when the model is logistic, and counts when it is poisson.
+        model: "linear", "logistic" or "poisson".
         features: One name for each column of `X`.
         target: The name of `y`.
-        positive: The label that is coded 1, or None for a linear model.
+        positive: The label that is coded 1, or None unless the model is logistic.
     """
 
     name: str
@@ -52,6 +56,10 @@ class Dataset:
             raise InputError(f"{self.name} holds NaN or infinite values. Remove those rows.")
         if self.model == "logistic" and not np.all((y == 0) | (y == 1)):
             raise InputError(f"{self.name}: a logistic target must be 0 or 1. load(X, y) codes other labels.")
+        if self.model == "poisson" and not is_count(y).all():
+            raise InputError(
+                f"{self.name}: a poisson target must be counts, which are whole and not negative."
+            )
         object.__setattr__(self, "X", X)
         object.__setattr__(self, "y", y)
         object.__setattr__(self, "features", tuple(self.features))

@@ -24,12 +24,15 @@ def cache_folder() -> Path:
     return Unix("gradnoise").user_cache_path
 
 
-def fetch(name: str, url: str, is_valid: Callable[[bytes], bool]) -> bytes:
-    """The content of the file at `url`. Only content that `is_valid` is returned or cached."""
+def fetch(name: str, url: str, is_valid: Callable[[bytes], bool], collection: str = "") -> bytes:
+    """The content of the file at `url`. Only content that `is_valid` is returned or cached.
+
+    In the user's folder, it may also lie in a subfolder that is named after its `collection`.
+    """
     file = url.rsplit("/", 1)[1]
     if folder := os.environ.get("GRADNOISE_DATA"):
-        own = Path(folder).expanduser() / file
-        if own.is_file():
+        places = (Path(folder).expanduser() / inner / file for inner in ("", collection))
+        if own := next(filter(Path.is_file, places), None):
             if (content := _valid_content(own, is_valid)) is None:
                 raise Unavailable(
                     f"{own} is not the {name} data set: it is unreadable, cut short or altered. "

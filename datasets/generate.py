@@ -32,7 +32,7 @@ def synthetic(
     Args:
         rows: The number of rows; it may be below `dim`.
         dim: The number of features.
-        model: "logistic" or "linear".
+        model: "logistic", "linear" or "poisson". A count's log rate is a quarter of the predictor.
         condition: The condition number of the covariance, whose eigenvalues are spaced geometrically.
         uneven: Multiply each row by a log-uniform factor that spans three orders of magnitude around 1.
         seed: The same seed gives the same data.
@@ -73,4 +73,10 @@ def _logistic_target(predictor: Array, rng: np.random.Generator) -> tuple[Array,
     return (predictor > rng.logistic(size=len(predictor))).astype(np.float64), "1"
 
 
-_TARGETS = {"linear": _linear_target, "logistic": _logistic_target}  # each gives y and its positive label
+def _poisson_target(predictor: Array, rng: np.random.Generator) -> tuple[Array, str | None]:
+    """Uneven rows can have any predictor, so the log rate is held below 10."""
+    return rng.poisson(np.exp(np.minimum(predictor / 4, 10))).astype(np.float64), None
+
+
+# Each gives y and its positive label.
+_TARGETS = {"linear": _linear_target, "logistic": _logistic_target, "poisson": _poisson_target}

@@ -35,7 +35,7 @@ def load(
         source: A catalogue name, a path, a DataFrame, a 2-D array, a SciPy sparse matrix or a Dataset.
         y: The target, one value a row, when `source` is in memory and holds only features.
         target: A column's name, or its position from 0; a name wins. The default is the last column.
-        model: "linear" or "logistic". The default is logistic if the target has two values.
+        model: "linear", "logistic" or "poisson". The default is logistic if the target has two values.
         drop: Columns to leave out, by name or position.
         standardize: Give each feature mean 0 and variance 1.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .columns.features import Feature, merge_case
 from .columns.numeric import as_numbers, refuse_infinite, refuse_quantities
-from .dataset import Array
+from .dataset import Array, is_count
 from .errors import InputError
 from .messages import listed, quoted, warn
 from .readers.cells import any_number, format_number, is_missing, is_number
@@ -16,6 +16,7 @@ _AFFIRMATIVE = re.compile(
     r"y|yes|t|true|ja|oui|s[iíì]|sim|wahr|vrai|on|pos|positive|success|present|\+", re.I
 )
 _NEGATIVE = re.compile(r"n|no|f|false|nein|off|neg|negative|failure|absent|-|no[nt]?[-_ ].*|none?", re.I)
+_SMALL_COUNT = 100  # whole numbers that are all larger, such as prices or years, get no hint
 _CHOOSE = "Choose another column with --target."
 
 
@@ -48,9 +49,25 @@ def encode_target(
     values = target.values[keep].astype(np.float64)
     distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
     where = f"{table.name}: the target {quoted(target.name)}"
+    if model == "poisson":
+        if target.levels is not None:
+            raise InputError(f"{where} holds labels, and a poisson model needs counts. {_CHOOSE}")
+        if not (valid := is_count(distinct)).all():
+            row = int(first[~valid].min())
+            raise InputError(
+                f"{where} is {format_number(values[row])} at {table.locate(int(np.flatnonzero(keep)[row]))}, and "
+                "a poisson model needs counts, which are whole and not negative. Use --model linear, or "
+                "choose another column with --target."
+            )
+        return values, model, None
     if target.levels is None and (model == "linear" or (model is None and len(distinct) != 2)):
         if len(distinct) == 1:
             warn(f"{where} is {format_number(distinct[0])} in every row.")
+        elif model is None and distinct[0] < _SMALL_COUNT and is_count(distinct).all():
+            warn(
+                f"{where} looks like counts, and is read as linear. If it is counts, use --model poisson. "
+                "--model linear silences this."
+            )
         return values, "linear", None
 
     labels = [format_number(v) if target.levels is None else target.levels[int(v)] for v in distinct[:100]]

@@ -37,6 +37,10 @@ class Ops:
     all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
     # the inner product of each row of one matrix with the same row of another
     row_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(1)
+    column_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(0)  # the same for columns
+    # (x, index) -> x's entries along its last axis, at indices whose other axes broadcast with x's
+    take_along: Callable[[Array, Array], Array] = lambda x, index: np.take_along_axis(x, index, -1)
+    cholesky: Callable[[Array], Array] = np.linalg.cholesky  # JAX's and PyTorch's give NaN where it fails
     # An optimiser's updates. They overwrite their first argument, in a framework that can.
     lerp: Callable[[Array, Array, Any], Array] = _lerp  # old + weight·(new − old)
     add_ratio: Callable[[Array, Any, Array, Array], Array] = _add_ratio  # x + factor·above/below
@@ -83,3 +87,8 @@ def row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def dot_each(xp: Ops, a: Array, b: Array) -> Array:
     """The sum of all products of two arrays of one shape, for each entry along their first axis."""
     return xp.row_dots(a.reshape(len(a), -1), b.reshape(len(b), -1))
+
+
+def dot_both_ways(xp: Ops, a: Array, b: Array) -> tuple[Array, Array]:
+    """`dot_each`, and the same products summed for each entry along the last axis."""
+    return dot_each(xp, a, b), xp.column_dots(flatten(a), flatten(b))

@@ -49,7 +49,7 @@ def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size:
         return f"{estimator.name} needs second derivatives, which the model {model.name} does not give."
     if sampling != "full" and not model.n:
         return f"The model {model.name} has no per-row terms to subsample. Use --sampling full."
-    if SCHEMES[sampling].scores and not isinstance(model, Regression):
+    if SCHEMES[sampling].scores and not (isinstance(model, Regression) and model.smoothness):
         return (
             f"{sampling} sampling needs each row's smoothness, which is known only for linear and "
             "logistic regression. Use --sampling uniform or without-replacement."
@@ -88,9 +88,14 @@ def proximal_refusal(model: Model) -> str | None:
     return None
 
 
-def rescaling_refusal(model: Model) -> str | None:
-    if not isinstance(model, Regression):
-        return "--rescale works for linear and logistic regression only."
+def numerical_refusal(model: Model, base: Base, dtype: str) -> str | None:
+    if model.needs_float64 and dtype != "float64":
+        return f"The model {model.name} factorises a matrix that is singular in {dtype}. Use --dtype float64."
+    if model.grows_exponentially and base.power_tails:
+        return (
+            f"The {model.name} model's energy grows exponentially, so under the {base.name} base it has no "
+            "mean, and there is no ELBO. Use a base with lighter tails, such as gaussian."
+        )
     return None
 
 

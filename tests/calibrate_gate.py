@@ -52,8 +52,8 @@ _block = Profiler._block
 def _noisier(self, u, batch):
     parts = _block(self, u, batch)
     if (self.setup.model.d, batch is not None) == {target}:
-        parts[0].squares *= 1.3
-        parts[1].squares *= 1.3
+        parts[0].by_row = parts[0].by_row * 1.3
+        parts[1].by_row = parts[1].by_row * 1.3
     return parts
 
 Profiler._block = _noisier

@@ -43,7 +43,7 @@ PANEL = {
 def trial(config, truth):
     """Whether the run warned, whether its interval covered, and its two false verdicts."""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        result = measure_config(config, timed=False)
+        result = measure_config(config, in_full=False)
     table = make_table(Cell("variance", config).rows(variance_rows(result)))
     return (
         result.heavy_tails or any("proved floor" in str(warning.message) for warning in caught),
@@ -54,13 +54,13 @@ def trial(config, truth):
 
 
 def true_variance(config):
-    result = measure_config(config, timed=False)
+    result = measure_config(config, in_full=False)
     if result.exact:
         return result.exact.variance
     ends = [b.value for b in result.bounds if b.name.startswith("series") and b.of == "variance"]
     if ends:
         return np.mean(ends)
-    return measure_config(config.but(draws=5_000_000, seed=10**6), timed=False).variance.value
+    return measure_config(config.but(draws=5_000_000, seed=10**6), in_full=False).variance.value
 
 
 def main():

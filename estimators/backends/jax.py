@@ -88,6 +88,8 @@ class JaxBackend(Backend):
             dot=lambda a, b: (a * b).sum(),
             bits=int(np.finfo(self.dtype).nmant),
             all_products=all_products,
+            take_along=lambda x, index: jnp.take_along_axis(x, index, -1),
+            cholesky=jnp.linalg.cholesky,
         )
 
     @contextmanager

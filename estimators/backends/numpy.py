@@ -33,6 +33,7 @@ OPS = Ops(
     solve_triangular=_solve_triangular,
     dot=np.vdot,
     row_dots=row_dots,
+    column_dots=lambda a, b: np.einsum("ij,ij->j", a, b),
     bits=52,
 )
 

@@ -56,6 +56,11 @@ def gpu_products(tf32: bool) -> Iterator[None]:
             each.fp32_precision = precision
 
 
+def _cholesky(matrices: Array) -> Array:
+    factors, failed = torch.linalg.cholesky_ex(matrices)
+    return factors * torch.where(failed == 0, 1.0, torch.nan)[..., None, None]
+
+
 class TorchBackend(Backend):
     name = "torch"
 
@@ -75,6 +80,8 @@ class TorchBackend(Backend):
             solve_triangular=lambda A, B, lower: torch.linalg.solve_triangular(A, B, upper=not lower),
             dot=lambda a, b: a.reshape(-1) @ b.reshape(-1),
             bits=int(np.finfo(self.dtype).nmant),
+            take_along=lambda x, index: torch.take_along_dim(x, index, -1),
+            cholesky=_cholesky,
             lerp=torch.Tensor.lerp_,
             add_ratio=lambda x, factor, above, below: x.addcdiv_(above, below, value=factor),
         )

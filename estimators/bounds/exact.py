@@ -5,6 +5,8 @@ import numpy as np
 from ..arrays import squared
 from ..backends.numpy import OPS
 from ..models.likelihoods.linear import Linear
+from ..models.likelihoods.poisson import Poisson
+from ..models.regression import gram
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN
 from ..variational.coordinates import convert
@@ -17,6 +19,12 @@ def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     """E g and E guᵀ, before the family's mask."""
     if quadratic := setup.model.quadratic:
         return quadratic.M @ (setup.m - quadratic.center), quadratic.M @ setup.C
+    if isinstance(model := setup.model, Poisson) and setup.base is GAUSSIAN:
+        with np.errstate(all="ignore"):
+            _, slopes, rates = model.loss_moments(model.predictor(setup.m), model.spreads(setup.C))
+            a, B = model.prior.pull(setup.m, setup.C)
+            mean = a + slopes @ model.X, B + gram(model.X, rates) @ setup.C
+            return mean if np.isfinite(sum(map(squared, mean))) else None
     integrals = local_integrals(setup)
     return integrals.mean if integrals else None
 

@@ -12,7 +12,8 @@ from ..variational.characteristic import MOST_DEGREES_OF_FREEDOM
 from .affine import OneRow, affine_esn, free_norms
 from .fourier import ERROR, PANEL, Rule, choose_rule, integrate
 
-MOST_WORK = 2 * 10**8  # nodes × dimensions, over all the rows
+MOST_ROWS = 20_000
+MOST_WORK = 6 * 10**8  # nodes × dimensions × the cost of the base, over all the rows
 _FEWEST_NODES = 32  # what choosing a row's rule is taken to cost
 
 
@@ -24,8 +25,8 @@ def any_base_integrals(setup: Setup, model: Logistic) -> "AnyBaseIntegrals | str
             f"{left_out}, because they need the base's characteristic function. "
             f"Student's t has it for up to {MOST_DEGREES_OF_FREEDOM} degrees of freedom."
         )
-    most_nodes = MOST_WORK // (model.d + model.d**2 // 256)
-    if model.n > (most := most_nodes // _FEWEST_NODES):
+    most_nodes = MOST_WORK // ((model.d + 8) * base.characteristic.cost + model.d**2 // 256)
+    if model.n > (most := min(most_nodes // _FEWEST_NODES, MOST_ROWS)):
         return (
             f"{left_out}, because of their cost. With the {base.name} base in {model.d:,} dimensions they "
             f"are computed for up to {most:,} rows, and there are {model.n:,}."
@@ -34,10 +35,12 @@ def any_base_integrals(setup: Setup, model: Logistic) -> "AnyBaseIntegrals | str
         choose_rule(base, model.predictor(setup.m, rows), model.X[rows] @ setup.C) for rows in model.chunks()
     ]
     if (nodes := PANEL * sum(rule.panels.sum() for rule in rules)) > most_nodes:
+        cause = "More rows and larger features need more nodes, so --standardize may help."
+        if base.power_tails:
+            cause = "Student's t needs many, and the more the fewer its degrees of freedom."
         return (
             f"{left_out}, because holding the error of their integrals to {ERROR:g} would take {nodes:.2g} "
-            f"nodes, and the limit in {model.d:,} dimensions is {most_nodes:.2g}. More rows, heavier tails "
-            "in the base and larger features all need more nodes. --standardize helps with the last."
+            f"nodes, and the limit in {model.d:,} dimensions is {most_nodes:.2g}. {cause}"
         )
     return AnyBaseIntegrals(setup, model, rules)
 
@@ -108,8 +111,10 @@ class AnyBaseIntegrals:
             self.one_row = OneRow(float(esn), float(chances[0] @ mean_square))
             reach = lengths + math.sqrt(squared(a)) + math.sqrt(squared(B))
             self._row_error = 4 * (d + 3) * ERROR * float(chances[0] @ (lengths * reach))
-        self._share = setup.share
+            self._row_error += 2 * math.sqrt(self.one_row.mean_square) * self.mean_error
+        # More particles divide the ESN's error, and leave that of the part due to the batch.
+        self._row_error *= setup.share * setup.particles
 
     def widened(self, esn: float, side: int) -> float:
-        esn = max(esn + side * self._share * self._row_error, 0.0)
+        esn = max(esn + side * self._row_error, 0.0)
         return max(math.sqrt(esn) + side * (self._error + 2 * self.mean_error), 0.0) ** 2

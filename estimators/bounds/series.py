@@ -25,6 +25,7 @@ from .residual import residual_bound
 
 AIM = 1.01  # ceiling ÷ floor
 DEGREES = (16, 24, 32, 48, 64, 96, 128, 192, 256)
+LARGEST_SLOPE = 1e100
 MOST_ROWS = 20_000
 MOST_PRODUCTS = 2 * 10**10  # rows² × dimensions
 MOST_POWERS = 10**10  # rows² × degree
@@ -36,7 +37,7 @@ _known_sums: WeakKeyDictionary[Regression, dict[tuple[bytes, str, int], PairSums
 class SeriesBracket(NamedTuple):
     variance: Range
     esn: Range
-    degree: int
+    degree: int  # at which the series was cut off, or 0 if that is not what parts the two ends
 
 
 def series_refusal(model: Regression) -> str | None:
@@ -50,13 +51,19 @@ def series_refusal(model: Regression) -> str | None:
     )
 
 
-def series_bracket(setup: Setup, model: Regression, form: Form) -> SeriesBracket:
-    """At the first degree that is seen to reach `AIM`, or else the highest that the work limit allows."""
+def series_bracket(setup: Setup, model: Regression, form: Form) -> SeriesBracket | None:
+    """At the first degree that is seen to reach `AIM`, or else the highest that the work limit allows.
+
+    It is None if the slopes are too large for float64.
+    """
     rows = _Rows(setup, model)
     degrees = [degree for degree in DEGREES if degree * model.n**2 <= MOST_POWERS]
-    series = model.slope_series(rows.mu, rows.s, degrees[0])
+    with np.errstate(all="ignore"):
+        series = model.slope_series(rows.mu, rows.s, degrees[0])
+    if not (series.size < LARGEST_SLOPE).all():
+        return None
     bracket = _Expansion(rows, form, series).bracket(degrees[0])
-    if bracket.variance.high <= AIM * bracket.variance.low:
+    if bracket.variance.high <= AIM * bracket.variance.low or not bracket.degree:
         return bracket
     expansion = _Expansion(rows, form, model.slope_series(rows.mu, rows.s, degrees[-1]))
     for degree in degrees[1:]:
@@ -64,7 +71,7 @@ def series_bracket(setup: Setup, model: Regression, form: Form) -> SeriesBracket
         gap = Parts(expansion.tail_bound(degree)).variance(setup)
         if gap <= (AIM - 1) * bracket.variance.low or degree == degrees[-1]:
             bracket = expansion.bracket(degree)
-            if bracket.variance.high <= AIM * bracket.variance.low:
+            if bracket.variance.high <= AIM * bracket.variance.low or not bracket.degree:
                 break
     return bracket
 
@@ -108,7 +115,7 @@ class _Expansion:
         self.plain = own = _Affine(*rows.prior, series.mean, self.b[1])
         self.cancelled = 0.0  # the size of what is subtracted, whose rounding error remains
         if form.less_expansion:
-            level, slope = model.slope(rows.mu.copy()), rows.s * model.curvature(rows.mu)
+            level, slope = model.slope_series(rows.mu, 0 * rows.s, 1).mean, rows.s * model.curvature(rows.mu)
             own = _Affine(0 * own.a, 0 * own.B, own.level - level, own.slope - slope)
             self.cancelled = float(rows.lengths @ (np.abs(level) + slope))
         if form.less_score:
@@ -133,7 +140,12 @@ class _Expansion:
         variance = Range(*(side.variance(setup) for side in sides)).widened(error)
         scale = setup.family.pack(OPS, self.mean[1]) - setup.entropy_gradient
         mean = Range.at(squared(self.mean[0]) + squared(scale)).widened(error)
-        return SeriesBracket(variance, Range(variance.low + mean.low, variance.high + mean.high), degree)
+        esn, lengths = Range(variance.low + mean.low, variance.high + mean.high), self.rows.lengths
+        cut = (
+            setup.share < 1
+            and (self.series.tail(degree)[0] - self.series.tail_error(degree)[0]) @ lengths > 0
+        )
+        return SeriesBracket(variance, esn, degree if cut else 0)
 
     def _head(self, affine: _Affine) -> float:
         """The affine part's variance, and twice its covariance with the rest, which is of degrees 2 and 3."""

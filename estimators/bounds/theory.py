@@ -58,7 +58,10 @@ def _energy_theory(setup: Setup) -> Theory:
     bounds = [each for bound in smoothness_bounds(setup, constants) for each in convert(bound, closed_form)]
     bounds += [each for bound in _local_bounds(setup, convert) for each in convert(bound)]
     note = "" if bounds else "There are no bounds, because the model gives no constants for its rows."
-    return Theory(convert.exact(), tuple(bounds), note or local_refusal(setup))
+    exact, ends = convert.exact(), {b.name: b.value for b in bounds if b.of == "variance"}
+    if exact and not closed_form and ends["local-ceiling"] > AIM * ends["local-floor"]:
+        exact = None  # the integrals' error is not small beside this variance
+    return Theory(exact, tuple(bounds), note or local_refusal(setup))
 
 
 def _rival_theory(setup: Setup, form: Form) -> Theory:
@@ -67,7 +70,7 @@ def _rival_theory(setup: Setup, form: Form) -> Theory:
     if isinstance(setup.model, Regression) and setup.base is GAUSSIAN:
         return Theory()
     return Theory(
-        note=f"The bounds on the {setup.estimator.name} estimator need a built-in model and a Gaussian base."
+        note=f"The bounds on the {setup.estimator.name} estimator need a built-in regression and a Gaussian base."
     )
 
 
@@ -80,16 +83,20 @@ def _series(setup: Setup, form: Form, exact: Exact | None) -> Theory:
         return Theory()
     if reason := series_refusal(model):
         return Theory(note=reason)
-    variance, esn, degree = series_bracket(setup, model, form)
-    note = ""
-    if variance.high > AIM * variance.low and variance.low > 0:
+    if (bracket := series_bracket(setup, model, form)) is None:
+        return Theory(note="The series bracket is left out, because it overflows float64. Use --standardize.")
+    variance, esn, degree = bracket
+    note, holds = "", f"The series bracket holds, but is wider than {AIM - 1:.0%}"
+    if variance.high > AIM * variance.low and degree:
         note = (
-            f"The series bracket stopped at degree {degree}, its limit for {model.n:,} rows, before it was "
-            f"within {AIM - 1:.0%}. It still holds. It narrows slowly where q leaves a logit very uncertain, "
-            "as with unscaled features."
+            f"{holds}: it stopped at degree {degree}, its limit for {model.n:,} rows. It narrows slowly where "
+            "q leaves a row's predictor very uncertain, as with unscaled features."
         )
+    elif variance.high > AIM * variance.low:
+        note = f"{holds}, because the variance is too small beside the error allowed for in its integrals."
     # With one row nothing is truncated, and only rounding parts the two ends.
-    exact = Exact(sum(esn) / 2, sum(variance) / 2) if setup.share == 1 else None
+    agree = setup.share == 1 and variance.high <= (1 + 1e-4) * variance.low
+    exact = Exact(sum(esn) / 2, sum(variance) / 2) if agree else None
     return Theory(exact, _series_bounds(esn, variance), note)
 
 

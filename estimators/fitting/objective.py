@@ -9,10 +9,10 @@ import numpy as np
 from ..backends.numpy import OPS, NumpyRandom
 from ..bounds.quadrature import loss_moments
 from ..measuring.moments import Estimate
-from ..models.evaluation import Evaluator
-from ..models.likelihoods.logistic import Logistic
+from ..models.evaluation import Evaluator, block_for
+from ..models.likelihoods.poisson import Poisson
 from ..models.model import Model
-from ..models.regression import gram
+from ..models.regression import Regression, gram
 from ..variational.bases import GAUSSIAN, Base
 
 
@@ -27,21 +27,19 @@ class Expected(NamedTuple):
 class Objective:
     """A deterministic function of (m, C). If it is not `exact`, it averages over `draws` fixed draws."""
 
-    loss_moments = staticmethod(loss_moments)
+    loss_moments = staticmethod(loss_moments)  # logistic regression's
 
     def __init__(
         self, model: Model, base: Base, draws: int = 4096, seed: int = 0, rough: bool = False
     ) -> None:
         """A `rough` one may have fewer draws than dimensions, and so suits only a diagonal C."""
         self.model, self.base, self.rough = model, base, rough
-        self.exact = bool(model.quadratic) or (isinstance(model, Logistic) and base is GAUSSIAN)
+        self.exact = bool(model.quadratic) or (isinstance(model, Regression) and base is GAUSSIAN)
         self.draws = 0 if self.exact else max(draws, 0 if rough else 1 << (4 * model.d).bit_length())
         if self.exact:
             return
         self.u = self._noise(seed)
-        # A block that stays in the cache is twice as fast, but thin products on many rows are slow.
-        block = min(max(2**18 // model.width, min(2**22 // model.width, 32), 2), self.draws)
-        self.evaluate = Evaluator(model, 1 << block.bit_length() - 1)
+        self.evaluate = Evaluator(model, block_for(model, self.draws))
 
     def _noise(self, seed: int) -> np.ndarray:
         """Matching the first two moments makes the average exact on the quadratic part of f."""
@@ -67,8 +65,9 @@ class Objective:
             v, MC = m - quadratic.center, quadratic.M @ C
             value = (v @ quadratic.M @ v + np.vdot(C, MC)) / 2 + quadratic.constant
             return Expected(Estimate(float(value), 0.0), quadratic.M @ v, MC)
-        if self.exact and isinstance(model, Logistic):
-            loss, slope, curvature = self.loss_moments(model.predictor(m), model.spreads(C))
+        if self.exact and isinstance(model, Regression):
+            moments = model.loss_moments if isinstance(model, Poisson) else self.loss_moments
+            loss, slope, curvature = moments(model.predictor(m), model.spreads(C))
             prior, v = model.prior, m - model.prior.center
             pull, PC = prior.pull(m, C)
             value = (v @ pull + np.vdot(C, PC)) / 2 + prior.constant + loss.sum()

@@ -44,6 +44,7 @@ def optimum(
     slack: float = 0.0,
     deadline: float = math.inf,
     near: Point | None = None,
+    draws: int = 4096,
 ) -> Fit:
     """The best q, by at most `rounds` rounds of L-BFGS on an objective of this `kind`.
 
@@ -54,7 +55,7 @@ def optimum(
     Under a Gaussian base every square root of a covariance gives the same q, so the dense family
     is given the triangular root.
     """
-    objective, diagonal = kind(model, base), family is DIAGONAL
+    objective, diagonal = kind(model, base, draws), family is DIAGONAL
     if quadratic := model.quadratic:
         C = _scale(quadratic.M, diagonal)
         return Fit(quadratic.center, C, objective.elbo(quadratic.center, C), True, "closed form")
@@ -63,7 +64,7 @@ def optimum(
     free = np.tri(model.d, dtype=bool) if triangular else family.pattern(model.d) > 0
     (m, C), whitener, stages = start(model.d), None, []
     if isinstance(model, Regression):  # from the Laplace approximation
-        m = model.smoothness.center
+        m = model.mode
         H = model.hessian(model.arrays, m[None, None], None)[0]
         C, whitener = _scale(H, diagonal), _scale(H, False) if diagonal else None
     elif near:

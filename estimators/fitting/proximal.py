@@ -41,7 +41,7 @@ class Trajectory:
         zero = np.zeros((model.d, model.d))
         self.setup = Setup(model, constants.center, zero, ENERGY, base, family, particles=particles)
         self.rate, self.seed, self.objective = 1 / constants.scalar, seed, Objective(model, base)
-        self.backend = find_backend(model.backends[0])
+        self.backend = find_backend(model.home)
         self.kept = {0: (self.setup.m, self.setup.packed)}
         with self.backend.context():
             gradient, self.data = stochastic_gradient(self.setup, self.backend)

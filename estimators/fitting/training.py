@@ -117,7 +117,9 @@ class Trainer:
         g, d = (self.backend.get(self.idle_state[2]) - kept * before) / (1 - kept), self.setup.model.d
         return g[:d], g[d:].reshape(self.setup.packed.shape)
 
-    def stages(self, step_size: float, seed: int, steps: int | None = None) -> Iterator[Stage]:
+    def stages(
+        self, step_size: float, seed: int, steps: int | None = None, averaged: bool = True
+    ) -> Iterator[Stage]:
         """The fit, paused each time that its length has grown by a fifth.
 
         The pauses are always at the same steps, so a shorter fit is the beginning of a longer one.
@@ -132,7 +134,7 @@ class Trainer:
                 try:
                     state = backend.wait(self.loop(own_seed, count, state, float(step_size), *self.fixed))
                     seconds += time.perf_counter() - begin
-                    point = self._point(np.array(backend.get(state[-1])))
+                    point = self._point(np.array(backend.get(state[-1 if averaged else 1])))
                 except Exception as error:
                     if not is_divergence(error):
                         raise

@@ -135,6 +135,17 @@ def rounding_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype, of
     return error
 
 
+def cancellation_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype) -> float:
+    """How far rounding may move the root of the variance, for an estimator that subtracts most of its noise."""
+    if setup.estimator.pathwise == "energy":
+        return 0.0
+    error, constants = rounding_error(setup, mean, dtype, of_model=False), setup.model.smoothness
+    if constants and constants.published is not None:  # z itself is rounded, and the curvature passes that on
+        sizes = np.abs(setup.m) + np.linalg.norm(setup.C, axis=1)
+        error += 10 * float(np.finfo(dtype).eps * np.linalg.norm(np.abs(constants.published) @ sizes))
+    return error * math.sqrt(setup.model.d + 1)
+
+
 def _misses_the_tail(reference: Estimator, profiler: Profiler, draws: int, seed: int) -> bool:
     """Whether these draws miss rare large gradients, for an estimator that has no floor to show it.
 

@@ -36,8 +36,9 @@ def block_size(setup: Setup, backend: Backend) -> int:
 
 
 def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array, ...]]:
-    """(fixed, u, batch) -> the mean and summed squared deviation of the m part, then of the C part.
+    """(fixed, u, batch) -> the mean and summed squared deviations of the m part, then of the C part.
 
+    There is a sum for each coordinate of m, and for each row of C.
     Then come the multiple of −P∘C⁻ᵀ that is in every estimate and was left out, and each estimate's
     squared norm without it, from which the tail is judged.
     """
@@ -77,8 +78,8 @@ def fixed_arrays(setup: Setup, backend: Backend) -> Arrays:
 
 def _centred(xp: Ops, x: Array) -> tuple[Array, Array]:
     mean = x.mean(0)
-    deviations = x - mean
-    return mean, xp.dot(deviations, deviations)
+    deviations = (x - mean).reshape(len(x), -1)
+    return mean, xp.column_dots(deviations, deviations).reshape(len(mean), -1).sum(1)
 
 
 def _factored(xp: Ops, family: Family, terms: Terms, u: Array, entropy: Array) -> tuple[Array, ...]:
@@ -86,12 +87,13 @@ def _factored(xp: Ops, family: Family, terms: Terms, u: Array, entropy: Array) -
     count, particles, _ = u.shape
     v = terms.outer if particles == 1 else terms.outer / particles
     total = family.outer(xp, flatten(v), flatten(u))
-    norms = family.outer_norm(xp, v, u)
+    norms, by_row = family.outer_norm(xp, v, u)
     if not is_number(terms.entropy):
         weights = terms.entropy.mean(1)
-        overlaps = (v * family.apply(xp, entropy, u)).sum((1, 2))
-        norms = norms + weights * (weights * xp.dot(entropy, entropy) - 2 * overlaps)
+        overlaps, sizes = (v * family.apply(xp, entropy, u)).sum(1), xp.row_dots(entropy, entropy)
+        norms = norms + weights * (weights * sizes.sum() - 2 * overlaps.sum(1))
+        by_row = by_row + (weights @ weights) * sizes - 2 * (weights @ overlaps)
         total = total - weights.sum() * entropy
     total /= count
     mean = total if terms.matrix is None else total + terms.matrix[0]
-    return mean, norms.sum() - count * xp.dot(total, total), norms
+    return mean, by_row - count * xp.row_dots(total, total), norms

@@ -71,7 +71,7 @@ class Reference:
             alone = self._no_moments()
             for _ in range(self.draws // GROUP):
                 for part, group in enumerate(_draw_group(name, function)):
-                    together[part].add(Scatter(group.count, group.mean, group.squares))
+                    together[part].add(Scatter(group.count, group.mean, group.by_row))
                     alone[part].add(group)
             self._judge(name, alone)
         return self._judge(" and ".join(functions), together)
@@ -130,10 +130,10 @@ class Reference:
 
 def _draw_group(name: str, function: Draw) -> list[Scatter]:
     """One gradient at a time, so that memory does not grow with the group."""
-    totals = [Scatter(1, np.array(part), 0.0) for part in function()]
+    totals = [Scatter(1, np.array(part), np.zeros(len(part))) for part in function()]
     for _ in range(GROUP - 1):
         for total, part in zip(totals, function(), strict=True):
-            total.absorb(Scatter(1, part, 0.0))
+            total.absorb(Scatter(1, part, np.zeros(len(part))))
     if not math.isfinite(sum(total.squares for total in totals)):
         raise WrongOutput(f"The output of {name} is NaN or infinite.")
     return totals

@@ -21,6 +21,7 @@ from ..backends import find_backend
 from ..backends.backend import Backend
 from ..backends.numpy import OPS, NumpyRandom
 from ..batches import Batch
+from ..bounds.rare_draws import unseen_spread
 from ..gradients import draw
 from ..refusals import backend_refusal, refuse
 from ..setup import Setup
@@ -52,6 +53,7 @@ class Profile:
     mean: tuple[np.ndarray, np.ndarray]  # C's part packed
     projections: tuple[Estimate, Estimate]  # of the mean's parts on the probes
     heavy_tails: bool  # if so, the standard errors cannot be trusted
+    by_coordinate: np.ndarray  # (4, d): the variance in m and its error, then those of the row of C
 
 
 class Profiler:
@@ -105,15 +107,19 @@ class Profiler:
             wanted = _more_draws(variance, done, draws, precision, floor, heavy)
         means, along = (parts[0].mean, parts[1].mean), (parts[0].projection, parts[1].projection)
         split = (*esn_and_variance(parts[0]), *esn_and_variance(parts[1]))
-        return Profile(done, esn, variance, *split, means, along, heavy)
+        by_coordinate = np.concatenate([part.variance_by_row for part in parts])
+        return Profile(done, esn, variance, *split, means, along, heavy, by_coordinate)
 
     def _has_heavy_tails(self, largest: np.ndarray, draws: int, variance: Estimate, floor: float) -> bool:
-        """A row that was never drawn leaves no trace in the tail, and shows only against a floor."""
+        """A row or a rare event that was never drawn leaves no trace in the tail, and shows only against a floor."""
         if self.setup.base.heavy_tails:
             return True
         short = variance.value + max(2 * variance.se, floor / 10) < floor
         missed_a_row = short and self.setup.sampler is not None
-        return draws >= FEWEST_TO_JUDGE and (missed_a_row or is_heavy(largest, draws))
+        if draws < FEWEST_TO_JUDGE or missed_a_row or is_heavy(largest, draws):
+            return draws >= FEWEST_TO_JUDGE
+        lacking = math.sqrt(floor) - math.sqrt(variance.value + 4 * variance.se)
+        return lacking > 0 and lacking < unseen_spread(self.setup, draws)
 
     def seconds_per_draw(self, draws: int) -> float:
         """A short trial with the blocks that a run of `draws` would use, after compiling them."""
@@ -177,8 +183,7 @@ class Profiler:
         if self.on_host:
             u, batch = self.backend.put(u), self.backend.put(batch)
         m, m_squares, C, C_squares, entropy, norms = map(self.backend.get, self.reduce(self.fixed, u, batch))
-        C_spread = Scatter(len(u), C, float(np.maximum(C_squares, 0)))
-        return Scatter(len(u), m, float(m_squares)), C_spread, float(entropy), norms
+        return Scatter(len(u), m, m_squares), Scatter(len(u), C, C_squares), float(entropy), norms
 
     def _non_finite_error(self, u: Any, batch: Batch | None, start: int) -> NonFiniteGradient:
         """Name the first draw of a block whose gradient is not finite."""

@@ -1,6 +1,7 @@
 """A model's energies and gradients on all its rows, in float64, from and to NumPy arrays."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,7 +14,7 @@ class Evaluator:
     """It runs the model in the model's own framework, `block` points to a call, so that it compiles once."""
 
     def __init__(self, model: Model, block: int = 4) -> None:
-        backend = find_backend(model.backends[0])
+        backend = find_backend(model.home)
         self.model, self.backend, self.block = model, backend, block
 
         def both(arrays: Arrays, z: Array) -> tuple[Array, Array]:
@@ -21,12 +22,25 @@ class Evaluator:
 
         with backend.context():
             self.arrays, self.both = backend.put(model.arrays), backend.compile(both)
+            self.alone = backend.compile(lambda arrays, z: (model.energy(backend.xp, arrays, z, None),))
 
     def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """f and ∇f at each row of z."""
+        f, g = self._in_blocks(self.both, z)
+        return f, g
+
+    def energies(self, z: np.ndarray) -> np.ndarray:
+        return self._in_blocks(self.alone, z)[0]
+
+    def _in_blocks(self, function: Callable[..., tuple[Array, ...]], z: np.ndarray) -> list[np.ndarray]:
         backend = self.backend
         padded = np.resize(z, (math.ceil(len(z) / self.block), self.block, self.model.d))
         with backend.context():
-            results = [list(map(backend.get, self.both(self.arrays, backend.put(x)))) for x in padded]
-        f, g = (np.concatenate(part)[: len(z)] for part in zip(*results, strict=True))
-        return f, g
+            results = [list(map(backend.get, function(self.arrays, backend.put(x)))) for x in padded]
+        return [np.concatenate(part)[: len(z)] for part in zip(*results, strict=True)]
+
+
+def block_for(model: Model, points: int) -> int:
+    """A block that stays in the cache is twice as fast, but thin products on many rows are slow."""
+    block = min(max(2**18 // model.width, min(2**22 // model.width, 32), 2), points)
+    return 1 << block.bit_length() - 1

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Arrays, Ops
+from ..backends import missing
 from ..backends.backend import Backend
 from ..batches import Batch
 
@@ -40,9 +41,24 @@ class Model:
     built_in: bool = True  # False for a user's code, about whose operations nothing is known
     least_batch: int = 1  # the rows that it evaluates, however small the batch
     frozen: tuple[str, ...] = ()  # the names of `param` sites, which are held at their values
+    needs_float64: bool = False
+    grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail
+
+    @property
+    def home(self) -> str:
+        """The first of its backends that is installed, where work that is not timed is done."""
+        return next((name for name in self.backends if not missing(name)), self.backends[0])
 
     def coordinate_names(self) -> list[str]:
         return [f"z[{i}]" for i in range(self.d)]
+
+    def coordinate_sites(self) -> list[str]:
+        """For each coordinate, the name of the group that it belongs to."""
+        return [name.rpartition("[")[0] if name.endswith("]") else name for name in self.coordinate_names()]
+
+    def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        """The points z (S, d) by site, each on its own scale and with the points along its first axis."""
+        return {"z": z}
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""

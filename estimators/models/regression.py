@@ -1,6 +1,7 @@
 """What every likelihood's regression shares: f(z) = prior(z) + Σ_n φ(x_nᵀz + offset_n)."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +9,12 @@ from typing import Self
 
 import numpy as np
 
+from gradnoise.datasets.errors import InputError
+
 from ..arrays import Array, Arrays, Ops, flatten, times
+from ..backends.numpy import OPS
 from ..batches import Batch
-from .model import Model, Smoothness
+from .model import Model
 from .slope_series import SlopeSeries
 
 TILE = 2**15  # numbers in a tile of logits: small enough to stay in a core's own cache
@@ -50,9 +54,10 @@ class Prior:
 
 
 class Regression(Model):
-    """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″."""
+    """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″, if it has one."""
 
     theta: float
+    names: list[str] | None = None  # of the columns of X
 
     def __init__(self, X: np.ndarray, offset: np.ndarray | None, prior: Prior) -> None:
         self.X, self.offset, self.prior = X, offset, prior
@@ -87,9 +92,50 @@ class Regression(Model):
         """The same likelihood on other rows and another prior."""
         raise NotImplementedError
 
+    @cached_property
+    def mode(self) -> np.ndarray:
+        """The energy's minimum, by Newton's method with backtracking.
+
+        The bounds take the gradient there to be zero. SciPy's solvers stall before it is, at the
+        rounding error of the energy, and they wake SciPy's BLAS threads, which disturb a timing.
+        """
+
+        def energy(z: np.ndarray) -> float:
+            with np.errstate(over="ignore"):
+                return float(self.energy(OPS, self.arrays, z[None], None)[0])
+
+        z = self.prior.center
+        for _ in range(200):
+            g = self.gradient(self.arrays, z[None], None)[0]
+            try:
+                step = np.linalg.solve(self.hessian(self.arrays, z[None, None], None)[0], g)
+            except np.linalg.LinAlgError:
+                break
+            here, decrement, size = energy(z), float(g @ step), 1.0
+            if abs(decrement) < 1e-13 * max(abs(here), 1):
+                return z - step
+            while energy(z - size * step) > here - 1e-4 * size * decrement and size > 1e-12:
+                size /= 2
+            z = z - size * step
+        raise InputError(
+            "The posterior's mode was not found: the features are badly scaled. Use --standardize."
+        )
+
     @property
-    def smoothness(self) -> Smoothness:
-        raise NotImplementedError
+    def rescaling_curvature(self) -> np.ndarray:
+        return self.largest_hessian
+
+    def coordinate_names(self) -> list[str]:
+        return self.names or super().coordinate_names()
+
+    def coordinate_sites(self) -> list[str]:
+        """The levels of one text column, which are named column=level, make one site."""
+        names = self.coordinate_names()
+        levels = Counter(name.partition("=")[0] for name in names if "=" in name)
+        return [column if levels[column := name.partition("=")[0]] > 1 else name for name in names]
+
+    def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(self.coordinate_names(), z.T, strict=True))
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         if self.prior.is_isotropic:

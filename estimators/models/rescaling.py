@@ -1,19 +1,28 @@
-"""A regression in the coordinates where its Hessian is at most I."""
+"""A model in coordinates where its curvature is about I."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from ..arrays import Array, Arrays, Ops, times
+from ..backends.backend import Backend
+from ..batches import Batch
+from .model import Model, Smoothness
+from .quadratic import Quadratic
 from .regression import Prior, Regression
+
+_INHERITED = ("name", "d", "n", "backends", "thread_safe", "built_in", "least_batch", "needs_float64")
 
 
 @dataclass(frozen=True, eq=False)
 class Rescaled:
-    """A regression in the coordinates y = M^½ (z − z̄), where its Hessian is at most I."""
+    """`model` is `original` in the coordinates y, where z = center + inverse_root·y."""
 
-    model: Regression
+    model: Model
+    original: Model
     center: np.ndarray
-    inverse_root: np.ndarray  # M^−½
+    inverse_root: np.ndarray
 
     def restore(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The location and scale in z of the q that has (m, C) in y. Both have the same KL divergence."""
@@ -21,13 +30,68 @@ class Rescaled:
 
 
 def rescale(model: Regression) -> Rescaled:
-    spectrum, basis = np.linalg.eigh(model.largest_hessian)
+    """A regression stays one, with other features. y = M^½ (z − z̄), for its `rescaling_curvature` M."""
+    spectrum, basis = np.linalg.eigh(model.rescaling_curvature)
     spectrum = np.maximum(spectrum, model.prior.spectrum[0])
-    root, center = np.sqrt(spectrum), model.smoothness.center
+    root, center = np.sqrt(spectrum), model.mode
     A = (basis / root) @ basis.T
     prior = Prior(
         A @ model.prior.matrix @ A,
         (basis * root) @ (basis.T @ (model.prior.center - center)),
         model.prior.constant + float(np.log(root).sum()),
     )
-    return Rescaled(model.with_parts(model.X @ A, model.predictor(center), prior), center, A)
+    rescaled = model.with_parts(model.X @ A, model.predictor(center), prior)
+    rescaled.names = _renamed(model)
+    return Rescaled(rescaled, model, center, A)
+
+
+def _renamed(model: Model) -> list[str]:
+    return [f"rescaled {name}" for name in model.coordinate_names()]
+
+
+class Transformed(Model):
+    """Any model, as a function of y. Every gradient pays for two more products with a d × d matrix."""
+
+    def __init__(self, inner: Model, center: np.ndarray, A: np.ndarray) -> None:
+        self.inner, self.center, self.A, self.log_det = inner, center, A, float(np.linalg.slogdet(A)[1])
+        self.arrays = {"inner": inner.arrays, "center": center, "A": A}
+        for name in _INHERITED:
+            setattr(self, name, getattr(inner, name))
+
+    @property
+    def has_hessian(self) -> bool:  # type: ignore[override]
+        return self.inner.has_hessian
+
+    @property
+    def width(self) -> int:
+        return self.inner.width
+
+    def coordinate_names(self) -> list[str]:
+        return _renamed(self.inner)
+
+    def _inside(self, arrays: Arrays, y: Array) -> tuple[Arrays, Array]:
+        return arrays["inner"], arrays["center"] + times(y, arrays["A"].T)
+
+    def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        return self.inner.energy(xp, *self._inside(arrays, z), batch) - self.log_det
+
+    def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        return times(self.inner.gradient(*self._inside(arrays, z), batch), arrays["A"])
+
+    def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
+        return arrays["A"].T @ self.inner.hessian(*self._inside(arrays, z), batch) @ arrays["A"]
+
+    def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        return arrays["A"].T @ self.inner.hessian_on(backend, *self._inside(arrays, z), batch) @ arrays["A"]
+
+    @cached_property
+    def quadratic(self) -> Quadratic | None:
+        if not (inner := self.inner.quadratic):
+            return None
+        center = np.linalg.solve(self.A, inner.center - self.center)
+        return Quadratic(self.A.T @ inner.M @ self.A, center, inner.constant - self.log_det)
+
+    @property
+    def smoothness(self) -> Smoothness | None:
+        """A user's constants are for their own coordinates, and do not carry over."""
+        return self.quadratic and self.quadratic.smoothness

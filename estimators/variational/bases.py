@@ -31,6 +31,7 @@ class Base:
     log_density: Callable[[Ops, Array], Array] | None = None
     slope: Callable[[Ops, Array], Array] | None = None  # −d/du of the log density, derived by hand
     sampler: Callable[[Ops, Random, Shape], Array] | None = None  # a faster way than the quantile
+    power_tails: bool = False  # whether its tails fall only as a power, so that e^u has no mean
     heavy_tails: bool = False  # with no eighth moment, a gradient's squared norm has no variance
     characteristic: Characteristic | None = None  # without it, logistic regression has no local bracket
 
@@ -130,6 +131,7 @@ def student_t(nu: float) -> Base:
         log_density=lambda xp, u: -(nu + 1) / 2 * xp.log1p(u * u / (nu - 2)) - log_norm,
         slope=lambda xp, u: (nu + 1) * u / (nu - 2 + u * u),
         sampler=sampler,
+        power_tails=True,
         heavy_tails=nu <= 8,
         characteristic=characteristic.student_t(nu),
     )

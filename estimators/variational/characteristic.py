@@ -17,6 +17,7 @@ class Characteristic:
     ratios: Callable[[np.ndarray], Ratios]  # φ, φ′/φ, φ″/φ and φ‴/φ, which are real if the base is symmetric
     envelope: Callable[[np.ndarray], np.ndarray]  # at least |φ|, and it never rises with |x|
     norms: Mapping[float, float]  # for some p > 3, a ceiling on (E|cᵀu|^p)^(1/p) for every unit vector c
+    cost: int = 1  # of a value, as a multiple of the Laplace base's
 
 
 def _norms(log_moment: Callable[[float], float], orders: list[float] | range = _EVEN) -> dict[float, float]:
@@ -67,13 +68,13 @@ def _gentle_envelope(x: np.ndarray) -> np.ndarray:
 
 
 # No sum of a symmetric base has larger even moments than a Gaussian's, if the base itself has none larger.
-UNIFORM = Characteristic(_uniform, _gentle_envelope, _norms(_log_gaussian_moment))
+UNIFORM = Characteristic(_uniform, _gentle_envelope, _norms(_log_gaussian_moment), cost=2)
 RADEMACHER = Characteristic(_rademacher, np.ones_like, _norms(_log_gaussian_moment))
 # For a mixture of Gaussians, and for a base with no negative cumulant, one coordinate has the largest.
 LAPLACE = Characteristic(
     _laplace, lambda x: 1 / (1 + x * x / 2), _norms(lambda p: math.lgamma(p + 1) - p / 2 * math.log(2))
 )
-EXPONENTIAL = Characteristic(_exponential, _gentle_envelope, _norms(lambda p: math.lgamma(p + 1)))
+EXPONENTIAL = Characteristic(_exponential, _gentle_envelope, _norms(lambda p: math.lgamma(p + 1)), cost=2)
 
 
 def student_t(nu: float) -> Characteristic | None:
@@ -107,4 +108,5 @@ def student_t(nu: float) -> Characteristic | None:
         return _log_gaussian_moment(p) + mixing
 
     orders = [3 + (nu - 3) * share for share in (0.2, 0.4, 0.6, 0.8, 0.9, 0.95)]
-    return Characteristic(ratios, lambda x: ratios(x)[0], _norms(log_moment, orders))
+    cost = (3 if lowest == 1 else 20) + steps // 8
+    return Characteristic(ratios, lambda x: ratios(x)[0], _norms(log_moment, orders), cost)

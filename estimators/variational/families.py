@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array, Ops, dot_each, flatten, times
+from ..arrays import Array, Ops, dot_both_ways, dot_each, flatten, times
 
 OuterProducts = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _BAND = 8
@@ -64,11 +64,12 @@ class Dense:
         """Σ_k P∘v_k u_kᵀ, packed, for v and u of shape (..., K, d)."""
         return self.pack(xp, v.mT @ u)
 
-    def outer_norm(self, xp: Ops, v: Array, u: Array) -> Array:
-        """The squared norm of `outer`, for each estimate of (S, K, d) inputs, with no matrix formed."""
+    def outer_norm(self, xp: Ops, v: Array, u: Array) -> tuple[Array, Array]:
+        """The squares in `outer` for (S, K, d) inputs, summed by estimate and by row, with no matrix formed."""
         if u.shape[1] == 1:
-            return xp.einsum("skd,skd->s", v, v) * xp.einsum("skd,skd->s", u, u)
-        return dot_each(xp, v @ v.mT, u @ u.mT)
+            lengths = dot_each(xp, u, u)
+            return dot_each(xp, v, v) * lengths, lengths @ flatten(v * v)
+        return dot_both_ways(xp, v, (u @ u.mT) @ v)
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         """Whether `outer_norm` is cheaper than forming each matrix."""
@@ -119,12 +120,13 @@ class Triangular(Dense):
     def entropy_gradient(self, xp: Ops, C: Array) -> Array:
         return xp.diag(1 / xp.diagonal(C))
 
-    def outer_norm(self, xp: Ops, v: Array, u: Array) -> Array:
-        total = dot_each(xp, v * v, _running_sums(xp, u * u))
+    def outer_norm(self, xp: Ops, v: Array, u: Array) -> tuple[Array, Array]:
+        total, by_row = dot_both_ways(xp, v * v, _running_sums(xp, u * u))
         for lag in range(1, u.shape[1]):
             sums = _running_sums(xp, u[:, lag:] * u[:, :-lag])
-            total = total + 2 * dot_each(xp, v[:, lag:] * v[:, :-lag], sums)
-        return total
+            more, more_by_row = dot_both_ways(xp, v[:, lag:] * v[:, :-lag], sums)
+            total, by_row = total + 2 * more, by_row + 2 * more_by_row
+        return total, by_row
 
     def prefers_factors(self, particles: int, d: int) -> bool:
         return particles * (particles + 1) < d

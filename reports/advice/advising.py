@@ -8,24 +8,32 @@ from typing import Any
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import tied
+from gradnoise.estimators.models.adapters.programs import Program
 
 from ..measurement.fitting import converged_within
+from ..measurement.quality import Quality
 from ..options.fit_options import positive, with_fit_defaults
 from ..options.preparing import configure
+from ..options.user_code import find_model
 from ..results.backend_verdict import ONE_PROCESS, BackendVerdict
 from ..wording import listed, number
 from .answer import Advice
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
 from .candidates import AXES, Candidate
+from .counterpart import Counterpart, find_counterpart, program_of
 from .evaluator import CandidateEvaluator, TargetBeaten
+from .library_snippet import MARGIN, library_snippet
 from .race import FEWEST_SEEDS, Entry, Race
-from .records import Prediction
+from .records import LibraryAdvice, Prediction
+from .rescaling_trial import RescalingTrial, try_rescaling
 from .screening import Screening
 from .snippet import enough_steps, fit_options, snippet
 
 FOR_BACKENDS = 22.0  # seconds: enough for three fresh processes on a small problem
+FOR_LIBRARY = 0.15  # of the time, to race what NumPyro or Pyro can run if the race has not
 STAGES = (
     "the best ELBO",
+    "rescaling",
     "the variance's parts",
     "the backends",
     "the step sizes",
@@ -56,15 +64,19 @@ def advise_within(
     progress: Callable[[int, str], None] = lambda done, detail: None,
 ) -> Advice:
     within = None if within is None else positive("within", within)
-    options = with_fit_defaults(data, options)
+    asked, options = set(options), with_fit_defaults(data, options)
     adviser = None
     try:
         with budget.enforced() if enforce else nullcontext():
             config = configure(data, y, options)
+            # Its library's own coordinates, so that the advice holds there too.
+            if "coordinates" not in asked and config.family != "dense" and _is_program(config.data):
+                options["coordinates"] = "softplus"
+                config = config.but(coordinates="softplus")
             with limit_threads(config.threads):
                 progress(0, STAGES[0])
                 adviser = Adviser(CandidateEvaluator(config, options.keys() & AXES, budget, within), progress)
-                adviser.run()
+                adviser.run(may_rescale=not asked & {"rescale", "at"})
     except OutOfTime:
         if adviser is None or not adviser.screening.splits:
             raise InputError(
@@ -73,6 +85,10 @@ def advise_within(
             ) from None
     assert adviser is not None
     return adviser.advice(data, y is not None, options)
+
+
+def _is_program(data: Any) -> bool:
+    return isinstance(find_model(data), Program)
 
 
 class Adviser:
@@ -85,13 +101,20 @@ class Adviser:
         self.timed: Candidate | None = None
         self.verdict: BackendVerdict | None = None
         self.not_compared = "Too little time was left."  # why, if the backends had no fresh processes
+        self.plain = evaluator  # of the problem as it was given
+        self.rescaling: RescalingTrial | str = ""  # or why there was no trial
+        self.counterpart: Counterpart | str = "Too little time was left."
+        self.quality: Quality | None = None
 
     def _begin(self, stage: int) -> None:
         self.stage = stage
         self.progress(stage, STAGES[stage])
 
-    def run(self) -> None:
+    def run(self, may_rescale: bool) -> None:
         """If a fit beats the target, the target moves, and all that was measured against it is void."""
+        if may_rescale:
+            self._begin(1)
+            self._try_rescaling()
         while True:
             try:
                 return self._run_stages()
@@ -101,19 +124,34 @@ class Adviser:
                 self._begin(0)
                 self.evaluator.set_target(beaten.point)
 
+    def _try_rescaling(self) -> None:
+        """If it wins, every later stage is on the rescaled problem."""
+        if isinstance(found := try_rescaling(self.plain), str):
+            self.rescaling = found
+            return
+        self.rescaling, rescaled = found
+        if self.rescaling.wins:
+            self.evaluator, self.screening, self.race = rescaled, Screening(rescaled), Race(rescaled)
+
     def _run_stages(self) -> None:
         evaluator, screening, budget = self.evaluator, self.screening, self.evaluator.budget
-        self._begin(1)
+        self._begin(2)
         screening.test_own_for_bias()
         screening.measure_variance_components(budget.deadline(0.2))
         if not evaluator.target.best.converged:
             return
-        self._begin(2)
+        self._begin(3)
+        start, best = evaluator.start, (evaluator.target.best.m, evaluator.target.best.C)
+        self.quality = Quality.of(
+            evaluator.problem, start.base, start.family, best, None, evaluator.config.seed
+        )
         screening.choose(budget.deadline(0.35))
 
-        self._begin(3)
+        self._begin(4)
         if len(self._backends) > 1:
             budget.held_back = min(FOR_BACKENDS, budget.left / 3)
+        elif program_of(evaluator):
+            budget.held_back = FOR_LIBRARY * budget.left
         race = self.race = Race(evaluator)
         first, *rivals = screening.shortlist
         deadline = budget.deadline(0.68)
@@ -130,15 +168,17 @@ class Adviser:
             if candidate not in race.entries and race.affords(5, deadline):
                 race.enter(candidate, deadline)
 
-        self._begin(4)
+        self._begin(5)
         if not race.ranked:
             raise OutOfTime
         race.finals(budget.deadline(0.85))
         if not challenged:
             race.challenge_target(budget.deadline(0.5))
 
-        self._begin(5)
+        self._begin(6)
         budget.held_back = 0.0
+        if program_of(evaluator) and race.leading_time:
+            self.counterpart = find_counterpart(race, self.plain, budget.deadline(0.8))
         race.ranked[0].measured = screening.measured(race.ranked[0].candidate)
         self._time_leader()
         for entry in race.ranked[1:]:
@@ -207,6 +247,15 @@ class Adviser:
         near = self.evaluator.space.neighbours(ranked[0].candidate) if ranked else []
         return [c.label for c in near if c.label not in raced]
 
+    def _for_library(self, data: Any) -> LibraryAdvice | None:
+        if (program := program_of(self.evaluator)) is None:
+            return None
+        if isinstance(found := self.counterpart, str):
+            return LibraryAdvice(program.library, note=found)
+        code = library_snippet(found, data, self.evaluator.config.dtype)
+        note = "Its SVI will also train the param sites, which the race held fixed." if program.frozen else ""
+        return LibraryAdvice(program.library, found.entry, enough_steps(found.entry, MARGIN), code, note)
+
     def advice(self, data: Any, has_y: bool, given: dict[str, Any]) -> Advice:
         evaluator, screening, ranked = self.evaluator, self.screening, self.race.ranked
         for entry in ranked:
@@ -214,6 +263,7 @@ class Adviser:
         options = steps = step_size = code = None
         if ranked and ranked[0].seconds:
             options = fit_options(given, self._on_a_fastest_backend(ranked[0].candidate), evaluator.space.own)
+            options |= {"rescale": True} if evaluator is not self.plain else {}
             steps, step_size = enough_steps(ranked[0]), ranked[0].step_size
             loose = evaluator.within > converged_within(evaluator.start) / 2
             code = snippet(
@@ -241,7 +291,12 @@ class Adviser:
             splits=screening.splits,
             predictions=tuple(Prediction(c, variance) for c in cells if (variance := screening.predict(c))),
             left_out=screening.left_out
-            | dict.fromkeys(self._untried(ranked), "It is next to the leader, and was not raced."),
+            | dict.fromkeys(self._untried(ranked), "It is next to the leader, and was not raced.")
+            | ({"--rescale": self.rescaling} if self.rescaling and isinstance(self.rescaling, str) else {}),
+            quality=self.quality,
+            scaling=self.plain.scaling,
+            rescaling=None if isinstance(self.rescaling, str) else self.rescaling,
+            library=self._for_library(data) if options else None,
             budget=evaluator.budget.seconds,
             seconds=evaluator.budget.spent,
         )

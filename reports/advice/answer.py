@@ -11,9 +11,10 @@ from gradnoise.estimators.measuring.moments import Estimate
 
 from ..html.content import Answer, Section, Statement, Table
 from ..html.page import render_for_notebook, render_page, write_page
+from ..measurement.quality import WithQuality, scaling_fields
 from ..results.backend_verdict import BackendVerdict
 from ..results.provenance import provenance
-from .explain import as_text, statements, tables
+from .explain import as_text, snippets, statements, tables
 from .figures import advice_figures
 from .race import Entry
 from .records import Evidence
@@ -22,7 +23,7 @@ from .snippet import printable
 VERSION = 1
 
 
-class Advice(Evidence):
+class Advice(Evidence, WithQuality):
     """`options`, `steps` and `step_size` are the recommendation, as arguments for `fit`.
 
     They and `snippet` are None if no fit reached a trusted target. `print(advice)` gives the findings.
@@ -37,7 +38,7 @@ class Advice(Evidence):
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        return render_for_notebook(self.description, *self._first_screen(), code=self.snippet or "")
+        return render_for_notebook(self.description, *self._first_screen(), code=snippets(self))
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the advice as one self-contained HTML page."""
@@ -47,7 +48,7 @@ class Advice(Evidence):
             self.description,
             *self._first_screen(),
             [Section("evidence", "The evidence", figures=advice_figures(self), tables=tables(self))],
-            code=self.snippet or "",
+            code=snippets(self),
             appendices=[
                 Table("Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")])
             ],
@@ -73,7 +74,11 @@ class Advice(Evidence):
                 "best_elbo": self.best.elbo,
                 "converged": self.best.converged,
                 "first_gap": self.first_gap,
+                **(self.quality.to_dict() if self.quality else {"pareto_k": None}),
+                "scaling": scaling_fields(self.scaling),
             },
+            "rescaling": self._rescaling(),
+            "library": self._library(),
             "race": [self._entry(entry) for entry in self.race],
             "timed": self.timed and asdict(self.timed.but(backend=None)),
             "backends": self._backends(),
@@ -88,6 +93,23 @@ class Advice(Evidence):
             **{name: getattr(self, name) for name in ("left_out", "budget", "seconds")},
         }
         return _strict(document)
+
+    def _rescaling(self) -> dict[str, Any] | None:
+        if (trial := self.rescaling) is None:
+            return None
+        sides = {"plain": trial.plain, "rescaled": trial.rescaled}
+        return {"wins": trial.wins, "seconds": trial.seconds} | {
+            k: e and self._entry(e) for k, e in sides.items()
+        }
+
+    def _library(self) -> dict[str, Any] | None:
+        if (library := self.library) is None:
+            return None
+        found = {name: getattr(library, name) for name in ("name", "snippet", "steps", "note")}
+        return found | {
+            "is_winner": library.entry is self.race[0],
+            "race": library.entry and self._entry(library.entry),
+        }
 
     def _backends(self) -> list[dict[str, Any]]:
         verdict = self.verdict or BackendVerdict(())

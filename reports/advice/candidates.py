@@ -100,10 +100,10 @@ class SearchSpace:
         )
         return [cell for cell in cells if self.allows(cell)]
 
-    def simplest(self, backend: str) -> Candidate:
-        """What one would use without advice: the fewest particles and the most rows."""
+    def simplest(self, backend: str, particles: int = 1) -> Candidate:
+        """What one would use without advice: the most rows, and as near to so many particles as may be."""
         cells = self.grid(next(iter(self.estimators)), backend)
-        return min(reversed(cells), key=lambda cell: cell.particles)
+        return min(reversed(cells), key=lambda cell: abs(cell.particles - particles))
 
     def neighbours(self, c: Candidate) -> list[Candidate]:
         """One notch away along one axis."""

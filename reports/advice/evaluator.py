@@ -1,5 +1,6 @@
 """Timing, profiling and fitting any candidate on one problem."""
 
+import copy
 import math
 import time
 from collections.abc import Collection
@@ -11,6 +12,7 @@ import numpy as np
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.fitting.curvature import diagnose_scaling
 from gradnoise.estimators.fitting.optimum import Point
 from gradnoise.estimators.fitting.target import default_distance, find_target
 from gradnoise.estimators.fitting.time_to_target import TimedFit, run_to_target
@@ -24,6 +26,8 @@ from gradnoise.estimators.measuring.variance_components import variance_within
 from gradnoise.estimators.refusals import backend_refusal, refuse
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.setup import start as default_start
+from gradnoise.estimators.variational.families import DENSE, TRIANGULAR
 
 from ..options.config import Config
 from ..options.names import resolve_names
@@ -65,7 +69,10 @@ class CandidateEvaluator:
         self.trainers: dict[Candidate, Trainer] = {}
         self._variances = 0
         import_module("scipy.optimize")  # before the search's share of the time is set
-        self.set_target()
+        begin = time.perf_counter()
+        # Rescaling has put the optimum near a standard Gaussian.
+        self.set_target((np.zeros(start.model.d), np.eye(start.model.d)) if config.rescale else None)
+        self.search_seconds = time.perf_counter() - begin
 
     def set_target(self, near: Point | None = None) -> None:
         """Without a target there is no advice, so the search for it may take much of the time."""
@@ -76,6 +83,7 @@ class CandidateEvaluator:
         )
         best = self.target.best
         self.points = {"optimum": {"m": best.m, "C": best.C}, "start": {"m": start.m, "C": start.C}}
+        self.scaling = diagnose_scaling(start.model, best.m, best.C)
         self.first_gap = self.target.gap(start.m, start.C)
         if self.first_gap == math.inf:
             raise InputError(
@@ -89,6 +97,20 @@ class CandidateEvaluator:
                 f"The start is already within {number(self.within)} nats of the best ELBO, so there is "
                 "nothing to race for. Give a smaller --within, or another start with --at."
             )
+
+    def as_in_library(self) -> "CandidateEvaluator":
+        """The same problem and target, for q as NumPyro's and Pyro's guides hold it and start it."""
+        old, (m, C) = self.start, default_start(self.start.model.d)
+        new = old.but(
+            m=m, C=C, coordinates="softplus", family=TRIANGULAR if old.family is DENSE else old.family
+        )
+        same = old.coordinates == new.coordinates and np.array_equal(old.m, m) and np.array_equal(old.C, C)
+        if same and REPARAM.name in self.space.estimators:
+            return self
+        other = copy.copy(self)
+        other.start, other.trainers, other.first_gap = new, {}, self.target.gap(m, C)
+        other.space = SearchSpace(Config(None), REPARAM, (), new)
+        return other
 
     def backend(self, name: str) -> Backend:
         return find_backend(name, self.config.dtype, self.config.device)

@@ -5,11 +5,13 @@ import sys
 import textwrap
 from functools import partial
 
+from gradnoise.estimators.fitting.training import BETA2, DECAY
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.timing import TIE
 from gradnoise.estimators.sampling import row_share
 
 from ..html.content import Statement, Table
+from ..measurement.quality import scaling_statement
 from ..results.backend_verdict import BY_HAND, BackendVerdict
 from ..wording import counted, duration, listed, number, with_error
 from .race import Entry
@@ -28,6 +30,7 @@ def statements(advice: Evidence) -> list[Statement]:
         found.append(Statement(f"{advice.own} was not raced.", advice.left_out[advice.own], alarm=True))
     if advice.verdict and len(advice.verdict.times) > 1 and advice.verdict.warning():
         found.append(Statement("The machine was busy.", advice.verdict.warning(), alarm=True))
+    found += [*(advice.quality.statements() if advice.quality else []), *_scaling(advice), *_library(advice)]
     if advice.options is not None and len(advice.race) > 1:
         found.append(_runners_up(advice))
     if advice.verdict and len(advice.verdict.times) > 1:
@@ -42,7 +45,51 @@ def as_text(advice: Evidence, columns: int = sys.maxsize) -> str:
     for each in statements(advice):
         details = [fill(line, initial_indent="  - ", subsequent_indent="    ") for line in each.details]
         parts.append("\n".join([fill(f"{each.headline} {each.text}"), *details]))
-    return "\n\n".join([*parts, fill(advice.description), advice.snippet or ""])
+    return "\n\n".join([*parts, fill(advice.description), snippets(advice)])
+
+
+def snippets(advice: Evidence) -> str:
+    """Ours, and then any for the model's own library."""
+    if not (advice.library and advice.library.snippet):
+        return advice.snippet or ""
+    return f"{advice.snippet}\n# ---- Or in {advice.library.name}'s own SVI ----\n\n{advice.library.snippet}"
+
+
+def _scaling(advice: Evidence) -> list[Statement]:
+    found, trial = [scaling_statement(advice.scaling)] if advice.scaling.is_bad else [], advice.rescaling
+    if trial is None:
+        return found
+    headline = "Rescaling pays for itself." if trial.wins else "Rescaling was not shown to pay."
+    text = f"Finding the curvature took {duration(trial.seconds)}."
+    if trial.plain is None or trial.rescaled is None:
+        return [*found, Statement(headline, f"{text} Without it, the best ELBO was not found.")]
+    with_it, without = (
+        f"took {duration(*each.seconds)}"
+        if each.seconds
+        else f"was {_shortfall(each)}"
+        if each.runs
+        else "was not run"
+        for each in (trial.rescaled, trial.plain)
+    )
+    text += f" A trial of {trial.plain.candidate.label} then {with_it}, and without rescaling it {without}."
+    return [*found, Statement(headline, text)]
+
+
+def _library(advice: Evidence) -> list[Statement]:
+    if (library := advice.library) is None:
+        return []
+    if (entry := library.entry) is None:
+        return [Statement(f"There is no snippet for {library.name}'s own SVI.", library.note)]
+    headline = f"In {library.name}, use {entry.candidate.label}, with step size {entry.step_size:g}."
+    text = f"The second snippet runs it for {library.steps:,} steps, with the schedule and the averaging."
+    if entry is not advice.race[0]:
+        lacks = (
+            f"{library.name}'s SVI has only reparam with independent particles, on the model's own batches"
+        )
+        if library.name == "Pyro":
+            lacks += ", and takes the particles one at a time"
+        text = f"{lacks}, so this is the best that it can run, and not the winner. {text}"
+    return [Statement(headline, f"{text} {library.note}".strip())]
 
 
 def entry_label(advice: Evidence, entry: Entry) -> str:
@@ -74,18 +121,18 @@ def _recommendation(advice: Evidence) -> Statement:
     if advice.options is None or (seconds := advice.race[0].seconds) is None:
         return Statement("There is no recommendation.", _why_no_recommendation(advice), alarm=True)
     entry, target = advice.race[0], f"{number(advice.within)} nats of the best ELBO"
-    headline = (
-        f"Use {entry.candidate.label}, on {advice.options['backend']}, with step size {entry.step_size:g}."
-    )
+    rescales = bool(advice.rescaling and advice.rescaling.wins)
+    headline = f"Use {'--rescale and ' * rescales}{entry.candidate.label}, on {advice.options['backend']}, with step size {entry.step_size:g}."
     text = (
         f"It came within {target}, {_estimate(advice.best.elbo)}, in {duration(*seconds)} and "
         f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
-        f"arrived and {entry.count('diverged')} diverged."
+        f"arrived and {entry.count('diverged')} diverged. That step size holds only with Adam's β₂ = {BETA2}, "
+        f"a decay by 1/√(1 + t/{DECAY}) at step t, and the average of the iterates, as `fit` has them."
     )
     if (raced := entry.candidate.backend) in advice.left_out:
-        text += f" That was on {raced}, which then failed. {advice.left_out[raced]}"
+        text += f" It was raced on {raced}, which then failed. {advice.left_out[raced]}"
     elif raced != advice.options["backend"]:
-        text += f" That was on {raced}, whose step was then shown to be slower."
+        text += f" It was raced on {raced}, whose step was then shown to be slower."
     return Statement(headline, text)
 
 

@@ -110,10 +110,10 @@ class Race:
     def affords(self, fits: float, deadline: float) -> bool:
         return time.perf_counter() + fits * (self.leading_time or self.first_limit) < deadline
 
-    def enter(self, candidate: Candidate, deadline: float) -> None:
+    def enter(self, candidate: Candidate, deadline: float, step_size: float = FIRST_STEP_SIZE) -> None:
         """Walk along the step sizes from the leader's, until the best has a worse one on either side."""
         ranked = self.ranked
-        place = STEP_SIZES.index(ranked[0].step_size if ranked else FIRST_STEP_SIZE)
+        place = STEP_SIZES.index(ranked[0].step_size if ranked else step_size)
         limit, tried = self.limit(), {}
         entry = self.entries[candidate] = Entry(candidate, step_size=STEP_SIZES[place])
         for _ in range(MOST_STEP_SIZES):
@@ -157,7 +157,7 @@ class Race:
                 return
             self.enter(waiting[0], deadline)
 
-    def finals(self, deadline: float) -> None:
+    def finals(self, deadline: float, most_seeds: int = MOST_SEEDS) -> None:
         """Fit on new seeds, in turns, so that a slow spell hits them all. Those that missed go last."""
         self.extend_nearest_fit(deadline)
         if self.leading_time is None:
@@ -167,7 +167,7 @@ class Race:
         # As many as can all have the fewest seeds.
         costs = np.cumsum([1.3 * FEWEST_SEEDS * entry.rank_key[2] for entry in arrived])
         finalists = arrived[: max(int((costs < deadline - time.perf_counter()).sum()), 1)]
-        for seed in range(MOST_SEEDS):
+        for seed in range(most_seeds):
             if seed >= FEWEST_SEEDS:
                 finalists = [entry for entry in self.ranked if entry.finals and self._contends(entry)]
             self._round(finalists, limit, deadline)

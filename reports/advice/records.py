@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from gradnoise.estimators.fitting.curvature import Scaling
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.variance_components import VarianceComponents
 
+from ..measurement.quality import Quality
 from ..results.backend_verdict import BackendVerdict
 from .candidates import Candidate
 from .race import Entry
+from .rescaling_trial import RescalingTrial
 
 
 class Prediction(NamedTuple):
@@ -17,6 +20,16 @@ class Prediction(NamedTuple):
 
     candidate: Candidate
     variance: Estimate
+
+
+class LibraryAdvice(NamedTuple):
+    """For the model's own library. Without a counterpart there, `note` says why and the rest is None."""
+
+    name: str
+    entry: Entry | None = None
+    steps: int | None = None
+    snippet: str | None = None
+    note: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,5 +55,9 @@ class Evidence:
     splits: dict[tuple[str, str], VarianceComponents]  # by estimator and point
     predictions: tuple[Prediction, ...]
     left_out: dict[str, str]  # estimators, backends and configurations, with the reason
+    quality: Quality | None  # of the best q; None if its search did not converge
+    scaling: Scaling  # of the problem as it was given
+    rescaling: RescalingTrial | None
+    library: LibraryAdvice | None  # for a NumPyro or Pyro model
     budget: float
     seconds: float

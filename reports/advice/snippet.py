@@ -10,9 +10,9 @@ from .race import Entry
 MARGIN = 1.25  # on the slowest fit's steps
 
 
-def enough_steps(entry: Entry) -> int:
+def enough_steps(entry: Entry, margin: float = MARGIN) -> int:
     """Rounded up to two digits."""
-    steps = MARGIN * max(run.steps for run in entry.runs if run.outcome == "reached")
+    steps = margin * max(run.steps for run in entry.runs if run.outcome == "reached")
     unit = 10 ** max(math.floor(math.log10(max(steps, 1))) - 1, 0)
     return math.ceil(steps / unit) * unit
 
@@ -67,4 +67,6 @@ def snippet(data: Any, has_y: bool, steps: int, step_size: float, options: dict[
     if variables:
         lines.append(f"# {', '.join(variables)}: as given to advise")
     lines += ["q = fit(", *(f"    {argument}," for argument in arguments), ")"]
-    return "\n".join([*lines, "print(q.elbo)  # the location is q.m, and the scale q.C", ""])
+    return "\n".join(
+        [*lines, "print(q.elbo)  # the location is q.m, and the scale q.C", "print(q.summary)", ""]
+    )

@@ -23,7 +23,9 @@ HELP = {
     "batch_size": "Use only batches of this many rows. Default: several sizes are tried.",
     "particles": "Use only this many particles. Default: several counts are tried.",
     "noise": "Use only iid, antithetic or sobol noise. Default: the leader is tried with each.",
-    "coordinates": "What Adam optimises: plain, log or softplus. Default: log, or plain if dense.",
+    "coordinates": "What Adam optimises: plain, log or softplus. Default: log, or plain if dense, or "
+    "softplus for a NumPyro or Pyro model.",
+    "rescale": "Work only where the curvature is about I, or never there. Default: both are tried.",
     "backend": "Use only numpy, jax, torch or torch-compile. Default: every installed one is timed.",
     "at": "Where the fits begin: start, or an .npz file with m and C. Default: start.",
 }

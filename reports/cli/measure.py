@@ -9,13 +9,16 @@ from .. import options as configuration
 from ..options.config import OPTIONS
 from ..progress import note
 from ..wording import TERMINAL_COLUMNS, number, paragraphs
-from .options import Data, Json, given, with_options
-from .output import print_json, print_table, stray_output_to_stderr
+from .options import Data, Json, Page, check_page, given, with_options
+from .output import print_evidence, print_json, print_table, stray_output_to_stderr
+
+MOST_ROWS = 10
 
 
 @with_options(OPTIONS)
-def command(data: Data, as_json: Json = False, **options: Any) -> None:
-    """Measure one configuration: variance, bounds and time."""
+def command(data: Data, out: Page = None, as_json: Json = False, **options: Any) -> None:
+    """Measure one configuration: variance, its parts by parameter, bounds and time."""
+    check_page(out)
     config = configuration.configure(data, None, given(options))
     with stray_output_to_stderr():
         result = measurement.measure_config(config)
@@ -24,6 +27,9 @@ def command(data: Data, as_json: Json = False, **options: Any) -> None:
         print_json(result.to_dict())
     else:
         _show(result)
+    if out:
+        result.write(out)
+        note(f"Wrote {out}")
 
 
 def _show(result: "reports.Measurement") -> None:
@@ -31,6 +37,8 @@ def _show(result: "reports.Measurement") -> None:
     print_table(
         [f"{result.draws:,} draws", "variance", "expected squared norm"], result.estimates(), TERMINAL_COLUMNS
     )
+    for table in result.tables(MOST_ROWS):
+        print_evidence(table)
 
     by_name: dict[str, dict[str, Any]] = {}
     for bound in result.bounds:

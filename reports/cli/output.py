@@ -18,7 +18,18 @@ from rich.console import Console
 from ..html.content import Table
 from ..wording import TERMINAL_COLUMNS, paragraphs
 
-IN_ASCII = {"±": "+/-", "×": "x", "÷": "/", "µ": "u", "→": "->", "–": "-", "−": "-", "“": '"', "”": '"'}
+IN_ASCII = {
+    "±": "+/-",
+    "×": "x",
+    "÷": "/",
+    "µ": "u",
+    "→": "->",
+    "–": "-",
+    "−": "-",
+    "“": '"',
+    "”": '"',
+    "\u0302": "-hat",
+}
 
 
 def print_in_any_encoding() -> None:

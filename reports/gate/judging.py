@@ -171,7 +171,10 @@ def _bounds(rows: list[Row]) -> Iterator[Finding]:
             f"The {what} is {with_error(worst.measured, worst.measured_se)}, and is proved to be at "
             f"{'most' if worst.side == 'upper' else 'least'} {number(worst.value, 4)}."
         )
-        yield Finding(str(key), "bound", "regression", f"{detail} It is beyond a proved bound: {listed}.")
+        detail += f" It is beyond a proved bound: {listed}."
+        if (bounds.side == "lower").all():
+            detail += " If rare draws were missed, more draws will raise it."
+        yield Finding(str(key), "bound", "regression", detail)
 
 
 def _variance(key: str, changes: list[Change], limit: float) -> Iterator[Finding]:

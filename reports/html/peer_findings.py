@@ -8,7 +8,7 @@ import pandas as pd
 
 from gradnoise.estimators.measuring.moments import Estimate
 
-from ..measurement.peers.peer import BASELINES, OURS, PEER_LIBRARIES
+from ..results.schema import BASELINES, OURS, PEER_LIBRARIES
 from ..wording import listed, number
 from .content import Statement
 from .sweeps import short

@@ -11,7 +11,7 @@ import numpy as np
 from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.optimum import Point
-from gradnoise.estimators.fitting.target import QuickObjective, default_distance, find_target
+from gradnoise.estimators.fitting.target import ElboTarget, QuickObjective, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
 from gradnoise.estimators.measuring.moments import Estimate
@@ -23,11 +23,14 @@ from ..options.fit_options import positive, with_fit_defaults
 from ..options.limits import check_limit
 from ..options.preparing import configure, prepare
 from ..progress import progress
-from ..wording import number
+from ..wording import number, paragraphs, with_error
+from .quality import Quality, WithQuality
+
+MOST_KEPT = 10**8  # numbers in the draws that a fit keeps
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(WithQuality):
     """q is the law of m + Cu. `seconds` counts the steps, and not compiling them or checking the result."""
 
     m: np.ndarray = field(repr=False)
@@ -38,6 +41,17 @@ class Fitted:
     backend: str
     converged: bool = False  # whether it was shown to be near the optimum
     gap: float = math.nan  # the nats by which a search from its end point raised the ELBO
+    quality: Quality | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        state = "converged" if self.converged else "has NOT been shown to converge"
+        said = [
+            f"The fit {state} in {self.steps:,} steps, with an ELBO of {with_error(*self.elbo).removesuffix(' ± 0')}."
+        ]
+        said += [
+            f"{each.headline} {each.text}" for each in (self.quality.statements() if self.quality else [])
+        ]
+        return paragraphs(said)
 
 
 def converged_within(setup: Setup) -> float:
@@ -46,20 +60,28 @@ def converged_within(setup: Setup) -> float:
 
 
 def fit(
-    data: Any, y: Any = None, *, steps: int, step_size: float, within: float | None = None, **options: Any
+    data: Any,
+    y: Any = None,
+    *,
+    steps: int,
+    step_size: float,
+    within: float | None = None,
+    draws: int | None = None,
+    **options: Any,
 ) -> Fitted:
     """Fit q by `steps` steps of Adam, with a decaying step size and averaged iterates.
 
     `data` and `options` are those of `advise`, whose snippet fills them in. It warns unless the fit is shown
-    to end `within` so many nats of the optimum.
+    to end `within` so many nats of the optimum. The result keeps so many `draws` from q, by default 4,000.
     """
-    if isinstance(steps, bool) or not isinstance(steps, numbers.Integral) or steps < 1:
-        raise InputError(f"steps must be a whole number, at least 1, not {steps!r}.")
-    step_size, steps = positive("step_size", step_size), int(steps)
+    step_size, steps = positive("step_size", step_size), _whole("steps", steps, 1)
+    draws = None if draws is None else _whole("draws", draws, 2)
     check_limit("steps", steps)
     config = configure(data, y, with_fit_defaults(data, options))
     with progress("Steps", steps) as update, limit_threads(config.threads):
         problem, setup, _ = prepare(config)
+        if (kept := (draws or 0) * setup.model.d) > MOST_KEPT:
+            raise InputError(f"The limit on draws × dimensions is {MOST_KEPT:,}, and {kept:,} is past it.")
         within = converged_within(setup) if within is None else positive("within", within)
         refuse(training_refusal(setup.estimator))
         trainer = fastest_backend(
@@ -77,18 +99,26 @@ def fit(
                 f"Use a step_size below {step_size:g}, or more particles."
             )
         update(steps, "checking against the optimum")
-        converged, gap = _check_convergence(setup, last.point, within)
+        target = find_target(setup.model, setup.base, setup.family, math.inf, within / 100, near=last.point)
+        converged, gap = _check_convergence(target, last.point, within)
+        best = target.best.m, target.best.C
+        quality = Quality.of(problem, setup.base, setup.family, last.point, best, config.seed, draws)
     point = problem.rescaled.restore(*last.point) if problem.rescaled else last.point
-    return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name, converged, gap)
+    return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name, converged, gap, quality)
 
 
-def _check_convergence(setup: Setup, point: Point, within: float) -> tuple[bool, float]:
-    target = find_target(setup.model, setup.base, setup.family, math.inf, within / 100, near=point)
+def _whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _check_convergence(target: ElboTarget, point: Point, within: float) -> tuple[bool, float]:
     if (gap := target.gap(*point)) > within:
         message = (
             f"The fit has not converged: its ELBO is at least {number(gap)} nats below the best. "
-            "Use more steps or another step_size, which `advise` finds, or put the parameters on "
-            "similar scales."
+            "Use more steps or another step_size, which `advise` finds, or rescale=True if the "
+            "parameters differ much in scale."
         )
     elif not target.best.converged:
         message = (

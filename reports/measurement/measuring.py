@@ -1,6 +1,5 @@
 """One configuration measured: variance, bounds and time."""
 
-import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
-from gradnoise.estimators.measuring.bias import profile_with_bias, rounding_error, with_second_point
+from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
@@ -20,7 +19,9 @@ from ..options.config import Config
 from ..options.preparing import configure, prepare
 from ..progress import progress
 from ..wording import HEAVY_TAILS
-from .record import ESTIMATES, Measurement
+from .parameters import ParameterNoise
+from .quality import Quality
+from .record import ESTIMATES, CheckedFit, Measurement
 
 
 def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
@@ -47,7 +48,8 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
     )
 
 
-def measure_config(config: Config, timed: bool = True) -> Measurement:
+def measure_config(config: Config, in_full: bool = True) -> Measurement:
+    """A study's cell is not measured `in_full`: it has tasks of their own for the time and the fit's quality."""
     with progress("Draws", config.draw_count) as update, limit_threads(config.threads):
         problem, setup, fit = prepare(config)
         profiler, known = make_profiler(config, setup), theory(setup)
@@ -58,10 +60,16 @@ def measure_config(config: Config, timed: bool = True) -> Measurement:
             test = with_second_point(test, profiler, config.seed)
         profile = test.profile
         seconds = None
-        if timed:
+        if in_full:
             calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
             seconds = summarize(sample_times(calls, rounds=7))
-        rounding = rounding_error(setup, profile.mean, profiler.backend.dtype, of_model=True)
+        checked = None
+        if fit:
+            point = fit.m, fit.C
+            quality = (
+                Quality.of(problem, setup.base, setup.family, point, point, config.seed) if in_full else None
+            )
+            checked = CheckedFit(**vars(fit), quality=quality)
     if caveat := _caveat(config, profile, known.floor):
         warnings.warn(caveat, InputWarning, stacklevel=2)
     return Measurement(
@@ -78,8 +86,9 @@ def measure_config(config: Config, timed: bool = True) -> Measurement:
         heavy_tails=profile.heavy_tails,
         bias=test.bias,
         bias_note=test.note,
-        rounding=rounding * math.sqrt(setup.model.d + 1),
-        fit=fit,
+        rounding=cancellation_error(setup, profile.mean, profiler.backend.dtype),
+        noise=ParameterNoise.of(setup, profile, at_optimum=fit is not None),
+        fit=checked,
         seconds_per_gradient=seconds,
     )
 

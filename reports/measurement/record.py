@@ -1,9 +1,11 @@
 """One configuration's measurement, and how it is shown."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from html import escape
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gradnoise.estimators.bounds.kinds import Bound
 from gradnoise.estimators.bounds.theory import Exact
@@ -11,9 +13,30 @@ from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.bias import Bias
 from gradnoise.estimators.measuring.moments import Estimate
 
+from ..html import figures
+from ..html.content import Answer, CaptionedFigure, Section, Statement, Table
+from ..html.page import render_page, write_page
 from ..wording import counted, duration, number, paragraphs, with_error
+from .parameters import ParameterNoise
+from .quality import Quality, WithQuality
+from .tables import data_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedFit(Fit, WithQuality):
+    """The optimum, with how good a fit it is."""
+
+    quality: Quality | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {"elbo": self.elbo._asdict(), "converged": self.converged, "method": self.method}
+        return found | (self.quality.to_dict() if self.quality else {})
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,11 +62,53 @@ class Measurement:
     bounds: tuple[Bound, ...]
     bounds_note: str  # why there are none, or why some are left out
     bias: Bias | None
-    fit: Fit | None
+    fit: CheckedFit | None
     seconds_per_gradient: Estimate | None
     heavy_tails: bool = False  # if so, the standard errors cannot be trusted
     bias_note: str = ""  # why there is no verdict on bias, or what it leaves out
     rounding: float = 0.0  # how far rounding alone may move the root of the variance or of the ESN
+    noise: ParameterNoise = field(default_factory=lambda: ParameterNoise([], False, 0), compare=False)
+
+    @property
+    def parameters(self) -> "pd.DataFrame":
+        """The noise in each coordinate's gradient, by name."""
+        return data_frame(self.noise.coordinates, "name")
+
+    @property
+    def sites(self) -> "pd.DataFrame":
+        """The same for each site, with the noisiest first."""
+        return data_frame(self.noise.sites(), "site")
+
+    def figure(self) -> "Figure":
+        """The noise in each parameter, as a Matplotlib figure."""
+        return self._figure().figure
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Save the measurement as one self-contained HTML page."""
+        (headline, *rest), (noisiest, *others) = self._answer(), self._statements()
+        answers = [
+            Answer("evidence", "How noisy is the gradient?", headline, " ".join(rest)),
+            Answer("evidence", "Which parameter is noisy?", noisiest.headline, noisiest.text),
+        ]
+        totals = Table("The whole gradient", ["", "variance", "expected squared norm"], self.estimates())
+        evidence = Section(
+            "evidence", "The evidence", figures=[self._figure()], tables=[totals, *self.tables(1000)]
+        )
+        write_page(
+            Path(path), render_page("The gradient's noise", self._setting(), others, answers, [evidence])
+        )
+
+    def _figure(self) -> CaptionedFigure:
+        return figures.parameter_figure(self.noise.groups())
+
+    def tables(self, most: int) -> list[Table]:
+        """Of the parameters' noise and of any fit, with at most so many rows."""
+        quality = self.fit and self.fit.quality
+        return [self.noise.table(most), *([quality.table(most)] if quality else [])]
+
+    def _statements(self) -> list[Statement]:
+        quality = self.fit and self.fit.quality
+        return [self.noise.statement(), *(quality.statements() if quality else [])]
 
     def to_dict(self) -> dict[str, Any]:
         """What `gradnoise measure --json` prints."""
@@ -66,7 +131,9 @@ class Measurement:
             **{name: record and record._asdict() for name, record in records.items()},
             "bounds": [bound._asdict() for bound in self.bounds],
             "bias": bias and asdict(bias) | {"detected": bias.detected},
-            "fit": fit and {"elbo": fit.elbo._asdict(), "converged": fit.converged, "method": fit.method},
+            "fit": fit and fit.to_dict(),
+            "parameters": self.noise.coordinates,
+            "sites": self.noise.sites(),
         }
 
     def __repr__(self) -> str:
@@ -74,15 +141,21 @@ class Measurement:
         return f"<Measurement of {o['estimator']} on {o['data']}: variance {with_error(*self.variance)}>"
 
     def __str__(self) -> str:
-        return paragraphs([" ".join(self._answer()), self._setting()])
+        said = [f"{each.headline} {each.text}" for each in self._statements()]
+        return paragraphs([" ".join(self._answer()), *said, self._setting()])
 
     def _repr_html_(self) -> str:
         headline, *rest = map(escape, self._answer())
         rows = "".join(
             "<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in self.estimates()
         )
+        said = "".join(
+            f"<p><strong>{escape(each.headline)}</strong> {escape(each.text)}</p>"
+            for each in self._statements()
+        )
         return (
-            f"<div><p><strong>{headline}</strong> {' '.join(rest)}</p><p>{escape(self._setting())}</p>"
+            f"<div><p><strong>{headline}</strong> {' '.join(rest)}</p>{said}"
+            f"<p>{escape(self._setting())}</p>"
             f"<table><tr><th></th><th>variance</th><th>expected squared norm</th></tr>{rows}</table></div>"
         )
 

@@ -16,6 +16,7 @@ from ..options.preparing import prepare
 from ..options.problems import find_problem
 from ..results.cells import Cell
 from ..results.schema import Row
+from .accuracy import accuracy
 from .cold_start import first_gradient, in_new_process, memory_growth
 from .measuring import make_profiler, measure_config
 from .outcomes import collected_warnings, outcome_of
@@ -25,7 +26,7 @@ from .turns import reference_for, time_alone, timed_code
 
 
 def _variance(config: Config) -> list[Row]:
-    rows = variance_rows(measure_config(config, timed=False))
+    rows = variance_rows(measure_config(config, in_full=False))
     machine = machine_columns(config, find_problem(config).model) if config.device != "cpu" else {}
     return [row | {"threads": threads_used(config)} | machine for row in rows]
 
@@ -57,7 +58,7 @@ def _memory(config: Config, setup: Setup) -> list[Row]:
 
 def _elbo(config: Config, setup: Setup) -> list[Row]:
     elbo = Objective(setup.model, setup.base).elbo(setup.m, setup.C)
-    return [{"metric": "elbo", **elbo._asdict(), "backend": setup.model.backends[0]}]
+    return [{"metric": "elbo", **elbo._asdict(), "backend": setup.model.home}]
 
 
 def _on_setup(measure: Callable[[Config, Setup], list[Row]]) -> Callable[[Config], list[Row]]:
@@ -82,6 +83,7 @@ class Task(NamedTuple):
 TASKS = {
     "variance": Task(_variance, timed=False, by_backend=False),
     "elbo": Task(_on_setup(_elbo), timed=False, by_backend=False),
+    "accuracy": Task(_on_setup(accuracy), timed=False, by_backend=False),
     "memory": Task(_on_setup(_memory), timed=False),
     "time": Task(_on_setup(partial(time_alone, "time")), in_turns=True),
     "loop": Task(_on_setup(partial(time_alone, "loop")), in_turns=True),

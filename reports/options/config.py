@@ -15,7 +15,7 @@ QUICK_DRAWS = 1024
 FIGURE_FORMATS = ("pdf", "svg", "png")
 MODEL_OPTIONS = (
     *("data", "target", "model", "prior_variance", "noise_variance", "intercept", "standardize", "drop"),
-    *("rescale", "rows", "dim", "condition", "data_seed"),
+    *("rescale", "rows", "dim", "condition", "data_seed", "groups"),
 )
 
 
@@ -32,18 +32,19 @@ class Config:
         None, str, "The target column: a name, or a position from 0. Default: the last."
     )
     model: str | None = _option(
-        None, str, "linear or logistic. Default: logistic if the target has two values."
+        None, str, "linear, logistic or poisson. Default: logistic if the target has two values."
     )
     prior_variance: float = _option(1.0, float, "The variance of the Gaussian prior.", 0)
     noise_variance: float = _option(4.0, float, "The variance of linear regression's noise.", 0)
     intercept: bool = _option(True, bool, "Add an intercept as the last coordinate.")
     standardize: bool = _option(False, bool, "Scale each feature to mean 0 and variance 1.")
     drop: tuple[str, ...] = _option((), list, "Leave this column out. May be repeated.")
-    rescale: bool = _option(False, bool, "Work in the coordinates where the Hessian is at most I.")
+    rescale: bool = _option(False, bool, "Work in the coordinates where the curvature is about I.")
     rows: int = _option(1000, int, "Rows of synthetic data.", 1)
     dim: int = _option(16, int, "Dimension of a quadratic or synthetic problem, with any intercept.", 1)
     condition: float = _option(10.0, float, "Condition number of a quadratic or of synthetic features.", 0)
     data_seed: int = _option(0, int, "Seed of synthetic data.", 0)
+    groups: int = _option(20, int, "Groups of the hierarchical problem.", 1)
     estimator: Any = _option(
         "reparam", str, "reparam, energy, stl, score, vargrad, taylor, price or file.py:name."
     )
@@ -65,7 +66,10 @@ class Config:
     device: str = _option("cpu", str, "cpu or cuda.")
     threads: int | None = _option(None, int, "CPU cores to use. Default: all.", 1)
     at: Any = _option(
-        "start", str, "start, fit, midway between them, step:N of proximal SGD, or an .npz file with m and C."
+        "start",
+        str,
+        "start, fit, midway between them, adam:N steps into a training run, step:N of proximal SGD, "
+        "or an .npz file with m and C.",
     )
     draws: int | None = _option(
         None,

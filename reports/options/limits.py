@@ -8,6 +8,7 @@ LIMITS = {
     "draws": 10_000_000_000,
     "steps": 100_000_000,  # of `fit`
     "step:N": 1_000_000,  # of proximal SGD, each with 1,000 particles
+    "adam:N": 1_000_000,
     "cells": 100_000,
 }
 NUMBERS_IN_AN_ESTIMATE = 1_000_000_000  # 8 GB in float64

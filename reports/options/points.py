@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning, unknown_name
+from gradnoise.estimators.fitting.adam_run import AdamRun
 from gradnoise.estimators.fitting.optimum import Fit, optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
 from gradnoise.estimators.models.model import Model
@@ -30,12 +31,14 @@ class Point(NamedTuple):
 
 
 def check_point_name(at: Any) -> None:
-    if isinstance(at, str):
-        check_limit("step:N", step_number(at) or 0)
-    if isinstance(at, str) and at not in POINTS and step_number(at) is None and not Path(at).is_file():
+    if not isinstance(at, str):
+        return
+    if (step := step_number(at)) is not None:
+        check_limit(f"{at.partition(':')[0]}:N", step)
+    elif at not in POINTS and not Path(at).is_file():
         if at.lower().endswith(".npz"):
             raise InputError(f"There is no file {at}. --at takes an .npz file with the arrays m and C.")
-        raise unknown_name("point", at, (*POINTS, "step:N", "FILE.npz"))
+        raise unknown_name("point", at, (*POINTS, "adam:N", "step:N", "FILE.npz"))
 
 
 def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
@@ -58,7 +61,10 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
             warnings.warn(message, InputWarning, stacklevel=2)
         m, C = start(problem.model.d)
         return Point(fit.m, fit.C, fit) if at == "fit" else Point((m + fit.m) / 2, (C + fit.C) / 2)
-    if (step := step_number(at)) is not None:
+    if (step := step_number(at)) is not None and at.startswith("adam"):
+        with progress("Steps of Adam", step) as update:
+            return Point(*kept(AdamRun).at(step, update))
+    if step is not None:
         with progress("Steps of proximal SGD", step) as update:
             checkpoint = kept(Trajectory).at(step, update)
         return Point(checkpoint.m, checkpoint.C)
@@ -73,9 +79,9 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
 
 
 def step_number(at: str) -> int | None:
-    """N, if `at` is `step:N`."""
+    """N, if `at` is `step:N` or `adam:N`."""
     kind, _, number = at.partition(":")
-    return int(number) if kind == "step" and number.isdecimal() else None
+    return int(number) if kind in ("step", "adam") and number.isdecimal() else None
 
 
 def _given_point(at: Any) -> Point:

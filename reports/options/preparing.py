@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gradnoise.datasets.errors import InputWarning
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.models.model import Model
-from gradnoise.estimators.refusals import refuse
+from gradnoise.estimators.refusals import numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
 
 from .config import MODEL_OPTIONS, Config, split_reference
@@ -36,6 +36,7 @@ def prepare(config: Config) -> Prepared:
     refuse(choices.refusal(config))
     problem = find_problem(config)
     model, subsampled = problem.model, config.sampling != "full"
+    refuse(numerical_refusal(model, choices.base, config.dtype))
     rows = config.batch_size if subsampled else model.width - model.d
     check_estimate_size(model.d, rows, config.particles, subsampled)
     m, C, fit = find_point(config.at, problem, choices.base, choices.family)

@@ -1,5 +1,6 @@
 """What DATA may name: the registry of built-in problems, a data file, or a user's model."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,15 +9,18 @@ import numpy as np
 
 from gradnoise.datasets import Dataset, InputError, load, synthetic
 from gradnoise.datasets.catalogue import CATALOGUE
+from gradnoise.datasets.posteriors import GROUP_FEATURES, grouped_data
+from gradnoise.estimators.fitting.curvature import rescale_by_curvature
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.models.likelihoods.logistic import LOGISTIC
 from gradnoise.estimators.models.model import Model
+from gradnoise.estimators.models.posteriors.hierarchical import Hierarchical
 from gradnoise.estimators.models.quadratic import Quadratic
-from gradnoise.estimators.models.regression import Regression
-from gradnoise.estimators.models.rescaling import Rescaled, rescale
-from gradnoise.estimators.refusals import refuse, rescaling_refusal
+from gradnoise.estimators.models.rescaling import Rescaled
 
+from ..progress import progress
 from .config import MODEL_OPTIONS, Config, named_file
+from .posteriors import POSTERIORS, CataloguePosterior
 from .user_code import find_model
 
 LARGEST_QUADRATIC = 8192
@@ -72,15 +76,33 @@ def _fixed_data(source: Any, model: str, rows: int, features: int) -> BuiltInPro
     return BuiltInProblem(lambda config: source, size)
 
 
+def _hierarchical(config: Config) -> Model:
+    data = grouped_data(config.rows, config.groups, config.data_seed)
+    return Hierarchical("hierarchical", **data, groups=config.groups)
+
+
+def _posterior(name: str, entry: CataloguePosterior) -> BuiltInProblem:
+    return BuiltInProblem(lambda config: entry.make(name), lambda config: Size(name, entry.n, entry.d), ())
+
+
 GENERATED = {
     "quadratic": BuiltInProblem(
         _quadratic, lambda config: Size(Quadratic.name, 0, config.dim), ("dim", "condition")
     ),
     "synthetic": _synthetic(uneven=False),
     "synthetic-uneven": _synthetic(uneven=True),
+    "hierarchical": BuiltInProblem(
+        _hierarchical,
+        lambda config: Size("hierarchical", config.rows, 3 + GROUP_FEATURES + config.groups),
+        ("rows", "groups", "data_seed"),
+    ),
     "counterexample": _fixed_data(np.array([[19.0, -1, 1], [54, 6, 0], [-37, 0, 1]]), LOGISTIC.name, 3, 2),
 }
-PROBLEMS = {name: _fixed_data(name, e.model, e.rows, e.features) for name, e in CATALOGUE.items()} | GENERATED
+PROBLEMS = {
+    **{name: _fixed_data(name, e.model, e.rows, e.features) for name, e in CATALOGUE.items()},
+    **{name: _posterior(name, entry) for name, entry in POSTERIORS.items()},
+    **GENERATED,
+}
 
 
 def built_in_problem(data: Any) -> BuiltInProblem | None:
@@ -95,6 +117,7 @@ class Problem:
     description: str  # what was understood
     positive: str | None = None
     rescaled: Rescaled | None = None
+    rescaling_seconds: float = 0.0
     fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
 
 
@@ -134,10 +157,11 @@ def _build(config: Config) -> Problem:
         problem = Problem(model, data.describe(), data.positive)
     if not config.rescale:
         return problem
-    refuse(rescaling_refusal(model))
-    assert isinstance(model, Regression)
-    rescaled = rescale(model)
-    return Problem(rescaled.model, f"{problem.description}; rescaled", problem.positive, rescaled)
+    begin = time.perf_counter()
+    with progress("Finding the curvature", 1):
+        rescaled = rescale_by_curvature(model)
+    seconds = time.perf_counter() - begin
+    return Problem(rescaled.model, f"{problem.description}; rescaled", problem.positive, rescaled, seconds)
 
 
 def read_data(source: Any, y: Any, config: Config) -> Dataset:

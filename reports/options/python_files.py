@@ -56,6 +56,12 @@ def find_in_file(reference: str, what: str, kind: type, convert: Callable[[Any, 
     return loaded.found[what, name]
 
 
+def is_wrapped(reference: str) -> bool:
+    """Whether a name that has been found is an object, and not the bare function of a model."""
+    file, name = split_reference(reference)
+    return not callable(vars(_files[Path(file).resolve()].module)[str(name)])
+
+
 def _stamp(path: Path) -> Stamp:
     return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
 

@@ -12,7 +12,7 @@ RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measureme
 
 
 def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged` and `exceeded`.
+    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged`, the excess `allowed`, and `exceeded`.
 
     A bound is judged only on enough draws, and without heavy tails.
     """
@@ -30,7 +30,8 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
     rounding += blur * (2 * np.sqrt(rows.value) + blur)
     heavy = table[(table.metric == "heavy_tails") & (table.value > 0)].set_index(RUN).index
     judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE) & ~rows.set_index(RUN).index.isin(heavy)
-    return rows.assign(ratio=ratio, judged=judged, exceeded=judged & (excess > SIGMAS * error + rounding))
+    allowed = SIGMAS * error + rounding
+    return rows.assign(ratio=ratio, judged=judged, allowed=allowed, exceeded=judged & (excess > allowed))
 
 
 def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,7 +46,7 @@ def bracketed_cells(table: pd.DataFrame) -> pd.DataFrame:
     That is a multiple of the measured variance, and is infinite where there is no ceiling.
     """
     rows = bound_ratios(table).query("judged and status == 'proved' and of == 'variance'")
-    rise = (rows.value + SIGMAS * rows.measured_se) / rows.measured.where(rows.measured > 0)
+    rise = (rows.value + rows.allowed) / rows.measured.where(rows.measured > 0)
     return rise.where(rows.side == "upper", np.inf).groupby(rows.cell).min().to_frame("rise")
 
 

@@ -12,3 +12,6 @@ SETTINGS = ("data", *OPTIONS)
 TEXT = ("cell", "sweep", "axis", "swept", "task", "outcome", "metric", "name", "side", "of", "status", "note")
 PROVENANCE = ("machine", "hardware", "versions", "commit", "date")
 COLUMNS = (*TEXT, "value", "se", "low", "high", "samples", "n", "d", *SETTINGS, *PROVENANCE)
+# The values of `name` in a comparison with the peers.
+OURS = "gradnoise"
+PEER_LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")

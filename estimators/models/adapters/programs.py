@@ -11,6 +11,7 @@ import numpy as np
 from gradnoise.datasets.errors import InputError, unknown_name
 
 from ...arrays import Array, Arrays, Ops
+from ..evaluation import block_for
 from .density import LARGEST_DIMENSION, Differentiated, name_of
 
 
@@ -58,7 +59,10 @@ class Run(NamedTuple):
 
 
 class Program(Differentiated):
-    """`sites` says where in z each latent site lies, before its transform to the site's support."""
+    """`sites` says where in z each latent site lies, before its transform to the site's support.
+
+    `function`, `args` and `kwargs` are as they were given. The snippets of `advise` read them.
+    """
 
     library: str
     plate: str | None
@@ -76,7 +80,8 @@ class Program(Differentiated):
                 f"Give the model function, its arguments as a tuple and its keywords as a dictionary: "
                 f"from_{self.library.lower()}(model, (X, y), {{'scale': 1.0}})."
             )
-        self.run, self.name = partial(model, *args, **kwargs or {}), name or name_of(model)
+        self.args, self.kwargs = tuple(args), dict(kwargs or {})
+        self.run, self.name = partial(model, *self.args, **self.kwargs), name or name_of(model)
         structure = self.read_structure()
         self.shapes = structure.latent
         self.used = {site: ~structure.unused(site) for site in self.shapes}
@@ -114,6 +119,27 @@ class Program(Differentiated):
             for site, used in self.used.items()
             for index in np.argwhere(used)
         ]
+
+    def coordinate_sites(self) -> list[str]:
+        return [site for site, used in self.used.items() for _ in range(used.sum())]
+
+    def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        shapes: dict[str, tuple[int, ...]] = {}
+
+        def all_points(xp: Ops, points: Array) -> tuple[Array]:
+            def one_point(point: Array) -> Array:
+                rows = xp.constant(np.arange(self.least_batch)) if self.least_batch < self.n else None
+                values = self.log_joint(self.unpack(xp, point), rows).constrained
+                shapes.update({site: tuple(value.shape) for site, value in values.items()})
+                return xp.concatenate([value.reshape(-1) for value in values.values()])
+
+            return (self.map(one_point, points),)
+
+        size = min(block_for(self, len(z)), 1024)
+        blocks = self.at_each(all_points, np.resize(z, (math.ceil(len(z) / size), size, self.d)))[0]
+        ends = np.cumsum([*map(math.prod, shapes.values())])
+        parts = np.split(blocks.reshape(-1, ends[-1])[: len(z)], ends[:-1], axis=1)
+        return {site: part.reshape(-1, *shapes[site]) for site, part in zip(shapes, parts, strict=True)}
 
     def unpack(self, xp: Ops, z: Array) -> Arrays:
         """Each latent site's unconstrained value. Its unused entries are zero."""

@@ -10,9 +10,10 @@ from ..quadratic import Quadratic
 from ..regression import Prior, Regression
 from .linear import LINEAR
 from .logistic import LOGISTIC
+from .poisson import POISSON
 
 LARGEST_VARIANCE = 1e50
-LIKELIHOODS = {likelihood.name: likelihood for likelihood in (LINEAR, LOGISTIC)}
+LIKELIHOODS = {likelihood.name: likelihood for likelihood in (LINEAR, LOGISTIC, POISSON)}
 QUADRATIC_MODELS = (
     Quadratic.name,
     *(name for name, likelihood in LIKELIHOODS.items() if likelihood.quadratic),
@@ -35,4 +36,17 @@ def regression(
     if not X.shape[1]:
         raise InputError("The data have no features and there is no intercept, so there is nothing to infer.")
     prior = Prior.isotropic(prior_variance, X.shape[1])
-    return LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance)
+    model = LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance)
+    model.names = _distinct([*data.features, *["intercept"] * intercept])
+    return model
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A name that repeats gets its position, so that no coordinate hides another."""
+    seen: set[str] = set()
+    for place, name in enumerate(names):
+        while name in seen:
+            name = f"{name} ({place})"
+        names[place] = name
+        seen.add(name)
+    return names

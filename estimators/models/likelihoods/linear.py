@@ -63,6 +63,10 @@ class Linear(Regression):
             ) from None
         return Quadratic(shape.M, center, super().energy(OPS, self.arrays, center[None], None)[0])
 
+    @cached_property
+    def mode(self) -> np.ndarray:
+        return self.quadratic.center
+
     @property
     def smoothness(self) -> Smoothness:
         return self.quadratic.smoothness

@@ -5,10 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from gradnoise.datasets.errors import InputError
-
 from ...arrays import Array, Arrays, Ops, flatten
-from ...backends.numpy import OPS
 from ...batches import Batch
 from ..model import Smoothness
 from ..patterns import Patterns, find_patterns, products
@@ -79,34 +76,7 @@ class Logistic(Regression):
         spectrum, basis = np.linalg.eigh(M)
         L = float(spectrum[-1])
         repaired = (basis * np.sqrt((L + c) * np.maximum(spectrum - c, 0) + c * c)) @ basis.T
-        return Smoothness(self._mode(), L, c, repaired, M)
-
-    def _mode(self) -> np.ndarray:
-        """Newton's method with backtracking.
-
-        The bounds take the gradient there to be zero. SciPy's solvers stall before it is, at the
-        rounding error of the energy, and they wake SciPy's BLAS threads, which disturb a timing.
-        """
-
-        def energy(z: np.ndarray) -> float:
-            return float(self.energy(OPS, self.arrays, z[None], None)[0])
-
-        z = self.prior.center
-        for _ in range(200):
-            g = self.gradient(self.arrays, z[None], None)[0]
-            try:
-                step = np.linalg.solve(self.hessian(self.arrays, z[None, None], None)[0], g)
-            except np.linalg.LinAlgError:
-                break
-            here, decrement, size = energy(z), float(g @ step), 1.0
-            if abs(decrement) < 1e-13 * max(abs(here), 1):
-                return z - step
-            while energy(z - size * step) > here - 1e-4 * size * decrement and size > 1e-12:
-                size /= 2
-            z = z - size * step
-        raise InputError(
-            "The posterior's mode was not found: the features are badly scaled. Use --standardize."
-        )
+        return Smoothness(self.mode, L, c, repaired, M)
 
 
 def _build(X: np.ndarray, y: np.ndarray, prior: Prior, noise_variance: float) -> Logistic:

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from ...measurement.peers.peer import OURS
+from ...results.schema import OURS
 from ...wording import number
 from .. import figures
 from ..content import Answer

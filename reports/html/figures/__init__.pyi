@@ -1,6 +1,7 @@
 from .choose import sweep_figures as sweep_figures
 from .costs import compiling_figure as compiling_figure
 from .history import history_figures as history_figures
+from .parameters import parameter_figure as parameter_figure
 from .pictures import backend_map as backend_map
 from .pictures import bracket_chart as bracket_chart
 from .pictures import ratio_chart as ratio_chart

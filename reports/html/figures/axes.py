@@ -27,7 +27,8 @@ class XAxis:
         steps = {v: step for v in values if option == "at" and (step := step_number(v))}
         numeric = all(isinstance(v, int | float) and not isinstance(v, bool) and v > 0 for v in values)
         self.places: dict[Any, float]
-        if len(steps) > 1 and set(values) <= {*steps, "fit"}:
+        one_run = len({v.partition(":")[0] for v in steps}) == 1
+        if len(steps) > 1 and one_run and set(values) <= {*steps, "fit"}:
             self.places = {v: steps.get(v, 6 * max(steps.values())) for v in values}
             decades = [v for v, step in steps.items() if str(step).strip("0") == "1"]
             self.ticks = {v: number(steps[v]) for v in (decades if len(decades) > 1 else steps)}

@@ -7,8 +7,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from ...measurement.peers.peer import BASELINES, OURS, PEER_LIBRARIES
 from ...results.backend_verdict import BackendVerdict
+from ...results.schema import BASELINES, OURS, PEER_LIBRARIES
 from ...wording import duration
 from ..content import CaptionedFigure
 from ..sweeps import COSTS, SweepView, grouped, short

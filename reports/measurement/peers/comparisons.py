@@ -21,10 +21,10 @@ from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import TRIANGULAR
 
 from ...options.config import Config
-from ...results.schema import Row
+from ...results.schema import OURS, Row
 from ..measuring import make_profiler
 from ..rows import timed_row
-from .peer import OURS, LogisticProblem, Peer
+from .peer import LogisticProblem, Peer
 
 LARGEST_BLOCK = 2**25  # numbers in a peer's block of gradient matrices
 SIGMAS = 6.0

@@ -8,9 +8,6 @@ import numpy as np
 
 from gradnoise.estimators.arrays import Array
 
-OURS = "gradnoise"
-PEER_LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")
-
 
 @dataclass(frozen=True)
 class LogisticProblem:

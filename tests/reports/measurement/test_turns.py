@@ -33,7 +33,7 @@ def untimed(monkeypatch):
 
 def test_right_code_passes_on_every_backend():
     found = times(CONFIG, ["numpy", "jax", "torch"])
-    exact = measure_config(CONFIG, timed=False).variance.value
+    exact = measure_config(CONFIG, in_full=False).variance.value
     for each in found.values():
         variance = each["output"][0]
         assert abs(variance["value"] - exact) < 5 * variance["se"] and each["step_seconds"] == 1

@@ -1,0 +1,38 @@
+"""How much of a regression's variance may come from draws too rare for a run to have met."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ..models.regression import Regression
+from ..setup import Setup
+from .forms import FORMS
+from .residual import residual_bound
+
+FEWEST_HITS = 10  # a row's rare event is measured well once a run meets it this often
+
+
+def unseen_spread(setup: Setup, draws: int) -> float:
+    """By how much the root of the variance may fall short, if the draws missed every such event.
+
+    It is a guide and not a bound: it takes each row's predictor to be Gaussian, whatever the base.
+    """
+    model, form = setup.model, FORMS.get(setup.estimator.pathwise or "")
+    if form is None or not isinstance(model, Regression) or model.quadratic:
+        return 0.0
+    s = model.spreads(setup.C)
+    series = model.slope_series(model.predictor(setup.m), s, 1)
+    square, weighted = np.maximum(series.square, 1e-300), np.maximum(series.weighted_square, 0)
+    # The variance of a straight line comes from t² = 3 on average, and that of a rare step from beyond it.
+    distance = np.sqrt(np.maximum(weighted / square - 3, 0))
+    chance, size = special.ndtr(-distance), model.d * square + weighted
+    if form.from_hessian:  # the curvature is felt only while the predictor is near its step
+        chance, size = chance * np.minimum(1, 4 * (1 + distance) / np.maximum(s, 1)), series.derivative_square
+    rho = np.sqrt(np.maximum(size, 0)) * (draws * setup.particles * chance < FEWEST_HITS)
+    one_row = (
+        (rho * np.linalg.norm(model.X, axis=1)) ** 2 @ setup.sampler.inverse_probabilities
+        if setup.sampler
+        else 0
+    )
+    return math.sqrt((residual_bound(model, rho) + setup.share * one_row) / setup.particles)

@@ -1,0 +1,38 @@
+"""One training run, the same whatever is measured along it: what `--at adam:N` names."""
+
+from collections.abc import Callable
+
+from gradnoise.datasets.errors import InputError
+
+from ..backends import find_backend
+from ..models.model import Model
+from ..setup import Setup, start
+from ..variational.bases import Base
+from ..variational.families import DENSE, TRIANGULAR, Family
+from .optimum import Point
+from .training import Trainer
+
+STEP_SIZE, PARTICLES = 0.1, 4
+
+
+class AdamRun:
+    """`reparam` on the full batch, in log coordinates. The dense family follows the triangular one's path."""
+
+    def __init__(self, model: Model, base: Base, family: Family) -> None:
+        if base.entropy is None:
+            raise InputError(f"The {base.name} base has no ELBO to train on. Give --at another point.")
+        family = TRIANGULAR if family is DENSE else family
+        setup = Setup(
+            model, *start(model.d), base=base, family=family, particles=PARTICLES, coordinates="log"
+        )
+        self.trainer, self.kept = Trainer(setup, find_backend(model.home)), {0: start(model.d)}
+
+    def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Point:
+        """The iterate itself, where the next gradient would be taken, and not the average that a fit returns."""
+        if step not in self.kept:
+            for stage in self.trainer.stages(STEP_SIZE, 0, step, averaged=False):
+                progress(stage.steps)
+            if stage.point is None:
+                raise InputError(f"The training run diverged within {stage.steps:,} steps. Try --rescale.")
+            self.kept[step] = stage.point
+        return self.kept[step]

@@ -1,0 +1,65 @@
+"""Does q cover the posterior? Pareto k̂ is the tail's shape in the ratios p/q (Yao et al. 2018)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends.numpy import OPS, NumpyRandom
+from ..measuring.tails import tail_size
+from ..models.evaluation import Evaluator, block_for
+from ..models.model import Model
+from ..variational.bases import Base
+
+POOR = 0.7  # above this k̂, q does not cover the posterior
+FEWEST_DRAWS, MOST_DRAWS = 2**12, 2**16
+_WORK = 2**26  # numbers, which sets the draws between those two
+
+
+class Coverage(NamedTuple):
+    pareto_k: float | None
+    se: float | None = None
+    note: str = ""  # why there is no k̂, or why it was not estimated
+
+    @property
+    def verdict(self) -> str:
+        """ "poor", "adequate", or "unclear" within a standard error of the limit and where there is no k̂."""
+        if self.pareto_k is None or abs(self.pareto_k - POOR) < (self.se or 0.0):
+            return "unclear"
+        return "poor" if self.pareto_k > POOR else "adequate"
+
+
+def coverage(model: Model, base: Base, m: np.ndarray, C: np.ndarray, seed: int = 0) -> Coverage:
+    if base.log_density is None:
+        return Coverage(
+            None, note=f"The {base.name} base gives some values of z no density, so k̂ is undefined."
+        )
+    count = min(max(_WORK // (model.width + model.d**2 // 64), FEWEST_DRAWS), MOST_DRAWS)
+    evaluate, random, pieces = Evaluator(model, block_for(model, FEWEST_DRAWS)), NumpyRandom((seed, 7)), []
+    for _ in range(count // FEWEST_DRAWS):
+        u = base.draw(OPS, random, (FEWEST_DRAWS, model.d))
+        pieces.append([evaluate.energies(m + u @ C.T), base.log_density(OPS, u).sum(1)])
+    energies, log_q = np.concatenate(pieces, axis=1)
+    log_ratios = -energies - log_q
+    if not math.isfinite(log_ratios.max()):
+        return Coverage(None, note="The log density is NaN at some of q's draws, so k̂ is undefined.")
+    log_ratios -= log_ratios.max()
+    if log_ratios.min() > -1e-11 * (1 + np.abs(energies).max()) - 1e-6:
+        return Coverage(0.0, 0.0, "q is the posterior itself, to within rounding.")
+
+    from arviz_stats.base import array_stats  # Deferred, because it imports much of SciPy.
+
+    # A ratio below e^−300 of the largest would be lost, and it is heavy-tailed enough at that.
+    ratios, tail = np.exp(np.maximum(log_ratios, -300)), tail_size(len(log_ratios))
+    if np.sort(ratios)[-tail * 3 // 4] <= np.sort(ratios)[-tail - 1]:
+        note = "A few of q's draws have nearly all of the posterior's weight, so k̂ is too high to estimate."
+        return Coverage(None, note=note)
+    k = float(array_stats.pareto_khat(ratios[None], r_eff=1, tail="right"))
+    return Coverage(k, (1 + max(k, 0)) / math.sqrt(tail))
+
+
+def named_draws(
+    model: Model, base: Base, m: np.ndarray, C: np.ndarray, count: int, seed: int = 0
+) -> dict[str, np.ndarray]:
+    """Draws from q by site, each on its own scale."""
+    return model.constrain(m + base.draw(OPS, NumpyRandom((seed, 8)), (count, model.d)) @ C.T)

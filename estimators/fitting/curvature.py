@@ -1,0 +1,66 @@
+"""The curvature at the optimum: what it says of a model's scaling, and the coordinates that mend it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..models.model import Model
+from ..models.regression import Regression
+from ..models.rescaling import Rescaled, Transformed, rescale
+from ..variational.bases import GAUSSIAN
+from ..variational.families import TRIANGULAR
+from .objective import Objective
+from .optimum import ROUGH_DRAWS, ROUGH_SLACK, optimum
+
+BADLY_SCALED = 1e4  # a condition number at which the widest direction is 100 times the narrowest
+LARGEST_CORRELATED = 512  # the dimension beyond which a diagonal q's correlations are not looked for
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """From the Gaussian that has the energy's mean curvature under q."""
+
+    condition: float
+    widest: tuple[str, float]  # a coordinate's name and its standard deviation
+    narrowest: tuple[str, float]
+    correlated: tuple[str, str, float] | None  # the most strongly correlated pair
+
+    @property
+    def is_bad(self) -> bool:
+        return self.condition > BADLY_SCALED
+
+
+def diagnose_scaling(model: Model, m: np.ndarray, C: np.ndarray) -> Scaling:
+    """At an optimum (m, C). There CCᵀ is the inverse of the mean curvature, unless C is diagonal."""
+    names, correlated, is_diagonal = model.coordinate_names(), None, not np.tril(C, -1).any()
+    if is_diagonal and model.d > LARGEST_CORRELATED:
+        spreads = deviations = np.abs(np.diag(C))
+    else:
+        root = _with_correlations(model, m, C) if is_diagonal else C
+        spreads, deviations = np.linalg.svd(root, compute_uv=False), np.linalg.norm(root, axis=1)
+        units = root / deviations[:, None]
+        correlations = np.triu(units @ units.T, 1)
+        i, j = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
+        correlated = (names[i], names[j], float(correlations[i, j])) if i < j else None
+    widest, narrowest = ((names[i], float(deviations[i])) for i in (deviations.argmax(), deviations.argmin()))
+    return Scaling(float(spreads.max() / spreads.min()) ** 2, widest, narrowest, correlated)
+
+
+def _with_correlations(model: Model, m: np.ndarray, C: np.ndarray) -> np.ndarray:
+    """A root of the inverse mean curvature H. Stein's identity gives E guᵀ = HC from gradients alone."""
+    standard = C @ Objective(model, GAUSSIAN, 1024).expected(m, C).C
+    if not np.isfinite(standard).all():
+        return C
+    spectrum, basis = np.linalg.eigh((standard + standard.T) / 2)
+    return C @ basis / np.sqrt(np.maximum(np.abs(spectrum), 1e-12))
+
+
+def rescale_by_curvature(model: Model) -> Rescaled:
+    """A rough fit of a full Gaussian gives the centre, and the Cholesky factor of the inverse mean curvature.
+
+    A mode would not do, since a funnel has none. A regression has its curvature in closed form.
+    """
+    if isinstance(model, Regression):
+        return rescale(model)
+    rough = optimum(model, GAUSSIAN, TRIANGULAR, slack=ROUGH_SLACK, draws=ROUGH_DRAWS)
+    return Rescaled(Transformed(model, rough.m, rough.C), model, rough.m, rough.C)

@@ -1,0 +1,68 @@
+"""The best configuration that NumPyro's or Pyro's own SVI can run, with a step size that was raced for it."""
+
+from dataclasses import dataclass
+
+from gradnoise.estimators.models.adapters.programs import Program
+from gradnoise.estimators.models.rescaling import Rescaled
+from gradnoise.estimators.rules.reparam import REPARAM
+from gradnoise.estimators.variational.bases import GAUSSIAN
+from gradnoise.estimators.variational.families import Family
+
+from .candidates import Candidate
+from .evaluator import CandidateEvaluator
+from .race import FEWEST_SEEDS, Entry, Race
+
+LARGEST_RESCALED = 30  # dimensions, since the snippet spells out a d × d matrix
+MOST_PARTICLES_IN_TURN = 4  # Pyro takes particles one at a time, unless a model is written to broadcast
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    program: Program
+    entry: Entry
+    family: Family
+    rescaled: Rescaled | None
+
+
+def program_of(evaluator: CandidateEvaluator) -> Program | None:
+    problem = evaluator.problem
+    model = problem.rescaled.original if problem.rescaled else problem.model
+    return model if isinstance(model, Program) else None
+
+
+def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> Counterpart | str:
+    """Or why there is none. `plain` has the problem as the user gave it, and the race may have it rescaled."""
+    program, leader = program_of(plain), race.ranked[0].candidate
+    assert program is not None
+    if plain.start.base is not GAUSSIAN:
+        return f"{program.library} has no guide for the {plain.start.base.name} base."
+    evaluator = race.evaluator if program.d <= LARGEST_RESCALED else plain
+    if evaluator.problem.rescaled and program.d > LARGEST_RESCALED:
+        return (
+            f"A rescaled guide is written out for up to {LARGEST_RESCALED} dimensions. Leave out --rescale."
+        )
+    evaluator = evaluator.as_in_library()
+    # The model's own plate decides the batch.
+    batch = ("without-replacement", program.least_batch) if program.least_batch < program.n else ("full", 1)
+    in_turn = program.library == "Pyro"
+    particles = min(leader.particles, MOST_PARTICLES_IN_TURN) if in_turn else leader.particles
+    wanted = Candidate(REPARAM.name, particles, *batch, "iid", leader.backend)
+
+    own = Race(evaluator)
+    arrived = [entry for entry in race.ranked if entry.seconds and evaluator is race.evaluator]
+    if alike := [entry for entry in arrived if entry.candidate.but(particles=particles) == wanted]:
+        entry = min(alike, key=_gradients) if in_turn else alike[0]
+        own.entries[entry.candidate] = entry
+    else:
+        own.first_limit = max(race.limit(10), own.first_limit)
+        own.enter(wanted, (deadline + own.evaluator.budget.deadline(0)) / 2, race.ranked[0].step_size)
+    if own.ranked and len(own.ranked[0].finals) < FEWEST_SEEDS:
+        own.finals(deadline, most_seeds=2 * FEWEST_SEEDS)
+    if not own.ranked or not own.ranked[0].seconds:
+        return f"No fit with {wanted.label}, which is what {program.library} offers, arrived in its time."
+    return Counterpart(program, own.ranked[0], evaluator.start.family, evaluator.problem.rescaled)
+
+
+def _gradients(entry: Entry) -> float:
+    assert entry.steps is not None
+    return entry.steps.value * entry.candidate.particles

@@ -1,0 +1,56 @@
+"""The noise in each parameter's gradient."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from ..content import CaptionedFigure
+from .pictures import NEUTRAL
+from .style import literal_text, log_ticks, panel_figure, text_inches
+
+MOST_SITES = 10
+PANELS = {
+    "scaled_variance": ("In units of q's spread", "variance in m × sd²"),
+    "variance_m": ("In the model's own units", "variance in m"),
+    "snr": ("Signal against noise", "|mean| ÷ √variance, in m"),
+}
+
+
+def parameter_figure(groups: Mapping[str, Sequence[dict[str, Any]]]) -> CaptionedFigure:
+    """From each site's coordinates, with the noisiest site first."""
+    shown = dict([*groups.items()][:MOST_SITES])
+    caption = "Each dot is a coordinate, with two standard errors. The noisiest in q's own units come first."
+    if len(groups) > len(shown):
+        caption += f" These are {len(shown)} of {len(groups):,}."
+    labels = [literal_text(name if len(name) <= 24 else f"{name[:23]}…") for name in shown]
+    panels = [partial(_dots, [*shown.values()], labels, key) for key in PANELS]
+    return panel_figure(
+        "Which parameter is noisy", caption, panels, {}, left=max(map(text_inches, labels)) + 0.3
+    )
+
+
+def _dots(groups: list[Sequence[dict[str, Any]]], labels: list[str], key: str, ax: Axes) -> None:
+    points = [
+        (place + 0.6 * ((i + 0.5) / len(rows) - 0.5), row[key], 2 * (row[f"{key}_se"] or 0.0))
+        for place, rows in enumerate(groups)
+        for i, row in enumerate(rows)
+        if row[key]
+    ]
+    title, x_label = PANELS[key]
+    if points:
+        y, x, error = np.array(points).T
+        ax.errorbar(
+            x, y, xerr=[np.minimum(error, 0.9 * x), error], fmt="none", ecolor="#999999", linewidth=0.8
+        )
+        sns.scatterplot(x=x, y=y, color=NEUTRAL, s=26 if len(x) < 100 else 8, linewidth=0, zorder=5, ax=ax)
+        margin = max((x.max() / x.min()) ** 0.08, 1.4)
+        ax.set(xscale="log", xlim=(x.min() / margin, x.max() * margin))
+        log_ticks(ax.xaxis)
+    else:
+        ax.text(0.5, 0.5, "no noise", transform=ax.transAxes, ha="center")
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set(title=title, xlabel=x_label, ylim=(len(labels) - 0.5, -0.5))

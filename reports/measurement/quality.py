@@ -1,0 +1,173 @@
+"""Is a fit any good? Its Pareto k̂, its scaling, and its draws by name, with the words for each."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradnoise.estimators.fitting.coverage import POOR, Coverage, coverage, named_draws
+from gradnoise.estimators.fitting.curvature import Scaling, diagnose_scaling
+from gradnoise.estimators.fitting.optimum import Point
+from gradnoise.estimators.models.regression import Regression
+from gradnoise.estimators.variational.bases import GAUSSIAN, Base
+from gradnoise.estimators.variational.families import DIAGONAL, Family
+
+from ..html.content import Statement, Table
+from ..options.problems import Problem
+from ..wording import number
+from .tables import data_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DRAWS = 4000
+MOST_NUMBERS = 2**22  # in the draws that are kept by default
+QUANTILES = {"q05": 0.05, "median": 0.5, "q95": 0.95}
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    coverage: Coverage
+    scaling: Scaling | None  # None away from the optimum
+    draws: dict[str, np.ndarray] = field(repr=False)
+    remedies: tuple[str, ...] = ()  # for a high k̂
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        base: Base,
+        family: Family,
+        point: Point,
+        optimum: Point | None,
+        seed: int = 0,
+        draws: int | None = None,
+    ) -> "Quality":
+        """Both points are in the problem's own coordinates, which may be rescaled ones."""
+        model, rescaled = problem.model, problem.rescaled
+        original = (rescaled.original, base, *rescaled.restore(*point)) if rescaled else (model, base, *point)
+        remedies = {
+            "--family triangular, since a diagonal q cannot follow correlations": family is DIAGONAL,
+            "the non-centred form of any hierarchy": not (model.quadratic or isinstance(model, Regression)),
+            "--base student-t:10, for heavier tails": base is GAUSSIAN
+            and not (model.quadratic or model.grows_exponentially),
+            "MCMC, as a check": True,
+        }
+        return cls(
+            coverage(model, base, *point, seed),
+            optimum and diagnose_scaling(model, *optimum),
+            named_draws(*original, draws or min(DRAWS, MOST_NUMBERS // model.d), seed),
+            tuple(text for text in remedies if remedies[text]),
+        )
+
+    def statements(self) -> list[Statement]:
+        scaling = [scaling_statement(self.scaling)] if self.scaling and self.scaling.is_bad else []
+        return [self._coverage(), *scaling]
+
+    def _coverage(self) -> Statement:
+        k, se, note = self.coverage
+        if k is None or note:
+            return Statement(
+                "q could not be checked against the posterior." if k is None else "The fit is exact.", note
+            )
+        found, remedy = f"Pareto k̂ is {k:.2f} ± {se:.2f}", f"Try {'; or '.join(self.remedies)}."
+        if self.coverage.verdict == "adequate":
+            text = f"{found}, under the limit of {POOR}. That cannot show a mode that q has missed."
+            return Statement("q covers the posterior near it.", text)
+        if self.coverage.verdict == "unclear":
+            text = f"{found}, too near the limit of {POOR} to tell. {remedy}"
+            return Statement("q may be a poor fit to the posterior.", text)
+        text = f"{found}, over the limit of {POOR}, so its spreads are probably too small. {remedy}"
+        return Statement("q is a poor fit to the posterior.", text, alarm=True)
+
+    def summary_rows(self) -> list[dict[str, Any]]:
+        """The errors are those of the draws, and say nothing of how far q is from the posterior."""
+        rows = []
+        for name, x in by_entry(self.draws).items():
+            with np.errstate(all="ignore"):
+                mean, sd, root = x.mean(), x.std(ddof=1), math.sqrt(len(x))
+                sd_se = ((x - mean) ** 2).std() / (2 * sd * root) if sd else 0.0
+            values = {"mean": mean, "mean_se": sd / root, "sd": sd, "sd_se": sd_se}
+            values |= zip(QUANTILES, np.quantile(x, [*QUANTILES.values()]), strict=True)
+            rows.append({"name": name} | {k: float(x) if np.isfinite(x) else None for k, x in values.items()})
+        return rows
+
+    def table(self, most: int) -> Table:
+        rows, columns = self.summary_rows(), ("mean", "sd", *QUANTILES)
+        shown = [
+            [row["name"], *(number(math.nan if row[c] is None else row[c]) for c in columns)]
+            for row in rows[:most]
+        ]
+        count = len(next(iter(self.draws.values())))
+        note = f"From {count:,} draws of q, so a mean is good to {100 / math.sqrt(count):.1f}% of its sd."
+        if len(rows) > len(shown):
+            note += f" These are the first {len(shown)} of {len(rows):,}."
+        return Table(
+            "The fit, on each parameter's own scale", ["name", "mean", "sd", "5%", "50%", "95%"], shown, note
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "pareto_k": self.coverage.pareto_k,
+            "pareto_k_se": self.coverage.se,
+            "coverage": self.coverage.verdict,
+            "scaling": self.scaling and scaling_fields(self.scaling),
+            "summary": self.summary_rows(),
+        }
+
+
+class WithQuality:
+    """What every kind of fit offers."""
+
+    quality: Quality | None
+
+    @property
+    def pareto_k(self) -> float | None:
+        """Above 0.7, q does not cover the posterior."""
+        return self.quality and self.quality.coverage.pareto_k
+
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        """Draws from q by site, on the constrained scale, along the first axis."""
+        return self.quality.draws if self.quality else {}
+
+    @property
+    def summary(self) -> "pd.DataFrame":
+        """The mean, standard deviation and quantiles of those draws, by name."""
+        return data_frame(self.quality.summary_rows() if self.quality else [], "name")
+
+
+def by_entry(sites: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Arrays with one leading axis, as a column for each entry: `tau`, `beta[2]`."""
+    return {
+        f"{site}{list(index) or ''}": values[(slice(None), *index)]
+        for site, values in sites.items()
+        for index in np.ndindex(values.shape[1:])
+    }
+
+
+def scaling_fields(scaling: Scaling) -> dict[str, Any]:
+    """For JSON."""
+    ends = {
+        name: dict(zip(("name", "sd"), getattr(scaling, name), strict=True))
+        for name in ("widest", "narrowest")
+    }
+    pair = scaling.correlated and {"names": [*scaling.correlated[:2]], "correlation": scaling.correlated[2]}
+    return {"badly_scaled": scaling.is_bad, "condition": scaling.condition, **ends, "correlated": pair}
+
+
+def scaling_statement(scaling: Scaling) -> Statement:
+    (wide, most), (narrow, least), causes = scaling.widest, scaling.narrowest, []
+    if most > 10 * least:
+        causes.append(
+            f"The standard deviation of {wide} is {number(most, 2)}, and that of {narrow} {number(least, 2)}."
+        )
+    if scaling.correlated and abs(scaling.correlated[2]) > 0.9:
+        causes.append("The correlation of {} and {} is {:.4g}.".format(*scaling.correlated))
+    text = (
+        f"Its curvature at the optimum has a condition number of {number(scaling.condition, 2)}, so no one step "
+        f"size suits every direction. {' '.join(causes) or 'Many of its parameters are nearly collinear.'} "
+        "--rescale undoes this."
+    )
+    return Statement("The model is badly scaled.", text)
