@@ -109,3 +109,8 @@ class RivalEstimators(_Step):
 @sweep("Dependent noise", number=12)
 class DependentNoise(_Step):
     """Independent, antithetic and Sobol particles."""
+
+
+@sweep("Real posteriors", number=12.5)
+class RealPosteriors(_Step):
+    """The posteriors that need no download: both forms of eight schools, and a hierarchical regression."""

@@ -100,3 +100,8 @@ class RivalEstimators(_Variance):
 @sweep("Dependent noise", number=12)
 class DependentNoise(_Variance):
     """Independent, antithetic and Sobol particles."""
+
+
+@sweep("Real posteriors", number=12.5)
+class RealPosteriors(_Variance):
+    """The posteriors that need no download: both forms of eight schools, and a hierarchical regression."""

@@ -54,10 +54,11 @@ def encode_target(
             raise InputError(f"{where} holds labels, and a poisson model needs counts. {_CHOOSE}")
         if not (valid := is_count(distinct)).all():
             row = int(first[~valid].min())
+            place = table.locate(int(np.flatnonzero(keep)[row]))
             raise InputError(
-                f"{where} is {format_number(values[row])} at {table.locate(int(np.flatnonzero(keep)[row]))}, and "
-                "a poisson model needs counts, which are whole and not negative. Use --model linear, or "
-                "choose another column with --target."
+                f"{where} is {format_number(values[row])} at {place}, "
+                "and a poisson model needs counts, which "
+                "are whole and not negative. Use --model linear, or choose another column with --target."
             )
         return values, model, None
     if target.levels is None and (model == "linear" or (model is None and len(distinct) != 2)):

@@ -70,7 +70,7 @@ def _rival_theory(setup: Setup, form: Form) -> Theory:
     if isinstance(setup.model, Regression) and setup.base is GAUSSIAN:
         return Theory()
     return Theory(
-        note=f"The bounds on the {setup.estimator.name} estimator need a built-in regression and a Gaussian base."
+        note=f"The bounds on {setup.estimator.name} need a built-in regression and a Gaussian base."
     )
 
 
@@ -89,8 +89,8 @@ def _series(setup: Setup, form: Form, exact: Exact | None) -> Theory:
     note, holds = "", f"The series bracket holds, but is wider than {AIM - 1:.0%}"
     if variance.high > AIM * variance.low and degree:
         note = (
-            f"{holds}: it stopped at degree {degree}, its limit for {model.n:,} rows. It narrows slowly where "
-            "q leaves a row's predictor very uncertain, as with unscaled features."
+            f"{holds}: it stopped at degree {degree}, its limit for {model.n:,} rows. It narrows slowly "
+            "where q leaves a row's predictor very uncertain, as with unscaled features."
         )
     elif variance.high > AIM * variance.low:
         note = f"{holds}, because the variance is too small beside the error allowed for in its integrals."

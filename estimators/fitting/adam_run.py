@@ -28,7 +28,7 @@ class AdamRun:
         self.trainer, self.kept = Trainer(setup, find_backend(model.home)), {0: start(model.d)}
 
     def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Point:
-        """The iterate itself, where the next gradient would be taken, and not the average that a fit returns."""
+        """The iterate itself, where the next gradient is taken, and not the average that a fit returns."""
         if step not in self.kept:
             for stage in self.trainer.stages(STEP_SIZE, 0, step, averaged=False):
                 progress(stage.steps)

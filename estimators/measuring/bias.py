@@ -136,7 +136,7 @@ def rounding_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype, of
 
 
 def cancellation_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype) -> float:
-    """How far rounding may move the root of the variance, for an estimator that subtracts most of its noise."""
+    """How far rounding may move the root of the variance, if the estimator subtracts most of its noise."""
     if setup.estimator.pathwise == "energy":
         return 0.0
     error, constants = rounding_error(setup, mean, dtype, of_model=False), setup.model.smoothness

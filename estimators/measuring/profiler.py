@@ -111,7 +111,7 @@ class Profiler:
         return Profile(done, esn, variance, *split, means, along, heavy, by_coordinate)
 
     def _has_heavy_tails(self, largest: np.ndarray, draws: int, variance: Estimate, floor: float) -> bool:
-        """A row or a rare event that was never drawn leaves no trace in the tail, and shows only against a floor."""
+        """A row or an event that was never drawn leaves no trace in the tail, and shows against a floor."""
         if self.setup.base.heavy_tails:
             return True
         short = variance.value + max(2 * variance.se, floor / 10) < floor

@@ -94,4 +94,4 @@ class Transformed(Model):
     @property
     def smoothness(self) -> Smoothness | None:
         """A user's constants are for their own coordinates, and do not carry over."""
-        return self.quadratic and self.quadratic.smoothness
+        return self.quadratic.smoothness if self.quadratic else None

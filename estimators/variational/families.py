@@ -65,7 +65,7 @@ class Dense:
         return self.pack(xp, v.mT @ u)
 
     def outer_norm(self, xp: Ops, v: Array, u: Array) -> tuple[Array, Array]:
-        """The squares in `outer` for (S, K, d) inputs, summed by estimate and by row, with no matrix formed."""
+        """The squares in `outer` for (S, K, d) inputs, summed by estimate and by row. It forms no matrix."""
         if u.shape[1] == 1:
             lengths = dot_each(xp, u, u)
             return dot_each(xp, v, v) * lengths, lengths @ flatten(v * v)

@@ -253,7 +253,11 @@ class Adviser:
         if isinstance(found := self.counterpart, str):
             return LibraryAdvice(program.library, note=found)
         code = library_snippet(found, data, self.evaluator.config.dtype)
-        note = "Its SVI will also train the param sites, which the race held fixed." if program.frozen else ""
+        notes = {
+            "The model does not broadcast over particles, so they are few, and taken in turn.": found.in_turn,
+            "It will also train the param sites, which the race held fixed.": program.frozen,
+        }
+        note = " ".join(text for text in notes if notes[text])
         return LibraryAdvice(program.library, found.entry, enough_steps(found.entry, MARGIN), code, note)
 
     def advice(self, data: Any, has_y: bool, given: dict[str, Any]) -> Advice:

@@ -22,6 +22,7 @@ class Counterpart:
     entry: Entry
     family: Family
     rescaled: Rescaled | None
+    in_turn: bool  # whether the library must take the particles one at a time
 
 
 def program_of(evaluator: CandidateEvaluator) -> Program | None:
@@ -31,7 +32,7 @@ def program_of(evaluator: CandidateEvaluator) -> Program | None:
 
 
 def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> Counterpart | str:
-    """Or why there is none. `plain` has the problem as the user gave it, and the race may have it rescaled."""
+    """Or why there is none. `plain` has the problem as it was given, and the race may have it rescaled."""
     program, leader = program_of(plain), race.ranked[0].candidate
     assert program is not None
     if plain.start.base is not GAUSSIAN:
@@ -44,15 +45,15 @@ def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> 
     evaluator = evaluator.as_in_library()
     # The model's own plate decides the batch.
     batch = ("without-replacement", program.least_batch) if program.least_batch < program.n else ("full", 1)
-    in_turn = program.library == "Pyro"
+    in_turn = not program.takes_particles_together()
     particles = min(leader.particles, MOST_PARTICLES_IN_TURN) if in_turn else leader.particles
     wanted = Candidate(REPARAM.name, particles, *batch, "iid", leader.backend)
 
     own = Race(evaluator)
     arrived = [entry for entry in race.ranked if entry.seconds and evaluator is race.evaluator]
-    if alike := [entry for entry in arrived if entry.candidate.but(particles=particles) == wanted]:
-        entry = min(alike, key=_gradients) if in_turn else alike[0]
-        own.entries[entry.candidate] = entry
+    alike = [entry for entry in arrived if entry.candidate.but(particles=particles) == wanted]
+    if alike := [entry for entry in alike if not in_turn or entry.candidate.particles <= particles]:
+        own.entries[alike[0].candidate] = alike[0]
     else:
         own.first_limit = max(race.limit(10), own.first_limit)
         own.enter(wanted, (deadline + own.evaluator.budget.deadline(0)) / 2, race.ranked[0].step_size)
@@ -60,9 +61,4 @@ def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> 
         own.finals(deadline, most_seeds=2 * FEWEST_SEEDS)
     if not own.ranked or not own.ranked[0].seconds:
         return f"No fit with {wanted.label}, which is what {program.library} offers, arrived in its time."
-    return Counterpart(program, own.ranked[0], evaluator.start.family, evaluator.problem.rescaled)
-
-
-def _gradients(entry: Entry) -> float:
-    assert entry.steps is not None
-    return entry.steps.value * entry.candidate.particles
+    return Counterpart(program, own.ranked[0], evaluator.start.family, evaluator.problem.rescaled, in_turn)

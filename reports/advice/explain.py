@@ -30,9 +30,9 @@ def statements(advice: Evidence) -> list[Statement]:
         found.append(Statement(f"{advice.own} was not raced.", advice.left_out[advice.own], alarm=True))
     if advice.verdict and len(advice.verdict.times) > 1 and advice.verdict.warning():
         found.append(Statement("The machine was busy.", advice.verdict.warning(), alarm=True))
-    found += [*(advice.quality.statements() if advice.quality else []), *_scaling(advice), *_library(advice)]
     if advice.options is not None and len(advice.race) > 1:
         found.append(_runners_up(advice))
+    found += [*_library(advice), *(advice.quality.statements() if advice.quality else []), *_scaling(advice)]
     if advice.verdict and len(advice.verdict.times) > 1:
         found.append(_backends(advice.verdict, advice.steps))
     return [*found, *_noise(advice)]
@@ -71,7 +71,8 @@ def _scaling(advice: Evidence) -> list[Statement]:
         else "was not run"
         for each in (trial.rescaled, trial.plain)
     )
-    text += f" A trial of {trial.plain.candidate.label} then {with_it}, and without rescaling it {without}."
+    text += f" A trial of {trial.plain.candidate.label} then {with_it}."
+    text += f" Without rescaling it {without}."
     return [*found, Statement(headline, text)]
 
 
@@ -83,12 +84,11 @@ def _library(advice: Evidence) -> list[Statement]:
     headline = f"In {library.name}, use {entry.candidate.label}, with step size {entry.step_size:g}."
     text = f"The second snippet runs it for {library.steps:,} steps, with the schedule and the averaging."
     if entry is not advice.race[0]:
-        lacks = (
-            f"{library.name}'s SVI has only reparam with independent particles, on the model's own batches"
+        text = (
+            f"This is the best that {library.name} can run, and not the winner: "
+            "its SVI has only reparam with "
+            f"independent particles, on the model's own batches and in its own coordinates. {text}"
         )
-        if library.name == "Pyro":
-            lacks += ", and takes the particles one at a time"
-        text = f"{lacks}, so this is the best that it can run, and not the winner. {text}"
     return [Statement(headline, f"{text} {library.note}".strip())]
 
 
@@ -122,11 +122,15 @@ def _recommendation(advice: Evidence) -> Statement:
         return Statement("There is no recommendation.", _why_no_recommendation(advice), alarm=True)
     entry, target = advice.race[0], f"{number(advice.within)} nats of the best ELBO"
     rescales = bool(advice.rescaling and advice.rescaling.wins)
-    headline = f"Use {'--rescale and ' * rescales}{entry.candidate.label}, on {advice.options['backend']}, with step size {entry.step_size:g}."
+    headline = (
+        f"Use {'--rescale and ' * rescales}{entry.candidate.label}, on {advice.options['backend']}, "
+        f"with step size {entry.step_size:g}."
+    )
     text = (
         f"It came within {target}, {_estimate(advice.best.elbo)}, in {duration(*seconds)} and "
         f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
-        f"arrived and {entry.count('diverged')} diverged. That step size holds only with Adam's β₂ = {BETA2}, "
+        f"arrived and {entry.count('diverged')} diverged. "
+        f"That step size holds only with Adam's β₂ = {BETA2}, "
         f"a decay by 1/√(1 + t/{DECAY}) at step t, and the average of the iterates, as `fit` has them."
     )
     if (raced := entry.candidate.backend) in advice.left_out:
@@ -192,7 +196,8 @@ def _noise(advice: Evidence) -> list[Statement]:
     )
     return [
         Statement(
-            f"Its predicted variance at the optimum is {_estimate(advice.race[0].predicted)}.", f"{text}."
+            f"The winner's predicted variance at the optimum is {_estimate(advice.race[0].predicted)}.",
+            f"{text}.",
         )
     ]
 

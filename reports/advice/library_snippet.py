@@ -34,6 +34,7 @@ def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
         float64=dtype == "float64",
         has_parameters=bool(program.frozen),
         particles=entry.candidate.particles,
+        together=not counterpart.in_turn,
         step_size=entry.step_size,
         steps=enough_steps(entry, MARGIN),
         beta1=BETA1,

@@ -19,7 +19,7 @@ def command(as_json: Json = False) -> None:
         for name, e in CATALOGUE.items()
     ]
     print_table(["data set", "model", "size", "preparation", "credit"], rows)
-    rows = [(name, e.d, f"{e.n:,}", e.about, e.credit) for name, e in options.POSTERIORS.items()]
+    rows = [(name, str(e.d), f"{e.n:,}", e.about, e.credit) for name, e in options.POSTERIORS.items()]
     print_table(["posterior", "d", "rows", "what it is", "credit"], rows)
     generated = [name for name in names.pop("data") if name not in {*CATALOGUE, *options.POSTERIORS}]
     for kind, values in ({"generated": generated} | names).items():

@@ -16,6 +16,7 @@ TITLES = {
     "backends": "Backends",
     "noise": "Variance and its bounds",
     "estimators": "Estimators",
+    "accuracy": "How good the fits are",
     "history": "History",
     "peers": "Beside other libraries",
     "profiler": "The profiler's own cost",

@@ -34,6 +34,8 @@ def sweep_tables(view: SweepView) -> Iterator[Table]:
         yield _variances(view)._replace(topic=topic)
     if "elbo" in metrics:
         yield _elbos(view)._replace(topic=topic)
+    if metrics & {"pareto_k", "sd_ratio"}:
+        yield from (each._replace(topic="accuracy") for each in _accuracy(view) if each.rows)
     if view.contests:
         yield _verdicts(view)._replace(topic="backends")
     for metric, title in ({name: text for name, (text, _) in COSTS.items()} | _START).items():
@@ -48,6 +50,25 @@ def _elbos(view: SweepView) -> Table:
         for row in _each(view.metric("elbo").drop_duplicates(keys or ["data"]))
     ]
     return Table(f"{view.name}: ELBO", [*keys, "ELBO (nats)"], cells, "A value with no ± is exact.")
+
+
+def _accuracy(view: SweepView) -> Iterator[Table]:
+    shapes = [
+        [*_where(row, view.swept), with_error(row.value, row.se)] for row in _each(view.metric("pareto_k"))
+    ]
+    yield Table(f"{view.name}: Pareto k̂", [*view.swept, "k̂"], shapes)
+    ratios = {(row.cell, row.name): row for row in _each(view.metric("sd_ratio"))}
+    errors = [
+        [
+            *_where(row, view.swept),
+            row.name,
+            *(with_error(x.value, x.se) for x in (row, ratios[row.cell, row.name])),
+        ]
+        for row in _each(view.metric("mean_error"))
+    ]
+    header = [*view.swept, "parameter", "error of the mean", "standard deviation"]
+    note = "Both are in units of the reference's standard deviation."
+    yield Table(f"{view.name}: against the reference", header, errors, note)
 
 
 def _verdicts(view: SweepView) -> Table:

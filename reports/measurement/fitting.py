@@ -46,7 +46,8 @@ class Fitted(WithQuality):
     def __str__(self) -> str:
         state = "converged" if self.converged else "has NOT been shown to converge"
         said = [
-            f"The fit {state} in {self.steps:,} steps, with an ELBO of {with_error(*self.elbo).removesuffix(' ± 0')}."
+            f"The fit {state} in {self.steps:,} steps, "
+            f"with an ELBO of {with_error(*self.elbo).removesuffix(' ± 0')}."
         ]
         said += [
             f"{each.headline} {each.text}" for each in (self.quality.statements() if self.quality else [])

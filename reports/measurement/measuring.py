@@ -49,7 +49,7 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
 
 
 def measure_config(config: Config, in_full: bool = True) -> Measurement:
-    """A study's cell is not measured `in_full`: it has tasks of their own for the time and the fit's quality."""
+    """A study's cell is not measured `in_full`, since the time and the fit's quality are other tasks."""
     with progress("Draws", config.draw_count) as update, limit_threads(config.threads):
         problem, setup, fit = prepare(config)
         profiler, known = make_profiler(config, setup), theory(setup)

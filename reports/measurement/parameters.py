@@ -84,7 +84,10 @@ class ParameterNoise:
         if level:
             others = level[0]["name"] if len(level) == 1 else f"{len(level):,} others"
             headline = f"The noisiest parameter is {name}, within sampling error of {others}."
-        text = f"In units of q's standard deviation, its variance is {with_error(scaled, first['scaled_variance_se'])}"
+        text = (
+            "In units of q's standard deviation, "
+            f"its variance is {with_error(scaled, first['scaled_variance_se'])}"
+        )
         if rest and not level:
             text += f", against {number(_scaled(rest[0]))} for {rest[0]['name']}, which is next"
         return Statement(headline, f"{text}. {self._meaning(first)} {self._largest(name)}".strip())
@@ -95,10 +98,11 @@ class ParameterNoise:
         share = totals[name] / sum(totals.values())
         if len(totals) < 3 or share < 0.5:
             return ""
-        return f"In the model's own units, {'it' if name == noisiest else name} has {share:.0%} of all the variance."
+        who = "it" if name == noisiest else name
+        return f"In the model's own units, {who} has {share:.0%} of all the variance."
 
     def _meaning(self, row: Row) -> str:
-        """Moving m by one sd changes its gradient by at least 1/sd near an optimum, which is 1 in q's units."""
+        """Near an optimum, moving m by one sd changes its gradient by at least 1, in q's units."""
         if self.at_optimum:
             count = number(math.ceil(100 * _scaled(row)), 2)
             return (
@@ -106,9 +110,15 @@ class ParameterNoise:
                 "standard deviation, with the others held fixed."
             )
         if row["snr"] < 3 * row["snr_se"]:
-            return f"Its mean does not stand out of the noise in {self.draws:,} gradients, so a step in it is mostly chance."
+            return (
+                f"Its mean does not stand out of the noise in {self.draws:,} gradients, "
+                "so a step in it is mostly chance."
+            )
         if row["snr"] >= 2:
-            return f"Its signal is {number(row['snr'], 2)} times its noise, so one gradient shows which way it should go."
+            return (
+                f"Its signal is {number(row['snr'], 2)} times its noise, "
+                "so one gradient shows which way it should go."
+            )
         return (
             f"Its signal is {number(row['snr'], 2)} times its noise, so it takes about "
             f"{number(math.ceil(4 / row['snr'] ** 2), 2)} gradients to show which way it should go."

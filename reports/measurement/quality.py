@@ -125,7 +125,7 @@ class WithQuality:
     @property
     def pareto_k(self) -> float | None:
         """Above 0.7, q does not cover the posterior."""
-        return self.quality and self.quality.coverage.pareto_k
+        return self.quality.coverage.pareto_k if self.quality else None
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
@@ -161,12 +161,14 @@ def scaling_statement(scaling: Scaling) -> Statement:
     (wide, most), (narrow, least), causes = scaling.widest, scaling.narrowest, []
     if most > 10 * least:
         causes.append(
-            f"The standard deviation of {wide} is {number(most, 2)}, and that of {narrow} {number(least, 2)}."
+            f"Unconstrained, the standard deviation of {wide} is {number(most, 2)}, "
+            f"and that of {narrow} {number(least, 2)}."
         )
     if scaling.correlated and abs(scaling.correlated[2]) > 0.9:
         causes.append("The correlation of {} and {} is {:.4g}.".format(*scaling.correlated))
     text = (
-        f"Its curvature at the optimum has a condition number of {number(scaling.condition, 2)}, so no one step "
+        f"Its curvature at the optimum has a condition number of {number(scaling.condition, 2)}, "
+        "so no one step "
         f"size suits every direction. {' '.join(causes) or 'Many of its parameters are nearly collinear.'} "
         "--rescale undoes this."
     )

@@ -12,7 +12,7 @@ RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measureme
 
 
 def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged`, the excess `allowed`, and `exceeded`.
+    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged`, `allowed` excess and `exceeded`.
 
     A bound is judged only on enough draws, and without heavy tails.
     """

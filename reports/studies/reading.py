@@ -13,6 +13,7 @@ from ..measurement.tasks import find_task
 from ..options.config import OBJECT_FIELDS, QUICK_DRAWS, Config, named_file, split_reference
 from ..options.limits import check_limit
 from ..options.names import resolve_names
+from ..options.posteriors import POSTERIORS
 from ..options.preparing import warn_of_idle_options
 from ..results.schema import SETTINGS
 from ..wording import QUICK_NOTICE
@@ -20,6 +21,7 @@ from . import BUILT_IN
 from .study import Study, Sweep
 
 StudySource = str | PathLike[str] | Mapping[str, Any]
+NAMED_DATA = (*CATALOGUE, *POSTERIORS)
 SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
 
 
@@ -63,8 +65,8 @@ def read_study_safely(
 
 
 def _about_data(source: str) -> dict[str, Any]:
-    if source not in CATALOGUE and not named_file(source):
-        raise unknown_name("study", source, [*BUILT_IN, *CATALOGUE])
+    if source not in NAMED_DATA and not named_file(source):
+        raise unknown_name("study", source, [*BUILT_IN, *NAMED_DATA])
     return tomllib.loads((Path(__file__).parent / "templates/data.toml").read_text()) | {"data": source}
 
 
@@ -127,7 +129,7 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 def _beside(folder: Path, value: Any) -> Any:
     """A study's files are found relative to the study."""
-    if isinstance(value, str) and value not in CATALOGUE and (folder / split_reference(value)[0]).is_file():
+    if isinstance(value, str) and value not in NAMED_DATA and (folder / split_reference(value)[0]).is_file():
         return str(folder / value)
     return value
 

@@ -83,7 +83,7 @@ class Program(Differentiated):
         self.args, self.kwargs = tuple(args), dict(kwargs or {})
         self.run, self.name = partial(model, *self.args, **self.kwargs), name or name_of(model)
         structure = self.read_structure()
-        self.shapes = structure.latent
+        self.structure, self.shapes = structure, structure.latent
         self.used = {site: ~structure.unused(site) for site in self.shapes}
         self.frozen = tuple(structure.parameters)
         ends = np.cumsum([0, *(used.sum() for used in self.used.values())]).tolist()
@@ -112,6 +112,10 @@ class Program(Differentiated):
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
         """The model's term in the library's own ELBO, by the library's own code."""
         raise NotImplementedError
+
+    def takes_particles_together(self) -> bool:
+        """Whether its library's own ELBO can evaluate many particles in one run."""
+        return True
 
     def coordinate_names(self) -> list[str]:
         return [

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyro
 import torch
 from pyro.distributions import MaskedDistribution
@@ -17,11 +18,13 @@ from torch.distributions import biject_to
 
 from gradnoise.datasets.errors import InputError, InputWarning
 
-from ...arrays import Array, Arrays
+from ...arrays import Array, Arrays, Ops
 from .programs import Program, Run, Structure
 from .pyro_parameters import FrozenParameters
 from .torch import CastTensors, TorchDensity, default_dtype
 from .user_errors import guarded
+
+_PARTICLES = 13  # unlikely to be the length of any other axis
 
 
 class PyroProgram(Program, TorchDensity):
@@ -61,10 +64,32 @@ class PyroProgram(Program, TorchDensity):
             self._run_alone()
         return Run(scorer.densities, scorer.jacobian, scorer.constrained)
 
-    def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
+    def library_log_density(self, constrained: Arrays, indices: Array | None, elbo: Any = None) -> Array:
         model = pyro.condition(_Rows(self.plate, indices)(self._run_alone), constrained)
         with warnings.catch_warnings(action="ignore"):  # of a NaN at a trial point
-            return -torch.as_tensor(Trace_ELBO().loss(model, lambda: None))
+            return -torch.as_tensor((elbo or Trace_ELBO()).loss(model, lambda: None))
+
+    def takes_particles_together(self) -> bool:
+        """`vectorize_particles` needs a model that broadcasts. One that does not may be wrong in silence."""
+        depth = max([0, *(-axis for axes in self.structure.axes.values() for axis in axes.values())])
+        values = self.constrain(np.random.default_rng(0).normal(0, 0.5, (_PARTICLES, self.d)))
+        indices = torch.arange(self.least_batch) if self.least_batch < self.n else None
+
+        def both_ways(xp: Ops, _: Array) -> tuple[Array, Array]:
+            stacked = {site: torch.as_tensor(x) for site, x in values.items()}
+            alone = [{site: x[k] for site, x in stacked.items()} for k in range(_PARTICLES)]
+            for site, x in stacked.items():
+                stacked[site] = x.reshape(-1, *[1] * (depth - self.structure.batch_axes[site]), *x.shape[1:])
+            elbo = Trace_ELBO(_PARTICLES, max_plate_nesting=depth, vectorize_particles=True)
+            with pyro.validation_enabled(True):
+                together = self.library_log_density(stacked, indices, elbo)
+            return together, sum(self.library_log_density(each, indices) for each in alone) / _PARTICLES
+
+        try:
+            together, in_turn = self.at_each(both_ways, np.zeros((1, self.d)))
+        except (ValueError, RuntimeError, IndexError):
+            return False
+        return bool(np.allclose(together, in_turn, rtol=1e-6))
 
 
 def _log_prob(site: Any) -> Array:

@@ -1,1 +1,1 @@
-"""Built-in posteriors that are not regressions with a Gaussian prior: hierarchies, funnels and bad scaling."""
+"""The built-in posteriors, which have what a plain regression lacks: hierarchies, funnels and bad scaling."""

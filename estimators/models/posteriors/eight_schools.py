@@ -57,7 +57,7 @@ class EightSchools(Posterior):
 
 
 def exact_moments(y: np.ndarray, sigma: np.ndarray) -> dict[str, np.ndarray]:
-    """Each site's posterior mean and standard deviation. Given tau the rest is Gaussian, so one integral does."""
+    """Each site's mean and standard deviation, by one integral: given tau, the rest is Gaussian."""
     log_tau = np.linspace(-30, 12, 841)[:, None]
     tau2 = np.exp(2 * log_tau)
     weights = 1 / (sigma**2 + tau2)  # of y given mu and tau

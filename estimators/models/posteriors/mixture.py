@@ -13,7 +13,7 @@ _LOG_BETA = 2 * math.lgamma(CONCENTRATION) - math.lgamma(2 * CONCENTRATION)
 
 
 class GaussianMixture(Posterior):
-    """z is the first mean, the log of the step to the second, both log sigma, and the first weight's logit."""
+    """z is the first mean, the log of the step to the second, both log sigma, and the logit of theta."""
 
     def __init__(self, name: str, y: np.ndarray) -> None:
         super().__init__(name, {"mu": (2,), "sigma": (2,), "theta": ()}, {"y": y})

@@ -6,6 +6,7 @@ from .backends import which_backend
 from .estimators import which_estimator
 from .noise import how_noisy
 from .peers import against_the_peers
+from .quality import fit_quality
 from .theory import does_theory_hold
 
 
@@ -14,4 +15,6 @@ def answers(views: list[SweepView]) -> list[Answer]:
     backend, estimator, theory = which_backend(views), which_estimator(views), does_theory_hold(views)
     noise = how_noisy([view for view in views if not view.is_ranking])
     ordered = [backend, noise, theory, estimator] if noise else [estimator, backend, theory]
+    if quality := fit_quality(views):
+        ordered = [*quality, estimator, backend, noise, theory]
     return [*filter(None, ordered), *against_the_peers(views)]

@@ -1,3 +1,4 @@
+from .accuracy import accuracy_picture as accuracy_picture
 from .choose import sweep_figures as sweep_figures
 from .costs import compiling_figure as compiling_figure
 from .history import history_figures as history_figures

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..content import CaptionedFigure
 from ..sweeps import COSTS, SweepView, cost_topic
+from .accuracy import accuracy_figure
 from .axes import XAxis
 from .costs import compiling_figure, cost_figure, start_figure
 from .estimators import ranking_figures
@@ -13,6 +14,8 @@ from .variance import bounds_figures, series_figure, trajectory_figures
 def sweep_figures(view: SweepView) -> Iterator[CaptionedFigure]:
     topic = "estimators" if view.is_ranking else "noise"
     yield from (figure._replace(topic=topic) for figure in _variance_figures(view))
+    if len(view.metric("pareto_k", "sd_ratio")):
+        yield accuracy_figure(view)._replace(topic="accuracy")
     yield from _cost_figures(view)
 
 

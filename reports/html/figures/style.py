@@ -103,14 +103,15 @@ def panel_figure(
     below: float = 0.62,
     scales: Sequence[Hashable] = (),
     left: float = 1.0,
+    height: float = 2.35,
 ) -> CaptionedFigure:
     """Panels in a grid under one legend. `below` and `left` are the room, in inches, beside each panel.
 
     Logarithmic panels with the same entry in `scales` share their y axis.
     """
     columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3
-    wide = _lay_out(panels, legend, columns, {1: 6.4, 2: 5.0, 3: 3.7}[columns], below, left)
-    narrow = _lay_out(panels, legend, 1, 3.9, below, left)
+    wide = _lay_out(panels, legend, columns, {1: 6.4, 2: 5.0, 3: 3.7}[columns], height, (left, below))
+    narrow = _lay_out(panels, legend, 1, 3.9, height, (left, below))
     for figure in (wide, narrow):
         for scale in set(scales):
             _share_y([ax for ax, own in zip(figure.axes, scales, strict=True) if own == scale])
@@ -171,10 +172,15 @@ def small_figure(
 
 
 def _lay_out(
-    panels: Sequence[Panel], legend: Legend, columns: int, width: float, below: float, left: float
+    panels: Sequence[Panel],
+    legend: Legend,
+    columns: int,
+    width: float,
+    height: float,
+    margins: tuple[float, float],
 ) -> Figure:
     """Laid out in inches by hand, which is several times faster than a layout engine."""
-    right, above, height = 0.2, 0.46, 2.35
+    (left, below), right, above = margins, 0.2, 0.46
     longest = max(map(len, legend), default=1)
     across = max(1, min(len(legend), int(columns * width / (0.55 + 0.072 * min(longest, 40)))))
     lines = math.ceil(len(legend) / across) * (2 if longest > 40 else 1)
