@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gradnoise.datasets import Dataset
+from gradnoise.datasets.errors import Unavailable
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
 from gradnoise.estimators.batches import Batch
@@ -50,7 +52,7 @@ def reference_setup(name, **options):
 def random_setup(kind, n, d, seed=0, **options):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d)) * rng.uniform(0.2, 1.5, size=(n, 1))
-    y = rng.integers(2, size=n) if kind == "logistic" else rng.normal(size=n)
+    y = rng.normal(size=n) if kind == "linear" else rng.integers(2 if kind == "logistic" else 6, size=n)
     C = 0.5 * np.eye(d) + 0.3 * rng.normal(size=(d, d)) / math.sqrt(d)
     np.fill_diagonal(C, np.abs(np.diag(C)) + 0.1)
     return make_setup(make_model(kind, X, y), 0.5 * rng.normal(size=d), C, **options)
@@ -154,6 +156,14 @@ def usable_bases(estimator):
         and not ("score" in needs and base.slope is None)
         and not ("gaussian" in needs and name != "gaussian")
     ]
+
+
+@contextmanager
+def skipped_without_data():
+    try:
+        yield
+    except Unavailable:
+        pytest.skip("Its files are not here. GRADNOISE_DATA names their folder.")
 
 
 def require_first_release():

@@ -49,12 +49,13 @@ def coverage(model: Model, base: Base, m: np.ndarray, C: np.ndarray, seed: int =
 
     from arviz_stats.base import array_stats  # Deferred, because it imports much of SciPy.
 
-    # A ratio below e^−300 of the largest would be lost, and it is heavy-tailed enough at that.
-    ratios, tail = np.exp(np.maximum(log_ratios, -300)), tail_size(len(log_ratios))
-    if np.sort(ratios)[-tail * 3 // 4] <= np.sort(ratios)[-tail - 1]:
-        note = "A few of q's draws have nearly all of the posterior's weight, so k̂ is too high to estimate."
-        return Coverage(None, note=note)
-    k = float(array_stats.pareto_khat(ratios[None], r_eff=1, tail="right"))
+    # Ratios below e^−300 of the largest would underflow. Dividing their logarithms divides k̂ alike.
+    tail = tail_size(len(log_ratios))
+    squeeze = max(-float(np.sort(log_ratios)[-tail - 1]) / 300, 1.0)
+    if not math.isfinite(squeeze):
+        return Coverage(None, note="The density is zero at nearly all of q's draws, so k̂ is undefined.")
+    ratios = np.exp(log_ratios / squeeze)
+    k = squeeze * float(array_stats.pareto_khat(ratios[None], r_eff=1, tail="right"))
     return Coverage(k, (1 + max(k, 0)) / math.sqrt(tail))
 
 

@@ -8,7 +8,7 @@ from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
 from ..options.posteriors import POSTERIORS, Reference
-from ..options.problems import find_problem
+from ..options.problems import built_in_problem, find_problem
 from ..results.schema import Row
 from .quality import Quality, by_entry
 
@@ -16,7 +16,7 @@ DRAWS = 20_000
 
 
 def accuracy(config: Config, setup: Setup) -> list[Row]:
-    entry = POSTERIORS.get(config.data) if isinstance(config.data, str) else None
+    entry = POSTERIORS.get(config.data) if built_in_problem(config.data) else None
     point, draws = (setup.m, setup.C), DRAWS if entry else 2
     quality = Quality.of(find_problem(config), setup.base, setup.family, point, None, config.seed, draws)
     rows = [_coverage(quality.coverage), *(_errors(quality, entry.reference()) if entry else ())]

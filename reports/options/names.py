@@ -18,7 +18,7 @@ from gradnoise.estimators.variational.noise import NOISES
 
 from .config import Config, named_file, split_reference
 from .points import POINTS, check_point_name
-from .problems import PROBLEMS
+from .problems import PROBLEMS, built_in_problem
 from .user_code import find_estimator
 
 
@@ -61,7 +61,8 @@ def resolve_names(config: Config) -> Choices:
 
 def user_files(config: Config) -> dict[str, Path]:
     """The user's files that a configuration reads, by option. A built-in name wins over a file."""
-    built_in: dict[str, Collection[str]] = {"data": PROBLEMS, "estimator": ESTIMATORS, "at": POINTS}
+    problems = PROBLEMS if built_in_problem(config.data) else ()
+    built_in: dict[str, Collection[str]] = {"data": problems, "estimator": ESTIMATORS, "at": POINTS}
     found = {}
     for option, names in built_in.items():
         value = getattr(config, option)

@@ -106,7 +106,10 @@ PROBLEMS = {
 
 
 def built_in_problem(data: Any) -> BuiltInProblem | None:
-    return PROBLEMS.get(data) if isinstance(data, str) else None
+    """A posterior's name gives way to a file, so that a command which read that file goes on reading it."""
+    if not isinstance(data, str) or (data in (*POSTERIORS, "hierarchical") and named_file(data)):
+        return None
+    return PROBLEMS.get(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +132,7 @@ def find_problem(config: Config) -> Problem:
     options = tuple(getattr(config, name) for name in MODEL_OPTIONS)
     if not isinstance(config.data, str):
         return _build(config)
-    file = None if config.data in PROBLEMS else named_file(config.data)
+    file = None if built_in_problem(config.data) else named_file(config.data)
     stamp = file and (
         find_model(config.data) or (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
     )

@@ -129,7 +129,7 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 def _beside(folder: Path, value: Any) -> Any:
     """A study's files are found relative to the study."""
-    if isinstance(value, str) and value not in NAMED_DATA and (folder / split_reference(value)[0]).is_file():
+    if isinstance(value, str) and value not in CATALOGUE and (folder / split_reference(value)[0]).is_file():
         return str(folder / value)
     return value
 

@@ -1,7 +1,9 @@
 """Downloads from a server on loopback, and the cache."""
 
 import hashlib
+import io
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from gradnoise.datasets import download, load
 from gradnoise.datasets.catalogue import CATALOGUE, Entry
 from gradnoise.datasets.errors import Unavailable
+from gradnoise.datasets.posteriors import Files
 from gradnoise.datasets.preparation import load_entry, values_digest
 
 CONTENT = b"2 1:0.5 2:-1\n1 2:0.25\n"
@@ -145,3 +148,21 @@ def test_offline(server, monkeypatch):
     with pytest.raises(Unavailable, match=r"GRADNOISE_OFFLINE forbids.*/a/tiny_scale"):
         load("tiny")
     assert server.requests == []
+
+
+def test_a_posteriors_files_are_downloaded_checked_and_cached(server, cache):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        files.writestr(
+            "a.json", '[{"b[1]": [1], "b[2]": [2], "s": [3]}, {"b[1]": [4], "b[2]": [5], "s": [6]}]'
+        )
+    content = archive.getvalue()
+    server.reply = 200, content, len(content)
+    entry = Files("tiny", "model", "0" * 64, hashlib.sha256(content).hexdigest())
+    for _ in range(2):
+        draws = entry.load_draws(server.url)
+        assert {site: x.tolist() for site, x in draws.items()} == {"b": [[1, 2], [4, 5]], "s": [3, 6]}
+    assert server.requests == ["/reference_posteriors/draws/draws/tiny-model.json.zip"]
+    with pytest.raises(Unavailable, match="not the expected file"):
+        entry.load_data(server.url)
+    assert [path.name for path in cache.iterdir()] == ["tiny-model.json.zip"]

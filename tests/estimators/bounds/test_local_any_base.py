@@ -144,9 +144,9 @@ def test_the_bias_test_has_an_exact_reference(base):
     ("base", "rows", "scale", "cause"),
     [
         ("rademacher", 50, 1e7, "--standardize"),
-        ("student-t:4.5", 50, 1, "heavier tails"),
+        ("student-t:4.5", 50, 1, "degrees of freedom"),
         ("student-t:1000", 5, 1, "up to 200 degrees of freedom"),
-        ("laplace", 320_000, 1, "up to 297,619 rows, and there are 320,000"),
+        ("laplace", 20_001, 1, "up to 20,000 rows, and there are 20,001"),
     ],
 )
 def test_where_the_error_cannot_be_held_the_bracket_is_left_out_with_the_reason(base, rows, scale, cause):

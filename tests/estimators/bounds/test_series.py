@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import special
 from support import NUMPY, enumerate_moments, make_model, make_setup, random_setup
@@ -38,9 +38,9 @@ def normal_nodes(steps=(), widths=()):
     return t, np.outer(np.diff(edges) / 2, w).ravel() * np.exp(-t * t / 2) / np.sqrt(2 * np.pi)
 
 
-@settings(max_examples=200)
+@settings(max_examples=260)
 @given(
-    kind=st.sampled_from(["logistic", "logistic", "linear"]),
+    kind=st.sampled_from(["logistic", "logistic", "linear", "poisson"]),
     shape=st.sampled_from([(1, 1), (2, 1), (2, 1), (1, 2)]),
     rescaled=st.booleans(),
     degree=st.sampled_from([2, 3, 16]),
@@ -51,16 +51,17 @@ def normal_nodes(steps=(), widths=()):
     batch_size=st.integers(1, 2),
 )
 def test_the_bracket_holds_at_any_degree(kind, shape, rescaled, degree, **options):
+    assume(kind != "poisson" or not SCHEMES[options["sampling"]].scores)
     setup = random_setup(kind, 3, shape[0], particles=shape[1], **options)
     if rescaled:
         setup = setup.but(model=rescale(setup.model).model)
-    esn, variance, _ = enumerate_moments(setup, 70 if kind == "logistic" else 3)
+    esn, variance, _ = enumerate_moments(setup, 3 if kind == "linear" else 70)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(series, "DEGREES", (degree,))
         for of, truth in (("esn", esn), ("variance", variance)):
             floor, ceiling = ends(setup, of)
             assert floor - 1e-9 * esn <= truth <= ceiling + 1e-9 * esn
-            assert degree < 16 or ceiling - floor <= 1e-3 * esn
+            assert degree < 16 or kind == "poisson" or ceiling - floor <= 1e-3 * esn
         exact = theory(setup).exact
     assert (exact is not None) == (kind == "linear" or setup.share == 1)
     assert exact is None or exact == pytest.approx((esn, variance), abs=1e-8 * esn)
@@ -178,3 +179,17 @@ def test_the_sums_are_shared_at_one_point_and_not_between_points(monkeypatch):
     assert ends(setup.but(m=-setup.m)) != first
     assert ends(setup) == first
     assert len(calls) == 2
+
+
+def test_a_wide_bracket_is_not_called_an_exact_value():
+    model = make_model("logistic", [[1e4], [-2e4]], [1, 0], prior_variance=1.0)
+    result = theory(make_setup(model, [10.0], [[1.0]], "price", sampling="uniform"))
+    assert result.exact is None
+    assert result.floor <= 1  # the prior's gradient alone has a variance of 1
+
+
+def test_a_variance_below_the_integrals_error_is_not_blamed_on_the_degree():
+    setup = random_setup("logistic", 50, 3, estimator="taylor")
+    note = theory(setup.but(C=1e-5 * setup.C)).note
+    assert "too small beside the error" in note
+    assert "degree" not in note

@@ -5,7 +5,6 @@ import math
 import signal
 import subprocess
 import sys
-import time
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from simulated_time import simulated_clock
 from timings import scripted_times
 
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Terms, from_numpy
-from gradnoise.estimators.fitting.training import Trainer, stride
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.fitting.training import stride
 from gradnoise.reports import advise, fit
 from gradnoise.reports.advice import evaluator
 from gradnoise.reports.advice.budget import Budget, OutOfTime
@@ -46,40 +45,8 @@ def flags(options):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def simulated_clock():
-    """Time passes only as work is done, so a budget buys the same fits on any machine."""
-    now, start_trainer, profile = [0.0], Trainer.__init__, Profiler._groups
-
-    def read():
-        now[0] += 1e-6
-        return now[0]
-
-    def counting_steps(trainer, setup, backend):
-        rows = setup.batch_size if setup.sampler else setup.model.n
-        repeated = backend.repeated
-
-        def loop_of(body, in_place):
-            loop = repeated(body, in_place)
-
-            def timed(seed, steps, *arguments):
-                now[0] += steps * (5e-4 + 5e-8 * setup.particles * rows)
-                return loop(seed, steps, *arguments)
-
-            return timed
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(backend, "repeated", loop_of)
-            start_trainer(trainer, setup, backend)
-
-    def counting_draws(profiler, seed, first, done, sizes, draws):
-        now[0] += 5e-3 + 2e-5 * sum(sizes) * profiler.setup.particles
-        return profile(profiler, seed, first, done, sizes, draws)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(time, "perf_counter", read)
-        patch.setattr(time, "process_time", lambda: 0.0)
-        patch.setattr(Trainer, "__init__", counting_steps)
-        patch.setattr(Profiler, "_groups", counting_draws)
+def clock():
+    with simulated_clock():
         yield
 
 

@@ -1,11 +1,14 @@
 """The gate on results that have no earlier ones: theory alone is the judge."""
 
 import json
+import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy import special
 
-from gradnoise.datasets import InputError
+from gradnoise.datasets import InputError, load
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.reports import Results, compare
 from gradnoise.reports.cli import main
@@ -90,3 +93,41 @@ def test_the_command_needs_the_flag_so_that_a_lost_argument_cannot_pass(tmp_path
     verdict = json.loads(capsys.readouterr().out)
     assert (verdict["passed"], verdict["cells"], verdict["old"]) == (True, 1, "")
     assert "a variance fails above 1.0" in verdict["notes"][0]
+
+
+@pytest.fixture(scope="module")
+def unscaled():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(45, 12, 500), rng.normal(50_000, 15_000, 500)])
+    return load(np.column_stack([X, rng.random(500) < special.expit((X[:, 0] - 45) / 10)]))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_float32_excuses_nothing_in_an_estimator_that_cancels_nothing(unscaled):
+    size = math.sqrt(
+        next(row["value"] for row in measured(unscaled, at="fit") if row["metric"] == "variance")
+    )
+    rows = measured(unscaled, at="fit", dtype="float32", estimator=with_noise("reparam", size / 3))
+    assert [finding.kind for finding in compare(None, results(rows)).findings] == ["bound"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["reparam", "stl", "taylor", "price"])
+def test_draws_that_miss_a_rare_event_get_no_verdict(unscaled, name):
+    """Every logit is four standard deviations from its step, which 4,096 draws seldom reach."""
+    point = np.array([0, 0.4, 0]), 0.1 * np.eye(3)
+    rows = [
+        row
+        for seed in range(4)
+        for row in measured(unscaled, at=point, estimator=name, seed=seed, rows=seed + 1)
+    ]
+    assert compare(None, results(rows + measured())).passed
+
+
+def test_a_variance_that_falls_below_its_bracket_fails():
+    def terms(draws):
+        own = ESTIMATORS["reparam"].terms(draws)
+        return own._replace(outer=0.85 * own.outer)
+
+    rows = measured(at="fit", estimator=replace(ESTIMATORS["reparam"], terms=terms), draws=10_000)
+    assert "is proved to be at least" in compare(None, results(rows)).regressions[0].detail

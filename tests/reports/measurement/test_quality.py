@@ -1,0 +1,154 @@
+"""Is the fit any good? Pareto k̂, draws by name, scaling, rescaling, and points along a training run."""
+
+import pickle
+
+import numpy as np
+import pytest
+from pages import measured
+from support import ROOT, colliding_ticks, skipped_without_data
+
+from gradnoise.datasets import InputError
+from gradnoise.estimators import Quadratic, from_jax, from_numpy, from_torch
+from gradnoise.estimators.fitting.coverage import Coverage, coverage
+from gradnoise.estimators.fitting.curvature import diagnose_scaling
+from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.variational.bases import GAUSSIAN, UNIFORM
+from gradnoise.reports import Results, fit, measure
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.options.preparing import prepare
+from gradnoise.reports.options.user_code import find_model
+from gradnoise.reports.results.table import make_table
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*heavy tails")
+STANDARD = Quadratic([1.0])
+PRECISION, MEAN = np.array([[1e-6, 0.99e-1], [0.99e-1, 1e4]]), np.array([-3000.0, 2.0])
+
+
+@pytest.mark.parametrize("k", [0.3, 0.5, 0.95])
+def test_pareto_k_of_a_gaussian_that_is_too_narrow(k):
+    """The ratios' tail has the shape 1 − q's variance, which a finite sample nears from below."""
+    found = coverage(STANDARD, GAUSSIAN, np.zeros(1), np.sqrt([[1 - k]]))
+    assert 0.85 * k - 2 * found.se < found.pareto_k < k + 2 * found.se
+    assert found.verdict == ("poor" if k > 0.7 else "adequate")
+
+
+def test_pareto_k_says_when_it_cannot_tell():
+    assert Coverage(0.72, 0.05).verdict == Coverage(None).verdict == "unclear"
+    assert coverage(STANDARD, GAUSSIAN, np.zeros(1), np.eye(1)).pareto_k == 0
+    assert coverage(STANDARD, UNIFORM, np.zeros(1), np.eye(1)).pareto_k is None
+
+
+def test_a_q_that_is_far_off_is_called_poor():
+    found = coverage(Quadratic([1.0], [1e6]), GAUSSIAN, np.zeros(1), np.eye(1))
+    assert (found.verdict, found.pareto_k > 5) == ("poor", True)
+
+
+@pytest.mark.parametrize("source", ["eight_schools.py:centred", "pyro_regression.py:regression"])
+def test_a_programs_draws_are_on_each_sites_own_scale(source):
+    model = find_model(f"{ROOT}/examples/{source}")
+    z = np.random.default_rng(0).normal(size=(1500, model.d))
+    for site, draws in model.constrain(z).items():
+        free = z[:, model.sites[site]]
+        assert draws == pytest.approx(np.exp(free[:, 0]) if site in ("tau", "sigma") else free.squeeze())
+
+
+def test_a_fit_gives_draws_and_a_summary_by_name_and_can_be_stored():
+    q = pickle.loads(
+        pickle.dumps(fit("eight-schools-non-centred", steps=2000, step_size=0.5, particles=8, draws=20_000))
+    )
+    assert {site: x.shape for site, x in q.draws.items()} == {
+        "mu": (20_000,),
+        "tau": (20_000,),
+        "eta": (20_000, 8),
+        "theta": (20_000, 8),
+    }
+    tau, spread = q.summary.loc["tau"], np.linalg.norm(q.C[1])
+    assert abs(tau["mean"] - np.exp(q.m[1] + spread**2 / 2)) < 4 * tau.mean_se
+    assert tau["median"] == pytest.approx(np.exp(q.m[1]), rel=0.03)
+    assert f"Pareto k̂ is {q.pareto_k:.2f}" in " ".join(str(q).split())
+
+
+@pytest.mark.parametrize("family", ["triangular", "diagonal"])
+def test_bad_scaling_is_diagnosed_from_the_curvature(family):
+    result = measure(Quadratic(PRECISION, MEAN), at="fit", family=family, draws=128)
+    found = result.to_dict()["fit"]["scaling"]
+    assert (found["badly_scaled"], found["condition"]) == (
+        True,
+        pytest.approx(np.linalg.cond(PRECISION), rel=1e-4),
+    )
+    assert (found["widest"]["name"], found["narrowest"]["name"]) == ("z[0]", "z[1]")
+    assert found["correlated"] == {"names": ["z[0]", "z[1]"], "correlation": pytest.approx(-0.99)}
+    assert "badly scaled" in str(result)
+    assert not diagnose_scaling(Quadratic([1.0, 9.0]), np.zeros(2), np.eye(2)).is_bad
+
+
+def badly_scaled(framework):
+    def log_density(z):
+        a, b = z[0] - MEAN[0], z[1] - MEAN[1]
+        return -(1e-6 * a * a + 0.198 * a * b + 1e4 * b * b) / 2
+
+    if framework == "numpy":
+        return from_numpy(log_density, lambda z: PRECISION @ (MEAN - z), 2, hessian=lambda z: -PRECISION)
+    return {"jax": from_jax, "torch": from_torch}[framework](log_density, 2)
+
+
+@pytest.mark.parametrize("framework", ["numpy", "jax", "torch"])
+def test_any_model_can_be_rescaled_and_is_then_easy_to_fit(framework):
+    model, covariance = badly_scaled(framework), np.linalg.inv(PRECISION)
+    q = fit(model, rescale=True, estimator="taylor", steps=200, step_size=0.5, particles=4)
+    assert q.converged
+    assert np.abs((q.m - MEAN) / np.sqrt(np.diag(covariance))).max() < 0.05
+    assert pytest.approx(covariance, rel=0.1) == q.C @ q.C.T
+    assert q.draws["z"].mean(0) == pytest.approx(MEAN, abs=0.1 * np.sqrt(covariance[0, 0]))
+
+
+@pytest.mark.parametrize("data", ["eight-schools-centred", "quadratic"])
+def test_rescaling_keeps_the_elbo_and_subsampling(data):
+    options = {"sampling": "uniform"} if data != "quadratic" else {}
+    problem, setup, _ = prepare(Config.of(data, rescale=True, **options))
+    inside = Objective(setup.model, GAUSSIAN).elbo(setup.m, setup.C)
+    outside = Objective(problem.rescaled.original, GAUSSIAN).elbo(*problem.rescaled.restore(setup.m, setup.C))
+    assert inside == pytest.approx(outside)
+    result = measure(data, rescale=True, estimator="stl", backend="torch", draws=4096, **options)
+    assert not (result.bias and result.bias.detected)
+    assert result.parameters.index[0].startswith("rescaled ")
+
+
+def test_earnings_is_badly_scaled_in_its_intercept():
+    with skipped_without_data():
+        result = measure("earnings", at="fit", draws=128)
+    assert result.to_dict()["fit"]["scaling"]["condition"] == pytest.approx(2e11, rel=0.2)
+    assert "of beta[0] is 9," in " ".join(str(result).split())
+
+
+def test_points_along_a_training_run_are_one_run_whatever_is_measured():
+    def point(step, **options):
+        setup = prepare(Config.of("eight-schools-non-centred", at=f"adam:{step}", **options)).setup
+        return setup.m, setup.C
+
+    objective = Objective(find_model(prepare(Config.of("eight-schools-non-centred")).setup.model), GAUSSIAN)
+    elbos = [objective.elbo(*point(step)).value for step in (0, 20, 200, 5000)]
+    assert elbos == sorted(elbos)
+    assert elbos[-1] > -31.8
+    assert np.abs(point(1)[0]) == pytest.approx(0.1 / np.sqrt(1.1), rel=1e-4)  # Adam's first step
+    assert (point(200, estimator="stl", particles=3, backend="jax", seed=5)[1] == point(200)[1]).all()
+    for at, options, cause in (("adam:1000001", {}, "limit"), ("adam:3", {"base": "rademacher"}, "no ELBO")):
+        with pytest.raises(InputError, match=cause):
+            measure("quadratic", at=at, estimator="energy", **options)
+
+
+def test_a_study_shows_what_the_non_centred_form_gains():
+    both = {"data": ["eight-schools-centred", "eight-schools-non-centred"], "family": "triangular"}
+    rows = measured(
+        both | {"name": "Fits", "measure": ["accuracy", "elbo"], "at": "fit"},
+        both | {"name": "Run", "measure": ["variance", "elbo"], "at": ["adam:1", "adam:100", "fit"]},
+    )
+    results = Results("", "", make_table(rows))
+    spreads = results.table.query("metric == 'sd_ratio' and name == 'tau'").value.tolist()
+    assert spreads == pytest.approx([0.33, 0.78], abs=0.06)
+    said = " ".join(str(results).split())
+    assert f"q's spread in tau goes from {spreads[0]:.2f} of the truth to {spreads[1]:.2f}" in said
+    assert "the ELBO changes by +1.0" in said
+    assert "q is a poor fit in 1 of 2 cases" in said
+    for title, figure in results.figures().items():
+        assert colliding_ticks(figure) == [], title

@@ -1,0 +1,47 @@
+"""A clock for the tests of `advise`."""
+
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from gradnoise.estimators.fitting.training import Trainer
+from gradnoise.estimators.measuring.profiler import Profiler
+
+
+@contextmanager
+def simulated_clock():
+    """Time passes only as work is done, so a budget buys the same fits on any machine."""
+    now, start_trainer, profile = [0.0], Trainer.__init__, Profiler._groups
+
+    def read():
+        now[0] += 1e-6
+        return now[0]
+
+    def counting_steps(trainer, setup, backend):
+        rows = setup.batch_size if setup.sampler else setup.model.n
+        repeated = backend.repeated
+
+        def loop_of(body, in_place):
+            loop = repeated(body, in_place)
+
+            def timed(seed, steps, *arguments):
+                now[0] += steps * (5e-4 + 5e-8 * setup.particles * rows)
+                return loop(seed, steps, *arguments)
+
+            return timed
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(backend, "repeated", loop_of)
+            start_trainer(trainer, setup, backend)
+
+    def counting_draws(profiler, seed, first, done, sizes, draws):
+        now[0] += 5e-3 + 2e-5 * sum(sizes) * profiler.setup.particles
+        return profile(profiler, seed, first, done, sizes, draws)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "perf_counter", read)
+        patch.setattr(time, "process_time", lambda: 0.0)
+        patch.setattr(Trainer, "__init__", counting_steps)
+        patch.setattr(Profiler, "_groups", counting_draws)
+        yield
