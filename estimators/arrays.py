@@ -40,7 +40,8 @@ class Ops:
     column_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(0)  # the same for columns
     # (x, index) -> x's entries along its last axis, at indices whose other axes broadcast with x's
     take_along: Callable[[Array, Array], Array] = lambda x, index: np.take_along_axis(x, index, -1)
-    cholesky: Callable[[Array], Array] = np.linalg.cholesky  # JAX's and PyTorch's give NaN where it fails
+    # for many small matrices. JAX's and PyTorch's give NaN where a factorisation fails
+    cholesky: Callable[[Array], Array] = np.linalg.cholesky
     # An optimiser's updates. They overwrite their first argument, in a framework that can.
     lerp: Callable[[Array, Array, Any], Array] = _lerp  # old + weight·(new − old)
     add_ratio: Callable[[Array, Any, Array, Array], Array] = _add_ratio  # x + factor·above/below

@@ -25,6 +25,21 @@ def all_products(points: Array, rows: Array) -> Array:
     return rows @ points.T if len(points) <= 32 else points @ rows.T
 
 
+def _cholesky(matrices: Array) -> Array:
+    """A column at a time, for many small matrices.
+
+    On the CPU, XLA shares a batch of LAPACK calls out to its thread pool and waits inside that pool. Two such
+    batches at once, as in a second derivative, can take every thread and so never end.
+    """
+    size = matrices.shape[-1]
+
+    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
+        column = jnp.where(jnp.arange(size) >= j, rest[..., j], 0) / jnp.sqrt(rest[..., j, j, None])
+        return rest - column[..., :, None] * column[..., None, :], column
+
+    return jnp.moveaxis(jax.lax.scan(eliminate, matrices, jnp.arange(size))[1], 0, -1)
+
+
 class JaxRandom:
     def __init__(self, key: Array, dtype: Any) -> None:
         self.key, self.dtype, self.used = key, dtype, 0
@@ -89,7 +104,7 @@ class JaxBackend(Backend):
             bits=int(np.finfo(self.dtype).nmant),
             all_products=all_products,
             take_along=lambda x, index: jnp.take_along_axis(x, index, -1),
-            cholesky=jnp.linalg.cholesky,
+            cholesky=_cholesky,
         )
 
     @contextmanager
