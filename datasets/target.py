@@ -17,6 +17,7 @@ _AFFIRMATIVE = re.compile(
 )
 _NEGATIVE = re.compile(r"n|no|f|false|nein|off|neg|negative|failure|absent|-|no[nt]?[-_ ].*|none?", re.I)
 _SMALL_COUNT = 100  # whole numbers that are all larger, such as prices or years, get no hint
+_FEWEST_FOR_A_HINT = 10  # rows
 _CHOOSE = "Choose another column with --target."
 
 
@@ -64,7 +65,12 @@ def encode_target(
     if target.levels is None and (model == "linear" or (model is None and len(distinct) != 2)):
         if len(distinct) == 1:
             warn(f"{where} is {format_number(distinct[0])} in every row.")
-        elif model is None and distinct[0] < _SMALL_COUNT and is_count(distinct).all():
+        elif (
+            model is None
+            and len(values) >= _FEWEST_FOR_A_HINT
+            and distinct[0] < _SMALL_COUNT
+            and is_count(distinct).all()
+        ):
             warn(
                 f"{where} looks like counts, and is read as linear. If it is counts, use --model poisson. "
                 "--model linear silences this."

@@ -7,7 +7,7 @@ from scipy import special
 
 from ..models.regression import Regression
 from ..setup import Setup
-from .forms import FORMS
+from .forms import FORMS, PLAIN
 from .residual import residual_bound
 
 FEWEST_HITS = 10  # a row's rare event is measured well once a run meets it this often
@@ -17,9 +17,10 @@ def unseen_spread(setup: Setup, draws: int) -> float:
     """By how much the root of the variance may fall short, if the draws missed every such event.
 
     It is a guide and not a bound: it takes each row's predictor to be Gaussian, whatever the base.
+    An estimator of no known form is taken to meet the same events as the energy's gradient.
     """
-    model, form = setup.model, FORMS.get(setup.estimator.pathwise or "")
-    if form is None or not isinstance(model, Regression) or model.quadratic:
+    model, form = setup.model, FORMS.get(setup.estimator.pathwise or "", PLAIN)
+    if not isinstance(model, Regression) or model.quadratic:
         return 0.0
     s = model.spreads(setup.C)
     series = model.slope_series(model.predictor(setup.m), s, 1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..bounds.exact import true_gradient, true_gradient_error
+from ..bounds.rare_draws import unseen_spread
 from ..bounds.theory import theory
 from ..rules.energy import ENERGY
 from ..rules.reparam import REPARAM
@@ -83,14 +84,14 @@ def profile_with_bias(
     rounding = rounding_error(setup, [target.mean for target in targets], dtype, bool(truth))
     rounding += true_gradient_error(setup)
     errors = [math.hypot(own, target.error) for own, target in zip(_errors(profile), targets, strict=True)]
-    scores = []
-    for mean, error, along, target in zip(profile.mean, errors, profile.projections, targets, strict=True):
-        scores.append(float(np.linalg.norm(mean - target.mean)) / math.hypot(error, rounding))
-        if profile.draws >= 1000 and (length := float(np.linalg.norm(target.direction))):
-            spread = math.hypot(along.se, target.along.se, rounding * length)
-            scores.append(abs(along.value - target.along.value) / spread)
     detectable = SURELY_SEEN * math.hypot(*errors, rounding, rounding)
-    bias = Bias(float(np.max(scores)), "exact" if truth else stand_in.name, detectable)
+    bias = Bias(
+        _largest_score(profile, targets, errors, rounding), "exact" if truth else stand_in.name, detectable
+    )
+    if bias.detected:  # unless events too rare to have been drawn would explain it
+        unseen = unseen_spread(setup, profile.draws) / math.sqrt(profile.draws)
+        if _largest_score(profile, targets, errors, math.hypot(rounding, unseen)) <= BIAS_LIMIT:
+            return BiasTest(profile, None, HEAVY_TAILS)
     if bias.detected and not floor and _misses_the_tail(stand_in, profiler, profile.draws, seed):
         return BiasTest(profile, None, HEAVY_TAILS)
     terms = max(math.sqrt(profile.esn.value), float(np.linalg.norm(setup.entropy_gradient)))
@@ -162,6 +163,17 @@ class _Target(NamedTuple):
     error: float
     direction: np.ndarray
     along: Estimate
+
+
+def _largest_score(profile: Profile, targets: list[_Target], errors: list[float], further: float) -> float:
+    """`further` is an error in the mean beside that of sampling, which may lie in any direction."""
+    scores = []
+    for mean, error, along, target in zip(profile.mean, errors, profile.projections, targets, strict=True):
+        scores.append(float(np.linalg.norm(mean - target.mean)) / math.hypot(error, further))
+        if profile.draws >= 1000 and (length := float(np.linalg.norm(target.direction))):
+            spread = math.hypot(along.se, target.along.se, further * length)
+            scores.append(abs(along.value - target.along.value) / spread)
+    return float(np.max(scores))
 
 
 def _errors(profile: Profile) -> list[float]:

@@ -116,8 +116,11 @@ class Profiler:
             return True
         short = variance.value + max(2 * variance.se, floor / 10) < floor
         missed_a_row = short and self.setup.sampler is not None
-        if draws < FEWEST_TO_JUDGE or missed_a_row or is_heavy(largest, draws):
-            return draws >= FEWEST_TO_JUDGE
+        if draws < FEWEST_TO_JUDGE:
+            return False
+        one_draw_has_most = variance.se > variance.value / 2
+        if missed_a_row or one_draw_has_most or is_heavy(largest, draws):
+            return True
         lacking = math.sqrt(floor) - math.sqrt(variance.value + 4 * variance.se)
         return lacking > 0 and lacking < unseen_spread(self.setup, draws)
 

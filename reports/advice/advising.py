@@ -22,7 +22,7 @@ from .budget import DEFAULT_BUDGET, Budget, OutOfTime
 from .candidates import AXES, Candidate
 from .counterpart import Counterpart, find_counterpart, program_of
 from .evaluator import CandidateEvaluator, TargetBeaten
-from .library_snippet import MARGIN, library_snippet
+from .library_snippet import library_snippet, library_steps
 from .race import FEWEST_SEEDS, Entry, Race
 from .records import LibraryAdvice, Prediction
 from .rescaling_trial import RescalingTrial, try_rescaling
@@ -258,7 +258,7 @@ class Adviser:
             "It will also train the param sites, which the race held fixed.": program.frozen,
         }
         note = " ".join(text for text in notes if notes[text])
-        return LibraryAdvice(program.library, found.entry, enough_steps(found.entry, MARGIN), code, note)
+        return LibraryAdvice(program.library, found.entry, library_steps(found), code, note)
 
     def advice(self, data: Any, has_y: bool, given: dict[str, Any]) -> Advice:
         evaluator, screening, ranked = self.evaluator, self.screening, self.race.ranked

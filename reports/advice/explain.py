@@ -129,14 +129,17 @@ def _recommendation(advice: Evidence) -> Statement:
     text = (
         f"It came within {target}, {_estimate(advice.best.elbo)}, in {duration(*seconds)} and "
         f"{_estimate(entry.steps)} steps. Of {counted(len(entry.runs), 'fit')}, {entry.count('reached')} "
-        f"arrived and {entry.count('diverged')} diverged. "
-        f"That step size holds only with Adam's β₂ = {BETA2}, "
-        f"a decay by 1/√(1 + t/{DECAY}) at step t, and the average of the iterates, as `fit` has them."
+        f"arrived and {entry.count('diverged')} diverged."
     )
     if (raced := entry.candidate.backend) in advice.left_out:
-        text += f" It was raced on {raced}, which then failed. {advice.left_out[raced]}"
+        text += f" That was on {raced}, which then failed. {advice.left_out[raced]}"
     elif raced != advice.options["backend"]:
-        text += f" It was raced on {raced}, whose step was then shown to be slower."
+        text += f" That was on {raced}, whose step was then shown to be slower."
+    text += (
+        f" The step size holds only with Adam's β₂ = {BETA2}, "
+        f"a decay by 1/√(1 + t/{DECAY}) at step t, and the "
+        "average of the iterates, as `fit` has them."
+    )
     return Statement(headline, text)
 
 

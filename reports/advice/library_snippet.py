@@ -15,7 +15,12 @@ from ..options.python_files import is_wrapped
 from .counterpart import Counterpart
 from .snippet import enough_steps
 
-MARGIN = 2.0  # on the slowest fit's steps: the library has its own draws, order of sites and precision
+MARGIN = 2.0  # on the slowest fit's steps: the library has its own draws, and perhaps its own precision
+FEWEST_STEPS = 200  # a shorter fit may have arrived by passing through the target
+
+
+def library_steps(counterpart: Counterpart) -> int:
+    return max(enough_steps(counterpart.entry, MARGIN), FEWEST_STEPS)
 
 
 def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
@@ -36,7 +41,7 @@ def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
         particles=entry.candidate.particles,
         together=not counterpart.in_turn,
         step_size=entry.step_size,
-        steps=enough_steps(entry, MARGIN),
+        steps=library_steps(counterpart),
         beta1=BETA1,
         beta2=BETA2,
         decay=DECAY,
@@ -54,15 +59,12 @@ def _source(data: Any) -> dict[str, Any]:
 
 
 def _rescaling(counterpart: Counterpart) -> dict[str, Any]:
-    """The centre and a triangular root, over the guide's own coordinates. NumPyro sorts its sites by name."""
-    program, rescaled = counterpart.program, counterpart.rescaled
+    """Over the guide's coordinates, which are in the same order as ours but include any that are unused."""
+    rescaled = counterpart.rescaled
     assert rescaled is not None
-    sites = sorted(program.sites) if program.library == "NumPyro" else [*program.sites]
-    used = np.concatenate([program.used[site].ravel() for site in sites])
-    order = np.concatenate([np.arange(program.d)[program.sites[site]] for site in sites])
-    root = np.linalg.qr(rescaled.inverse_root[order].T)[1].T
+    used = np.concatenate([*counterpart.program.used.values()], axis=None)
     center, full = np.zeros(len(used)), np.eye(len(used))
-    center[used], full[np.ix_(used, used)] = rescaled.center[order], root * np.sign(np.diag(root))
+    center[used], full[np.ix_(used, used)] = rescaled.center, rescaled.inverse_root
     return {"center": _numbers(center, 10), "root": [_numbers(row, 6) for row in full]}
 
 

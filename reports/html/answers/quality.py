@@ -69,7 +69,7 @@ def _non_centred(table: pd.DataFrame) -> Answer | None:
         changes = [f"Pareto k̂ goes from {k[0]} to {k[1]}"]
         if elbo := pairs["elbo"]:
             gain = elbo[1].value - elbo[0].value, math.hypot(elbo[0].se, elbo[1].se)
-            changes.append(f"the ELBO changes by {'+' * (gain[0] > 0)}{with_error(*gain)} nats")
+            changes.append(f"the ELBO changes by {'+' if gain[0] > 0 else ''}{with_error(*gain)} nats")
         text = f"On eight schools, with the {rows.family.iloc[0]} family, {listed(changes)}.{_noise(rows)}"
         shown = spreads.assign(row=spreads.data.map(FORMS)).drop_duplicates(["data", "name"])
         return Answer(

@@ -18,7 +18,6 @@ from gradnoise.estimators.backends.jax_softplus import softplus
 from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.measuring.timing import TimedGradient
-from gradnoise.estimators.models.likelihoods import LIKELIHOODS
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
@@ -41,7 +40,7 @@ def flat(gradient):
 
 def agreement_cases():
     """Each estimator with every base that it can use, and in every family, cycling through the rest."""
-    schemes, kinds = itertools.cycle((*SCHEMES, "full")), itertools.cycle(LIKELIHOODS)
+    schemes, kinds = itertools.cycle((*SCHEMES, "full")), itertools.cycle(("linear", "logistic"))
     for estimator in ESTIMATORS:
         bases = usable_bases(estimator)
         for i in range(max(len(bases), len(FAMILIES))):

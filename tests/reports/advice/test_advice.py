@@ -104,7 +104,7 @@ def test_the_page_escapes_the_users_text(advice, tmp_path):
     advice.write(tmp_path / "advice.html")
     page = (tmp_path / "advice.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
-    assert f"Use {advice.race[0].candidate.label}" in page
+    assert f"{advice.race[0].candidate.label}, on numpy, with step size" in page
     assert page.count("<figure>") == 2
     assert "<script" not in advice._repr_html_() and "&lt;script&gt;" in advice._repr_html_()
 
@@ -150,7 +150,7 @@ def test_the_terminal_leads_with_the_answer_and_fits_80_columns(capsys):
     with pytest.raises(SystemExit):
         main(["advise", "synthetic", *flags(SMALL | PINNED), "--budget", "30"])
     text = capsys.readouterr().out
-    assert text.startswith("Use reparam, 8 particles, full batch, on numpy")
+    assert text.startswith("Use --rescale and reparam, 8 particles, full batch, on numpy")
     assert max(map(len, text.splitlines())) <= 80
     assert run_snippet(text[text.index("from gradnoise") : text.index("The race to")]).m.shape == (3,)
 

@@ -10,8 +10,12 @@ from simulated_time import simulated_clock
 from support import skipped_without_data
 
 from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.target import JUDGING_DRAWS
+from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.reports import advise
+from gradnoise.reports.advice import evaluator
+from gradnoise.reports.advice.race import Race
 from gradnoise.reports.options import problems
 from gradnoise.reports.options.posteriors import POSTERIORS
 from gradnoise.reports.options.user_code import find_model
@@ -60,17 +64,23 @@ def plain():
 dollars = from_pyro(model, (1e4, lambda X, beta: (X * beta).sum(-1)))
 pooled = from_pyro(model, (1.0, lambda X, beta: X[:, 0] * beta.mean()))
 """
-# After a snippet: its Gaussian, as JSON. NumPyro orders the sites by name, so sigma comes last there.
+# After a snippet: its Gaussian, as JSON.
 REPORT = """
 import json
-q = guide.get_posterior(params) if "params" in dir() else guide.get_posterior()
+if "numpyro" in dir():
+    q = numpyro.handlers.substitute(guide._get_posterior, params)()
+else:
+    q = guide.get_posterior()
 print(json.dumps([q.mean.tolist(), getattr(q, "covariance_matrix", q.variance).tolist()]))
 """
-FEW = {"particles": 4, "noise": "iid"}
+FEW = {"particles": 4, "noise": "iid", "sampling": "full"}
 
 
 @pytest.fixture(autouse=True)
-def clock():
+def clock(monkeypatch):
+    """The variance's parts take most of the compiling, and the seeds much of the rest. Neither is tested."""
+    monkeypatch.setattr(evaluator, "variance_within", lambda *_: Estimate(1.0, 0.1))
+    monkeypatch.setattr(Race, "_contends", lambda *_: False)
     with simulated_clock():
         yield
 
@@ -81,11 +91,12 @@ def gap_after_the_snippet(advice, reference, folder):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     m, covariance = map(np.array, json.loads(done.stdout.splitlines()[-1]))
-    order = [2, 0, 1] if advice.library.name == "NumPyro" else [0, 1, 2]
-    covariance = (covariance if covariance.ndim == 2 else np.diag(covariance))[np.ix_(order, order)]
+    covariance = covariance if covariance.ndim == 2 else np.diag(covariance)
     return (
         advice.best.elbo.value
-        - Objective(find_model(reference), GAUSSIAN).elbo(m[order], np.linalg.cholesky(covariance)).value
+        - Objective(find_model(reference), GAUSSIAN, JUDGING_DRAWS, seed=1)
+        .elbo(m, np.linalg.cholesky(covariance))
+        .value
     )
 
 
@@ -96,7 +107,7 @@ def gap_after_the_snippet(advice, reference, folder):
         (
             NUMPYRO,
             "batched",
-            {"estimator": "stl", "family": "diagonal", "sampling": "full", "rescale": False},
+            {"estimator": "stl", "family": "diagonal", "rescale": False},
             False,
             False,
         ),
@@ -136,7 +147,7 @@ def test_a_base_that_the_library_lacks_gets_no_snippet_and_a_reason(tmp_path):
 def test_on_earnings_rescaling_wins_and_the_snippet_finds_the_means():
     with skipped_without_data():
         truth = POSTERIORS["earnings"].reference().moments
-    advice = advise("earnings", budget=20, backend="numpy")
+    advice = advise("earnings", budget=20, backend="numpy", estimator="reparam", **FEW)
     assert (advice.options["rescale"], advice.partial) == (True, ())
     assert "badly scaled" in str(advice)
     assert "holds only with" in str(advice)
@@ -152,6 +163,7 @@ def test_rescaling_is_not_recommended_if_its_cost_outweighs_its_gain(monkeypatch
         "estimator": "reparam",
         "sampling": "full",
         "rows": 200,
+        "groups": 2,
         **FEW,
     }
     cheap = advise("hierarchical", **options)

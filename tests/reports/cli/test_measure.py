@@ -68,7 +68,7 @@ def test_the_terminal_shows_statuses_and_what_was_understood(gradnoise):
 
 def test_list_names_everything(gradnoise):
     listing = json.loads(gradnoise("list", "--json")[1])
-    assert {"default", "paper", "estimators", "peers"} == set(listing["studies"])
+    assert {"default", "paper", "estimators", "posteriors", "peers"} == set(listing["studies"])
     assert "mushrooms" in gradnoise("list")[1]
 
 
@@ -98,7 +98,6 @@ def test_list_names_everything(gradnoise):
         ("diabetes --dtype tf32", "--device cuda"),
         ("diabetes --particles 100000000000", "particles"),
         ("quadratic --sampling uniform", "no per-row terms"),
-        ("quadratic --rescale", "regression only"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_two(gradnoise, arguments, cause):
@@ -210,5 +209,5 @@ def test_an_option_with_no_effect_is_named(data, option):
 def test_a_measurement_prints_briefly_and_keeps_the_users_text_as_text():
     frame = pd.DataFrame({"x": [1.0, 2, 4], "<b>y": [0.5, 0.1, 2]})
     result = measure(frame, draws=8)
-    assert len(repr(result)) < 80 and len(str(result).splitlines()) < 10
+    assert len(repr(result)) < 80 and len(str(result).splitlines()) < 15
     assert "&lt;b&gt;y" in result._repr_html_() and "<b>" not in result._repr_html_()

@@ -147,7 +147,7 @@ def test_a_study_shows_what_the_non_centred_form_gains():
     spreads = results.table.query("metric == 'sd_ratio' and name == 'tau'").value.tolist()
     assert spreads == pytest.approx([0.33, 0.78], abs=0.06)
     said = " ".join(str(results).split())
-    assert f"q's spread in tau goes from {spreads[0]:.2f} of the truth to {spreads[1]:.2f}" in said
+    assert f"q's spread in tau goes from {spreads[0]:.2g} of the truth to {spreads[1]:.2g}." in said
     assert "the ELBO changes by +1.0" in said
     assert "q is a poor fit in 1 of 2 cases" in said
     for title, figure in results.figures().items():
