@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLD ?= HEAD~1
 NEW ?= HEAD
-BENCHMARKS ?= ^(variance|step|costs|peers)\.
+BENCHMARKS ?= ^(variance|step|costs|peers)\.(?!.*bound_is_proved)
 
 .PHONY: install report test lint gate asv-quick wheel-check machine browser
 

@@ -55,7 +55,7 @@ def sweep(name: str, number: float) -> Callable[[Any], Any]:
         for attribute in dir(benchmark):
             if names := getattr(method := getattr(benchmark, attribute), "names", None):
                 # asv reads a method's parameters from the function, so each class needs its own.
-                own = _copy(method)
+                own, names = _copy(method), [name for name in names if name not in benchmark.never]
                 vars(own).update(params=[*axes.values(), names], param_names=[*axes, "name"])
                 setattr(benchmark, attribute, own)
         return benchmark
@@ -113,6 +113,7 @@ class CachedCells:
 
     task: str
     param_names: list[str]
+    never: tuple[str, ...] = ()  # names that none of its cells has. asv would start a process for each
 
     def row(self, cache: Cache, values: Sequence[Any], metric: str, **columns: str) -> dict[str, Any]:
         """The cell's row with this metric and these columns, or an empty one.

@@ -14,6 +14,7 @@ SOMETIMES_PROVED = ("matrix-published", "worst-case")  # the others are proved f
 
 class _Variance(CachedCells):
     task = "variance"
+    never: tuple[str, ...] = ("mean-field",)  # it is for the diagonal family
 
     def setup_cache(self) -> Cache:
         return measure("variance")
@@ -91,6 +92,8 @@ class VarianceBySubsamplingScheme(_Variance):
 class VarianceByBackend(_Variance):
     """Each backend, on the same noise."""
 
+    never = ()
+
 
 @sweep("Rival estimators", number=11)
 class RivalEstimators(_Variance):
@@ -105,3 +108,7 @@ class DependentNoise(_Variance):
 @sweep("Real posteriors", number=12.5)
 class RealPosteriors(_Variance):
     """The posteriors that need no download: both forms of eight schools, and a hierarchical regression."""
+
+    # They have no bounds and no exact gradient.
+    track_bound_ratio = track_bound_is_proved = track_exact_variance = None
+    track_bias_z = track_no_bias_test = None

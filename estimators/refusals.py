@@ -63,6 +63,11 @@ def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size:
 
 
 def backend_refusal(model: Model, backend: str) -> str | None:
+    if framework(backend) not in model.backends and model.built_in:
+        return (
+            f"The model {model.name} has no gradient by hand, "
+            f"so it runs on {' and '.join(model.backends)} only."
+        )
     if framework(backend) not in model.backends:
         return (
             f"The model {model.name} runs in its own framework only. "

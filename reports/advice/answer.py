@@ -9,11 +9,10 @@ from typing import Any
 from gradnoise.estimators.fitting.time_to_target import TimedFit
 from gradnoise.estimators.measuring.moments import Estimate
 
-from ..html.content import Answer, Section, Statement, Table
-from ..html.page import render_for_notebook, render_page, write_page
+from ..html.content import Answer, Section, Statement
+from ..html.page import render_for_notebook, render_page, this_machine, write_page
 from ..measurement.quality import WithQuality, scaling_fields
 from ..results.backend_verdict import BackendVerdict
-from ..results.provenance import provenance
 from .explain import as_text, snippets, statements, tables
 from .figures import advice_figures
 from .race import Entry
@@ -42,16 +41,13 @@ class Advice(Evidence, WithQuality):
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the advice as one self-contained HTML page."""
-        facts = provenance()
         page = render_page(
             "Which estimator, particles, batch and backend",
             self.description,
             *self._first_screen(),
             [Section("evidence", "The evidence", figures=advice_figures(self), tables=tables(self))],
             code=snippets(self),
-            appendices=[
-                Table("Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")])
-            ],
+            appendices=[this_machine()],
         )
         write_page(Path(path), page)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from ..results.provenance import provenance
 from . import figures
 from .content import Answer, Section, Statement, Table
 
@@ -40,6 +41,12 @@ def render_page(
         appendices=appendices,
         site=site,
     )
+
+
+def this_machine() -> Table:
+    """The appendix of a page that is written where it was measured."""
+    facts = provenance()
+    return Table("Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")])
 
 
 def render_for_notebook(

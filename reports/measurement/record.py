@@ -15,7 +15,7 @@ from gradnoise.estimators.measuring.moments import Estimate
 
 from ..html import figures
 from ..html.content import Answer, CaptionedFigure, Section, Statement, Table
-from ..html.page import render_page, write_page
+from ..html.page import render_page, this_machine, write_page
 from ..wording import counted, duration, number, paragraphs, with_error
 from .parameters import ParameterNoise
 from .quality import Quality, WithQuality
@@ -95,7 +95,15 @@ class Measurement:
             "evidence", "The evidence", figures=[self._figure()], tables=[totals, *self.tables(1000)]
         )
         write_page(
-            Path(path), render_page("The gradient's noise", self._setting(), others, answers, [evidence])
+            Path(path),
+            render_page(
+                "The gradient's noise",
+                self._setting(),
+                others,
+                answers,
+                [evidence],
+                appendices=[this_machine()],
+            ),
         )
 
     def _figure(self) -> CaptionedFigure:

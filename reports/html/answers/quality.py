@@ -39,7 +39,7 @@ def _any_good(view: SweepView) -> Answer:
         worst, errors = ratios.loc[ratios.value.idxmin()], view.metric("mean_error").value.abs()
         where = ", ".join(label(name, worst[name]) for name in view.swept)
         text += (
-            f" Against the references, no mean is off by more than {math.ceil(100 * errors.max()) / 100:g} "
+            f" Against the references, no mean is off by more than {math.ceil(100 * errors.max()) / 100:.2f} "
             f"standard deviations, and q's own go down to {number(worst.value, 2)} of the truth "
             f"({worst['name']} in {where})."
         )

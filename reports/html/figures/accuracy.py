@@ -22,7 +22,8 @@ PANELS = {
 }
 CAPTION = f"A k̂ beyond the dashed line at {POOR} is a poor fit."
 WITH_REFERENCE = (
-    " In the other panels each dot is a parameter, on its own scale, and the line is a perfect fit."
+    " In the other panels each dot is a parameter, on its own scale, and the line is a perfect fit. "
+    "A row with no dots has no reference."
 )
 
 

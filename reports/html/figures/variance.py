@@ -46,7 +46,8 @@ def trajectory_figures(view: SweepView) -> Iterator[CaptionedFigure]:
     for name, rows in grouped(view.rows, fits):
         parts, first = list(grouped(rows, view.others(*fits))), rows.iloc[0]
         elbo = rows[rows.metric == "elbo"].drop_duplicates("at")
-        title = f"{view.name}: {name} ({first.model}, N = {first.n:,}, d = {first.d})"
+        kind = "" if first.model == first.data else f"{first.model}, "
+        title = f"{view.name}: {name} ({kind}N = {first.n:,}, d = {first.d})"
         shown = [(heading, part, "variance") for heading, part in parts]
         yield _bracket_figure(
             title, view.setting(), axis, rows, shown, [partial(_elbo, axis, elbo)] if len(elbo) else []

@@ -137,7 +137,7 @@ def test_what_a_posterior_cannot_do_is_refused_with_the_reason():
     model_of("gp-poisson")
     for name, options, cause in (
         ("gp-poisson", {"dtype": "float32"}, "singular in float32"),
-        ("gp-poisson", {"backend": "numpy"}, "--backend jax"),
+        ("gp-poisson", {"backend": "numpy"}, "on jax and torch only"),
         ("garch", {"sampling": "uniform"}, "no per-row terms"),
         ("hierarchical", {"groups": 8001}, "limit on groups"),
     ):
