@@ -1,6 +1,7 @@
 """Does q cover the posterior? Pareto k̂ is the tail's shape in the ratios p/q (Yao et al. 2018)."""
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,10 @@ class Coverage(NamedTuple):
         return "poor" if self.pareto_k > POOR else "adequate"
 
 
-def coverage(model: Model, base: Base, m: np.ndarray, C: np.ndarray, seed: int = 0) -> Coverage:
+def coverage(
+    model: Model, base: Base, m: np.ndarray, C: np.ndarray, seed: int = 0, deadline: float = math.inf
+) -> Coverage:
+    """Past the `deadline`, by `time.perf_counter`, it makes no more than the fewest draws."""
     if base.log_density is None:
         return Coverage(
             None, note=f"The {base.name} base gives some values of z no density, so k̂ is undefined."
@@ -39,6 +43,8 @@ def coverage(model: Model, base: Base, m: np.ndarray, C: np.ndarray, seed: int =
     for _ in range(count // FEWEST_DRAWS):
         u = base.draw(OPS, random, (FEWEST_DRAWS, model.d))
         pieces.append([evaluate.energies(m + u @ C.T), base.log_density(OPS, u).sum(1)])
+        if time.perf_counter() > deadline:
+            break
     energies, log_q = np.concatenate(pieces, axis=1)
     log_ratios = -energies - log_q
     if not math.isfinite(log_ratios.max()):

@@ -43,6 +43,7 @@ class Model:
     frozen: tuple[str, ...] = ()  # the names of `param` sites, which are held at their values
     needs_float64: bool = False
     grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail
+    may_have_a_funnel: bool = False  # whether it may be a hierarchy in its centred form
 
     @property
     def home(self) -> str:

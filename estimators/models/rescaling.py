@@ -12,7 +12,17 @@ from .model import Model, Smoothness
 from .quadratic import Quadratic
 from .regression import Prior, Regression
 
-_INHERITED = ("name", "d", "n", "backends", "thread_safe", "built_in", "least_batch", "needs_float64")
+_INHERITED = (
+    "name",
+    "d",
+    "n",
+    "backends",
+    "thread_safe",
+    "built_in",
+    "least_batch",
+    "needs_float64",
+    "grows_exponentially",
+)
 
 
 @dataclass(frozen=True, eq=False)

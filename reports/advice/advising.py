@@ -143,7 +143,13 @@ class Adviser:
         self._begin(3)
         start, best = evaluator.start, (evaluator.target.best.m, evaluator.target.best.C)
         self.quality = Quality.of(
-            evaluator.problem, start.base, start.family, best, None, evaluator.config.seed
+            evaluator.problem,
+            start.base,
+            start.family,
+            best,
+            converged=True,
+            seed=evaluator.config.seed,
+            deadline=budget.deadline(0.03),
         )
         screening.choose(budget.deadline(0.35))
 

@@ -71,7 +71,7 @@ class Advice(Evidence, WithQuality):
                 "converged": self.best.converged,
                 "first_gap": self.first_gap,
                 **(self.quality.to_dict() if self.quality else {"pareto_k": None}),
-                "scaling": scaling_fields(self.scaling),
+                "scaling": self.scaling and scaling_fields(self.scaling),
             },
             "rescaling": self._rescaling(),
             "library": self._library(),

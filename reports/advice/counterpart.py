@@ -9,7 +9,7 @@ from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import Family
 
 from .candidates import Candidate
-from .evaluator import CandidateEvaluator
+from .evaluator import CandidateEvaluator, TargetBeaten
 from .race import FEWEST_SEEDS, Entry, Race
 
 LARGEST_RESCALED = 30  # dimensions, since the snippet spells out a d × d matrix
@@ -33,15 +33,22 @@ def program_of(evaluator: CandidateEvaluator) -> Program | None:
 
 def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> Counterpart | str:
     """Or why there is none. `plain` has the problem as it was given, and the race may have it rescaled."""
+    try:
+        return _race_in_library(race, plain, deadline)
+    except TargetBeaten:
+        if race.evaluator is plain:
+            raise
+        return "A fit of the model as it was given passed its best known ELBO, so there is no target for one."
+
+
+def _race_in_library(race: Race, plain: CandidateEvaluator, deadline: float) -> Counterpart | str:
     program, leader = program_of(plain), race.ranked[0].candidate
     assert program is not None
     if plain.start.base is not GAUSSIAN:
         return f"{program.library} has no guide for the {plain.start.base.name} base."
     evaluator = race.evaluator if program.d <= LARGEST_RESCALED else plain
-    if evaluator.problem.rescaled and program.d > LARGEST_RESCALED:
-        return (
-            f"A rescaled guide is written out for up to {LARGEST_RESCALED} dimensions. Leave out --rescale."
-        )
+    if program.d > LARGEST_RESCALED and (evaluator.problem.rescaled or not evaluator.target.best.converged):
+        return f"A rescaled guide is written out for up to {LARGEST_RESCALED} dimensions, and this has more."
     evaluator = evaluator.as_in_library()
     # The model's own plate decides the batch.
     batch = ("without-replacement", program.least_batch) if program.least_batch < program.n else ("full", 1)

@@ -55,7 +55,15 @@ class TargetBeaten(Exception):
 class CandidateEvaluator:
     """It holds the problem and its best ELBO, and does all the measuring, within the budget."""
 
-    def __init__(self, config: Config, pinned: Collection[str], budget: Budget, within: float | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        pinned: Collection[str],
+        budget: Budget,
+        within: float | None,
+        deadline: float = math.inf,
+    ) -> None:
+        """The first search for the target ends by the `deadline`."""
         estimator = resolve_names(config).estimator
         self.config, self.budget = config, budget
         plain = config.but(estimator=REPARAM, particles=1, sampling="full", batch_size=1, noise="iid")
@@ -71,19 +79,26 @@ class CandidateEvaluator:
         import_module("scipy.optimize")  # before the search's share of the time is set
         begin = time.perf_counter()
         # Rescaling has put the optimum near a standard Gaussian.
-        self.set_target((np.zeros(start.model.d), np.eye(start.model.d)) if config.rescale else None)
+        self.set_target(
+            (np.zeros(start.model.d), np.eye(start.model.d)) if config.rescale else None, deadline
+        )
         self.search_seconds = time.perf_counter() - begin
 
-    def set_target(self, near: Point | None = None) -> None:
+    def set_target(self, near: Point | None = None, deadline: float = math.inf) -> None:
         """Without a target there is no advice, so the search for it may take much of the time."""
         start = self.start
         self.budget.check()
         self.target = find_target(
-            start.model, start.base, start.family, self.budget.deadline(0.6), self.within / 100, near
+            start.model,
+            start.base,
+            start.family,
+            min(self.budget.deadline(0.6), deadline),
+            self.within / 100,
+            near,
         )
         best = self.target.best
         self.points = {"optimum": {"m": best.m, "C": best.C}, "start": {"m": start.m, "C": start.C}}
-        self.scaling = diagnose_scaling(start.model, best.m, best.C)
+        self.scaling = diagnose_scaling(start.model, best.m, best.C) if best.converged else None
         self.first_gap = self.target.gap(start.m, start.C)
         if self.first_gap == math.inf:
             raise InputError(

@@ -56,10 +56,15 @@ def snippets(advice: Evidence) -> str:
 
 
 def _scaling(advice: Evidence) -> list[Statement]:
-    found, trial = [scaling_statement(advice.scaling)] if advice.scaling.is_bad else [], advice.rescaling
+    found, trial = (
+        [scaling_statement(advice.scaling)] if advice.scaling and advice.scaling.is_bad else [],
+        advice.rescaling,
+    )
     if trial is None:
         return found
     headline = "Rescaling pays for itself." if trial.wins else "Rescaling was not shown to pay."
+    if trial.wins and trial.rescaled and trial.rescaled.seconds is None:
+        headline = "Rescaling brings a fit much nearer."
     text = f"Finding the curvature took {duration(trial.seconds)}."
     if trial.plain is None or trial.rescaled is None:
         return [*found, Statement(headline, f"{text} Without it, the best ELBO was not found.")]

@@ -52,9 +52,9 @@ def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
 def _source(data: Any) -> dict[str, Any]:
     """Where the script gets the model. An object in memory is the variable `data`."""
     if not isinstance(data, str | PathLike):
-        return {"module": None, "wrapped": not callable(data)}
+        return {"file": None, "wrapped": not callable(data)}
     file, name = split_reference(str(data))
-    place = {"folder": repr(str(Path(file).parent)), "module": repr(Path(file).stem), "name": name}
+    place = {"folder": repr(str(Path(file).parent)), "file": repr(file), "name": repr(name)}
     return place | {"wrapped": is_wrapped(str(data))}
 
 

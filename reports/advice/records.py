@@ -56,7 +56,7 @@ class Evidence:
     predictions: tuple[Prediction, ...]
     left_out: dict[str, str]  # estimators, backends and configurations, with the reason
     quality: Quality | None  # of the best q; None if its search did not converge
-    scaling: Scaling  # of the problem as it was given
+    scaling: Scaling | None  # of the problem as it was given, if its optimum was found
     rescaling: RescalingTrial | None
     library: LibraryAdvice | None  # for a NumPyro or Pyro model
     budget: float

@@ -42,7 +42,7 @@ class RescalingTrial:
 def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateEvaluator] | str:
     """The trial and the rescaled problem's evaluator, or why there was no trial."""
     budget, model = plain.budget, plain.start.model
-    needed = plain.scaling.is_bad or not plain.target.best.converged
+    needed = plain.scaling is None or plain.scaling.is_bad
     deadline = budget.deadline(SHARE_IF_BADLY_SCALED if needed else SHARE)
     # Finding the curvature is a rough search for a full Gaussian, and the rescaled optimum is another.
     expected = plain.search_seconds * (max(model.d / 50, 1) if plain.start.family is DIAGONAL else 1)
@@ -50,7 +50,7 @@ def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateE
         return "Finding the curvature would take too much of the budget."
     try:
         rescaled = CandidateEvaluator(
-            plain.config.but(rescale=True), plain.space.pinned, budget, plain.within
+            plain.config.but(rescale=True), plain.space.pinned, budget, plain.within, deadline
         )
     except InputError as error:
         return str(error)

@@ -102,8 +102,17 @@ def fit(
         update(steps, "checking against the optimum")
         target = find_target(setup.model, setup.base, setup.family, math.inf, within / 100, near=last.point)
         converged, gap = _check_convergence(target, last.point, within)
-        best = target.best.m, target.best.C
-        quality = Quality.of(problem, setup.base, setup.family, last.point, best, config.seed, draws)
+        best = (target.best.m, target.best.C) if target.best.converged else None
+        quality = Quality.of(
+            problem,
+            setup.base,
+            setup.family,
+            last.point,
+            converged=converged,
+            optimum=best,
+            seed=config.seed,
+            draws=draws,
+        )
     point = problem.rescaled.restore(*last.point) if problem.rescaled else last.point
     return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name, converged, gap, quality)
 

@@ -7,6 +7,7 @@ from typing import Any
 from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
+from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
 from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
@@ -17,6 +18,7 @@ from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
 from ..options.preparing import configure, prepare
+from ..options.problems import Problem
 from ..progress import progress
 from ..wording import HEAVY_TAILS
 from .parameters import ParameterNoise
@@ -63,13 +65,7 @@ def measure_config(config: Config, in_full: bool = True) -> Measurement:
         if in_full:
             calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
             seconds = summarize(sample_times(calls, rounds=7))
-        checked = None
-        if fit:
-            point = fit.m, fit.C
-            quality = (
-                Quality.of(problem, setup.base, setup.family, point, point, config.seed) if in_full else None
-            )
-            checked = CheckedFit(**vars(fit), quality=quality)
+        quality = _quality(problem, setup, fit, config) if fit and in_full else None
     if caveat := _caveat(config, profile, known.floor):
         warnings.warn(caveat, InputWarning, stacklevel=2)
     return Measurement(
@@ -87,9 +83,17 @@ def measure_config(config: Config, in_full: bool = True) -> Measurement:
         bias=test.bias,
         bias_note=test.note,
         rounding=cancellation_error(setup, profile.mean, profiler.backend.dtype),
-        noise=ParameterNoise.of(setup, profile, at_optimum=fit is not None),
-        fit=checked,
+        noise=ParameterNoise.of(setup, profile, at_optimum=bool(fit and fit.converged)),
+        fit=CheckedFit(**vars(fit), quality=quality) if fit else None,
         seconds_per_gradient=seconds,
+    )
+
+
+def _quality(problem: Problem, setup: Setup, fit: Fit, config: Config) -> Quality:
+    point = fit.m, fit.C
+    optimum = point if fit.converged else None
+    return Quality.of(
+        problem, setup.base, setup.family, point, converged=fit.converged, optimum=optimum, seed=config.seed
     )
 
 

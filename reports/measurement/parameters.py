@@ -27,14 +27,15 @@ class ParameterNoise:
     @classmethod
     def of(cls, setup: Setup, profile: Profile, at_optimum: bool) -> "ParameterNoise":
         in_m, in_m_se, in_C, in_C_se = profile.by_coordinate
-        sd, mean = np.linalg.norm(setup.C, axis=1), profile.mean[0]
         with np.errstate(all="ignore"):
+            sd, mean = np.linalg.norm(setup.C, axis=1), profile.mean[0]
+            scaled, scaled_se = sd * sd * in_m, sd * sd * in_m_se
             snr = np.abs(mean) / np.sqrt(in_m)
             snr_se = np.hypot(profile.draws**-0.5, snr * in_m_se / (2 * in_m))
         columns = {
             **{"m": setup.m, "sd": sd, "variance_m": in_m, "variance_m_se": in_m_se},
             **{"variance_C": in_C, "variance_C_se": in_C_se, "snr": snr, "snr_se": snr_se},
-            **{"scaled_variance": sd * sd * in_m, "scaled_variance_se": sd * sd * in_m_se},
+            **{"scaled_variance": scaled, "scaled_variance_se": scaled_se},
         }
         names = zip(setup.model.coordinate_names(), setup.model.coordinate_sites(), strict=True)
         rows = [
@@ -73,12 +74,15 @@ class ParameterNoise:
     def statement(self) -> Statement:
         first, *rest = sorted(self.coordinates, key=_scaled, reverse=True)
         scaled, name = _scaled(first), first["name"]
-        if scaled < 1e-12:
+        if not any(row["sd"] for row in self.coordinates):
+            return Statement("q has no spread to compare the parameters' noise by.", self._largest(""))
+        if not scaled or (scaled < 1e-12 and self.at_optimum):
             return Statement("No parameter's location has a noisy gradient.")
         level = [
             row
             for row in rest
-            if scaled - _scaled(row) < 2 * math.hypot(first["scaled_variance_se"], row["scaled_variance_se"])
+            if scaled - _scaled(row)
+            < 2 * math.hypot(first["scaled_variance_se"], row["scaled_variance_se"] or 0)
         ]
         headline = f"The noisiest parameter is {name}."
         if level:
@@ -95,7 +99,7 @@ class ParameterNoise:
     def _largest(self, noisiest: str) -> str:
         totals = {row["name"]: row["variance_m"] + row["variance_C"] for row in self.coordinates}
         name = max(totals, key=totals.__getitem__)
-        share = totals[name] / sum(totals.values())
+        share = totals[name] / (sum(totals.values()) or 1)
         if len(totals) < 3 or share < 0.5:
             return ""
         who = "it" if name == noisiest else name

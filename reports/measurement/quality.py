@@ -40,26 +40,34 @@ class Quality:
         base: Base,
         family: Family,
         point: Point,
-        optimum: Point | None,
+        *,
+        converged: bool,
+        optimum: Point | None = None,
         seed: int = 0,
         draws: int | None = None,
+        deadline: float = math.inf,
     ) -> "Quality":
         """Both points are in the problem's own coordinates, which may be rescaled ones."""
         model, rescaled = problem.model, problem.rescaled
-        original = (rescaled.original, base, *rescaled.restore(*point)) if rescaled else (model, base, *point)
+        original, own = (rescaled.original, rescaled.restore(*point)) if rescaled else (model, point)
+        slow_growth = isinstance(original, Regression) and not (
+            original.quadratic or original.grows_exponentially
+        )
         remedies = {
             "--family triangular, since a diagonal q cannot follow correlations": family is DIAGONAL,
-            "the non-centred form of any hierarchy": not (model.quadratic or isinstance(model, Regression)),
-            "--base student-t:10, for heavier tails": base is GAUSSIAN
-            and not (model.quadratic or model.grows_exponentially),
+            "the non-centred form of any hierarchy": original.may_have_a_funnel,
+            "--base student-t:10, for heavier tails": base is GAUSSIAN and slow_growth,
             "MCMC, as a check": True,
         }
-        return cls(
-            coverage(model, base, *point, seed),
-            optimum and diagnose_scaling(model, *optimum),
-            named_draws(*original, draws or min(DRAWS, MOST_NUMBERS // model.d), seed),
-            tuple(text for text in remedies if remedies[text]),
-        )
+        with np.errstate(all="ignore"):
+            return cls(
+                coverage(model, base, *point, seed, deadline),
+                optimum and diagnose_scaling(model, *optimum),
+                named_draws(original, base, *own, draws or min(DRAWS, MOST_NUMBERS // model.d), seed),
+                tuple(text for text in remedies if remedies[text])
+                if converged
+                else ("a fit that converges",),
+            )
 
     def statements(self) -> list[Statement]:
         scaling = [scaling_statement(self.scaling)] if self.scaling and self.scaling.is_bad else []
@@ -89,7 +97,7 @@ class Quality:
                 mean, sd, root = x.mean(), x.std(ddof=1), math.sqrt(len(x))
                 sd_se = ((x - mean) ** 2).std() / (2 * sd * root) if sd else 0.0
             values = {"mean": mean, "mean_se": sd / root, "sd": sd, "sd_se": sd_se}
-            values |= zip(QUANTILES, np.quantile(x, [*QUANTILES.values()]), strict=True)
+            values |= zip(QUANTILES, np.quantile(x, [*QUANTILES.values()], method="nearest"), strict=True)
             rows.append({"name": name} | {k: float(x) if np.isfinite(x) else None for k, x in values.items()})
         return rows
 

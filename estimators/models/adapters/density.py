@@ -27,6 +27,7 @@ class Density(Model):
 
     thread_safe = False  # it is arbitrary Python, and effect handlers share one stack
     built_in = False
+    may_have_a_funnel = True
     function: Callable[..., Any]
     rows: Rows | None
     named: bool  # whether the user chose its name

@@ -17,7 +17,7 @@ class EightSchools(Posterior):
     def __init__(self, name: str, y: np.ndarray, sigma: np.ndarray, centred: bool) -> None:
         shapes = {"mu": (), "tau": (), "theta" if centred else "eta": (len(y),)}
         super().__init__(name, shapes, {"school": np.arange(len(y)), "y": y, "log_sigma": np.log(sigma)})
-        self.centred = centred
+        self.centred = self.may_have_a_funnel = centred
 
     def _theta(self, xp: Ops, z: Array) -> Array:
         return z[..., 2:] if self.centred else z[..., :1] + xp.exp(z[..., 1:2]) * z[..., 2:]

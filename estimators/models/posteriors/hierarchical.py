@@ -15,6 +15,8 @@ WIDE, NARROW = 5.0, 2.0  # mu and β are N(0, WIDE); tau and sigma are half-norm
 class Hierarchical(Posterior):
     """z is mu, log tau, log sigma, β and alpha, so the form is the centred one."""
 
+    may_have_a_funnel = True
+
     def __init__(self, name: str, X: np.ndarray, y: np.ndarray, group: np.ndarray, groups: int) -> None:
         shapes = {"mu": (), "tau": (), "sigma": (), "beta": X.shape[1:], "alpha": (groups,)}
         super().__init__(name, shapes, {"X": X, "y": y, "group": group})

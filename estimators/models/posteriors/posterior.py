@@ -27,6 +27,8 @@ class Posterior(Model):
     A subclass that runs on NumPy also gives both gradients by hand, in operations that hold for complex z.
     """
 
+    grows_exponentially = True  # each has a scale, whose logarithm is a coordinate
+
     def __init__(
         self, name: str, shapes: dict[str, tuple[int, ...]], rows: Arrays, **shared: np.ndarray
     ) -> None:

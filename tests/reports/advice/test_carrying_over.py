@@ -118,8 +118,8 @@ def gap_after_the_snippet(advice, reference, folder):
     ids=["numpyro", "numpyro-batches-of-stl", "numpyro-dollars", "pyro", "pyro-dollars"],
 )
 def test_the_librarys_own_svi_arrives(source, name, options, rescaled, is_winner, tmp_path):
-    (tmp_path / "my-model.py").write_text(source)
-    reference = f"{tmp_path / 'my-model.py'}:{name}"
+    (tmp_path / "model.v2.py").write_text(source)
+    reference = f"{tmp_path / 'model.v2.py'}:{name}"
     advice = advise(reference, budget=20, **FEW | options)
     document = advice.to_dict()
     assert (advice.options.get("rescale", False), document["library"]["is_winner"]) == (rescaled, is_winner)

@@ -1,5 +1,6 @@
 """Is the fit any good? Pareto k̂, draws by name, scaling, rescaling, and points along a training run."""
 
+import json
 import pickle
 
 import numpy as np
@@ -152,3 +153,24 @@ def test_a_study_shows_what_the_non_centred_form_gains():
     assert "q is a poor fit in 1 of 2 cases" in said
     for title, figure in results.figures().items():
         assert colliding_ticks(figure) == [], title
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_improper_posterior_is_reported_as_not_converged_and_not_diagnosed():
+    model = from_numpy(lambda z: -(z[0] ** 2) / 2, lambda z: np.array([-z[0], 0.0]), 2)
+    result = measure(model, at="fit", draws=256)
+    assert "NOT converged" in " ".join(str(result).split())
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["fit"]["scaling"] is None
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
+def test_a_remedy_is_offered_only_where_it_can_help():
+    def remedies(data, **options):
+        return " ".join(measure(data, at="fit", draws=8, **options).fit.quality.remedies)
+
+    assert "non-centred" in remedies("eight-schools-centred")
+    assert remedies("eight-schools-non-centred") == "MCMC, as a check"
+    assert "student-t" in remedies("synthetic", rows=20, dim=2)
+    assert "Try a fit that converges" in " ".join(str(fit("quadratic", steps=3, step_size=1e-4)).split())
+    with pytest.raises(InputError, match="there is no ELBO"):
+        measure("eight-schools-centred", base="student-t:10")
