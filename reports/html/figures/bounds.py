@@ -17,7 +17,7 @@ MEASURED: dict[str, Any] = {"color": "black", "marker": "o", "markersize": 4.5}
 QUANTITIES = {"variance": "variance", "esn": "expected squared norm"}
 BAND, BAND_EDGE = "#c6dbef", "#4a86b8"
 BAND_LEGEND = {"the tightest proved range": {"color": BAND, "linewidth": 9, "solid_capstyle": "butt"}}
-NARROW = 1.2  # ceiling ÷ floor
+NARROW = 1.02  # ceiling ÷ floor
 PAPER: dict[str, dict[str, Any]] = {
     "paper_upper": {"color": "#a50f3c", "marker": "v"},
     "paper_lower": {"color": "#8a7300", "marker": "^"},
