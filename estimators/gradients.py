@@ -25,7 +25,7 @@ def draw(
     setup: Setup, xp: Ops, tables: Arrays | None, count: Shape, for_noise: Random, for_rows: Random
 ) -> tuple[Array, Batch | None]:
     """Noise and batches for an array of `count` estimates."""
-    u = NOISES[setup.noise](xp, for_noise, setup.base, (*count, setup.particles, setup.model.d))
+    u = NOISES[setup.noise](xp, for_noise, setup.base, (*count, setup.particles, setup.width))
     if setup.sampler is None or tables is None:
         return u, None
     return u, setup.sampler.draw(xp, for_rows, tables, count)
@@ -66,11 +66,12 @@ def evaluate_terms(
     terms = setup.estimator.terms(draws)
     if not isinstance(terms, Terms):
         raise InputError(f"{setup.estimator.name} must return Terms, not {type(terms).__name__}.")
+    shape = (*u.shape[:2], model.d)
     for name, part in (("m", terms.m), ("outer", terms.outer)):
-        if part is not None and tuple(part.shape) != tuple(u.shape):
+        if part is not None and tuple(part.shape) != shape:
             raise InputError(
                 f"{setup.estimator.name} returned `{name}` with shape {tuple(part.shape)}. "
-                f"It must have the shape of u, (estimates, particles, d) = {tuple(u.shape)}."
+                f"It must have the shape of z, (estimates, particles, d) = {shape}."
             )
     return terms
 
@@ -104,7 +105,7 @@ def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]
         G = scale_gradients(xp, family, terms, u[None], C, entropy)[0]
         if constant and terms.entropy:
             G = G - (entropy if terms.entropy == 1 else terms.entropy * entropy)
-        return terms.m[0].sum(0) / len(u), convert(xp, setup.coordinates, C, G)
+        return terms.m[0].sum(0) / len(u), convert(xp, family, setup.coordinates, C, G)
 
     def by_autodiff(arrays: Arrays, m: Array, C: Array, u: Array, batch: Batch | None) -> Gradient:
         def energy(z: Array) -> Array:
@@ -125,7 +126,7 @@ def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]
             )
 
         g, G = backend.grad(loss, m, C)
-        return g, convert(xp, setup.coordinates, C, family.restrict(xp, G))
+        return g, convert(xp, family, setup.coordinates, C, family.restrict(xp, G))
 
     return by_autodiff if backend.autodiff and surrogate else by_hand
 
@@ -137,7 +138,7 @@ def _stacked(batch: Batch | None) -> Batch | None:
 def gradient_at(
     setup: Setup, backend: Backend, u: np.ndarray, batch: Batch | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient on given noise u (K, d) and batch, as a vector and a d × d matrix."""
+    """The gradient on given noise u (K, d) and batch, as a vector and a full matrix."""
     with backend.context():
         function = backend.compile(gradient_function(setup, backend))
         g, G = function(*map(backend.put, (setup.model.arrays, setup.m, setup.packed, u, batch)))

@@ -8,12 +8,14 @@ import numpy as np
 from gradnoise.datasets.errors import InputError
 
 from .backends import framework
+from .backends.numpy import OPS
 from .models.model import Model
 from .models.regression import Regression
 from .rules.rule import Estimator
 from .sampling import SCHEMES
 from .variational.bases import GAUSSIAN, Base
-from .variational.families import DENSE, Family
+from .variational.families import Family
+from .variational.point import Point
 
 
 def refuse(reason: str | None) -> None:
@@ -38,9 +40,7 @@ def combination_refusal(
         return f"{name} is biased with {noise} noise, whose particles depend on each other. Use --noise iid."
     if noise == "antithetic" and particles % 2:
         return f"Antithetic particles come in pairs. Use an even number of particles, not {particles}."
-    if coordinates != "plain" and family is DENSE:
-        return f"{coordinates} coordinates describe a Cholesky factor. Use --family triangular or diagonal."
-    return None
+    return family.refusal(base, coordinates)
 
 
 def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size: int) -> str | None:
@@ -87,7 +87,9 @@ def training_refusal(estimator: Estimator) -> str | None:
     return None
 
 
-def proximal_refusal(model: Model) -> str | None:
+def proximal_refusal(model: Model, family: Family) -> str | None:
+    if not family.closed_form:
+        return f"The entropy of the {family.name} family has no known proximal map. Use --at adam:N."
     if model.smoothness is None:
         return "Proximal SGD takes its step size from a smoothness constant, and the model has none."
     return None
@@ -104,33 +106,34 @@ def numerical_refusal(model: Model, base: Base, dtype: str) -> str | None:
     return None
 
 
-def point_refusal(
-    d: int, m: np.ndarray, C: np.ndarray, family: Family, entropy: bool, coordinates: str
-) -> str | None:
-    if m.shape != (d,) or C.shape != (d, d):
-        return (
-            f"The model has {d} dimensions, counting any intercept, so m must have shape ({d},) "
-            f"and C ({d}, {d}). They have {m.shape} and {C.shape}."
-        )
-    for name, values in (("m", m), ("C", C)):
-        if not np.isfinite(values).all():
-            where = np.argwhere(~np.isfinite(values))[0].tolist()
-            return f"{name}{where} is NaN or infinite. Every entry of m and C must be finite."
-    outside = np.argwhere((C != 0) & (family.pattern(d) == 0))
-    if len(outside):
-        return (
-            f"C{outside[0].tolist()} is not zero, so C is outside the {family.name} family. "
-            "Zero such entries, or use --family dense."
-        )
-    if entropy and _singular(C):
-        return "C is singular, so q has no entropy. Give an invertible C, or use the energy estimator."
-    if coordinates != "plain" and not (np.diag(C) > 0).all():
+def size_refusal(point: Point, sampling: str) -> str | None:
+    if SCHEMES[sampling].scores and not point.has_matrices:
+        return f"{sampling} sampling {no_matrices(point.family)} Use --sampling uniform."
+    return None
+
+
+def no_matrices(family: Family) -> str:
+    """The end of a sentence about something that is left out."""
+    return (
+        f"needs d × d matrices, and for the {family.name} family none is made beyond "
+        f"{family.largest_matrix} dimensions."
+    )
+
+
+def point_refusal(point: Point, entropy: bool, coordinates: str) -> str | None:
+    family = point.family
+    if not (np.isfinite(point.m).all() and np.isfinite(point.packed).all()):
+        return non_finite_refusal(point.arrays)
+    if entropy and (reason := family.singularity(point.packed)):
+        return reason
+    if coordinates != "plain" and not (family.diagonal(OPS, point.packed) > 0).all():
         return f"{coordinates} coordinates need every diagonal entry of C to be positive."
     return None
 
 
-def _singular(C: np.ndarray) -> bool:
-    if not np.triu(C, 1).any():
-        return not np.diag(C).all()
-    lengths = np.abs(C).max(1, keepdims=True)  # a row's scale is a choice of units, not a defect
-    return not lengths.all() or np.linalg.matrix_rank(C / lengths) < len(C)
+def non_finite_refusal(arrays: dict[str, np.ndarray]) -> str | None:
+    for name, values in arrays.items():
+        if len(wrong := np.argwhere(~np.isfinite(values))):
+            every = " and ".join(arrays)
+            return f"{name}{wrong[0].tolist()} is NaN or infinite. Every entry of {every} must be finite."
+    return None

@@ -10,25 +10,26 @@ from .models.model import Model
 from .models.regression import Regression
 from .models.row_smoothness import row_constants, row_norms
 from .variational.bases import Base
+from .variational.point import Point
 
 
 class Scheme(NamedTuple):
     """Without `scores`, every row is equally likely."""
 
     replace: bool = True
-    scores: Callable[[Regression, Base, np.ndarray, np.ndarray], np.ndarray] | None = None  # given m and C
+    scores: Callable[[Regression, Base, Point], np.ndarray] | None = None
 
 
-def _smoothness(model: Regression, base: Base, m: np.ndarray, C: np.ndarray) -> np.ndarray:
+def _smoothness(model: Regression, base: Base, point: Point) -> np.ndarray:
     return row_constants(model)
 
 
-def _root_of_scalar_bound(model: Regression, base: Base, m: np.ndarray, C: np.ndarray) -> np.ndarray:
-    return np.sqrt(row_norms(model, m, C)[0].dense_esn(base, model.d))
+def _root_of_scalar_bound(model: Regression, base: Base, point: Point) -> np.ndarray:
+    return np.sqrt(row_norms(model, point.m, point.C)[0].dense_esn(base, point.width))
 
 
-def _root_of_matrix_bound(model: Regression, base: Base, m: np.ndarray, C: np.ndarray) -> np.ndarray:
-    return np.sqrt(row_norms(model, m, C)[1].dense_esn(base, model.d))
+def _root_of_matrix_bound(model: Regression, base: Base, point: Point) -> np.ndarray:
+    return np.sqrt(row_norms(model, point.m, point.C)[1].dense_esn(base, point.width))
 
 
 SCHEMES = {
@@ -41,9 +42,7 @@ SCHEMES = {
 }
 
 
-def make_sampler(
-    name: str, size: int, model: Model, base: Base, m: np.ndarray, C: np.ndarray
-) -> Sampler | None:
+def make_sampler(name: str, size: int, model: Model, base: Base, point: Point) -> Sampler | None:
     """None for the full batch."""
     if name == "full":
         return None
@@ -51,7 +50,7 @@ def make_sampler(
     if scheme.scores is None:
         return Sampler(model.n, size, replace=scheme.replace)
     assert isinstance(model, Regression)  # any other model has been refused
-    scores = scheme.scores(model, base, m, C)
+    scores = scheme.scores(model, base, point)
     # A row whose gradient vanishes at this point still needs a positive probability.
     scores = np.maximum(scores, 1e-12 * scores.mean()) if scores.any() else np.ones(model.n)
     return Sampler(model.n, size, scores / scores.sum())

@@ -8,20 +8,22 @@ import numpy as np
 
 from .backends.numpy import OPS
 from .batches import Sampler
-from .models.model import Model
-from .refusals import combination_refusal, model_refusal, point_refusal, refuse
+from .models.model import Model, Smoothness
+from .refusals import combination_refusal, model_refusal, point_refusal, refuse, size_refusal
 from .rules.reparam import REPARAM
 from .rules.rule import Estimator
 from .sampling import make_sampler
 from .variational.bases import GAUSSIAN, Base
+from .variational.coordinates import convert
 from .variational.families import DENSE, Family
+from .variational.point import Point
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
     model: Model
     m: np.ndarray  # (d,)
-    C: np.ndarray  # (d, d), whatever the family
+    packed: np.ndarray  # C as its family holds it
     estimator: Estimator = REPARAM
     base: Base = GAUSSIAN
     family: Family = DENSE
@@ -32,16 +34,39 @@ class Setup:
     coordinates: str = "plain"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "packed", np.ascontiguousarray(self.packed))
         refuse(
             combination_refusal(
                 self.estimator, self.base, self.family, self.noise, self.particles, self.coordinates
             )
             or model_refusal(self.model, self.estimator, self.sampling, self.batch_size)
-            or point_refusal(self.model.d, self.m, self.C, self.family, self.has_entropy, self.coordinates)
+            or point_refusal(self.point, self.has_entropy, self.coordinates)
+            or size_refusal(self.point, self.sampling)
         )
 
     def but(self, **changes: Any) -> "Setup":
         return replace(self, **changes)
+
+    def at(self, point: Point) -> "Setup":
+        return self.but(family=point.family, m=point.m, packed=point.packed)
+
+    @cached_property
+    def point(self) -> Point:
+        return Point(self.family, self.m, self.packed)
+
+    @property
+    def C(self) -> np.ndarray:
+        return self.point.C
+
+    @property
+    def width(self) -> int:
+        """The length of u."""
+        return self.point.width
+
+    @property
+    def smoothness(self) -> Smoothness | None:
+        """The model's constants, unless they are matrices too large for the family."""
+        return self.model.smoothness if self.point.has_matrices else None
 
     @property
     def has_entropy(self) -> bool:
@@ -54,17 +79,12 @@ class Setup:
 
     @cached_property
     def sampler(self) -> Sampler | None:
-        return make_sampler(self.sampling, self.batch_size, self.model, self.base, self.m, self.C)
+        return make_sampler(self.sampling, self.batch_size, self.model, self.base, self.point)
 
     @property
     def share(self) -> float:
         """The fraction of one row's subsampling variance that is left in a batch: 0 for the full batch."""
         return self.sampler.share if self.sampler else 0.0
-
-    @cached_property
-    def packed(self) -> np.ndarray:
-        """C as its family holds it."""
-        return np.ascontiguousarray(self.family.pack(OPS, self.C))
 
     @cached_property
     def entropy_gradient(self) -> np.ndarray:
@@ -73,7 +93,6 @@ class Setup:
             return np.zeros_like(self.packed)
         return np.ascontiguousarray(self.family.entropy_gradient(OPS, self.packed))
 
-
-def start(d: int) -> tuple[np.ndarray, np.ndarray]:
-    """The default point: m = 0 and C = 0.1·I."""
-    return np.zeros(d), 0.1 * np.eye(d)
+    def in_coordinates(self, G: np.ndarray) -> np.ndarray:
+        """A packed gradient in plain C, in the setup's coordinates."""
+        return convert(OPS, self.family, self.coordinates, self.packed, G)

@@ -21,13 +21,19 @@ from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.bases import BASES, find_base
-from gradnoise.estimators.variational.families import FAMILIES
+from gradnoise.estimators.variational.families import DENSE, DIAGONAL, TRIANGULAR, find_family
+from gradnoise.estimators.variational.point import Point
 from gradnoise.reports.html.figures.style import theme
 
 ROOT = Path(__file__).parents[1]
 FIRST_RELEASE = "706ec36cd83f0fdb76ede13006f75f78c895d741"
 REFERENCE = json.loads((ROOT / "tests/estimators/reference.json").read_text())
 NUMPY = find_backend("numpy")
+FAMILIES = {family.name: family for family in (DENSE, TRIANGULAR, DIAGONAL)}  # those with a square C
+
+
+def dense_point(m, C):
+    return Point(DENSE, np.array(m, float), np.array(C, float))
 
 
 def make_model(kind, X, y, prior_variance=2.0, noise_variance=0.5):
@@ -38,9 +44,11 @@ def make_model(kind, X, y, prior_variance=2.0, noise_variance=0.5):
 
 
 def make_setup(model, m, C, estimator="energy", base="gaussian", family="dense", **options):
-    C = FAMILIES[family].pattern(len(m)) * np.array(C, float)
+    """A low-rank family takes its F from C's first columns."""
+    family, C = find_family(family), np.array(C, float)
+    C = family.pack(OPS, np.hstack([C, C])[:, : family.width(len(m))])
     rule = ESTIMATORS[estimator] if isinstance(estimator, str) else estimator
-    return Setup(model, np.array(m, float), C, rule, find_base(base), FAMILIES[family], **options)
+    return Setup(model, np.array(m, float), C, rule, find_base(base), family, **options)
 
 
 def reference_setup(name, **options):
@@ -111,8 +119,8 @@ def enumerate_moments(setup, size=40, nodes=None):
     """ESN, variance and mean of a built-in estimator with bounds, from a matrix for every node and batch."""
     d, K = setup.model.d, setup.particles
     x, w = nodes or base_nodes(setup.base, size)
-    grid = np.array(list(itertools.product(range(len(x)), repeat=K * d)))
-    u, weights = x[grid].reshape(-1, K, d), w[grid].prod(1)
+    grid = np.array(list(itertools.product(range(len(x)), repeat=K * setup.width)))
+    u, weights = x[grid].reshape(-1, K, setup.width), w[grid].prod(1)
     P = setup.family.pattern(d)
     esn, mean = 0.0, 0.0
     for batch, chance in all_batches(setup.sampler):
@@ -137,7 +145,7 @@ def _estimates(setup, u, batch):
     def outer(v):
         return np.einsum("ski,skj->sij", v, u) / setup.particles
 
-    g, inverse = gradient(z), np.linalg.inv(C) if setup.has_entropy else 0 * C
+    g, inverse = gradient(z), np.linalg.pinv(C) if setup.has_entropy else 0 * C.T
     if name == "stl":
         return g - u @ inverse, outer(g - u @ inverse)
     if name == "taylor":

@@ -9,7 +9,6 @@ from typing import Any
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.variational.bases import BASES
-from gradnoise.estimators.variational.families import FAMILIES
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
@@ -36,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bracket", choices=["series", "local"])
     parser.add_argument("--data", nargs="+")
-    parser.add_argument("--family", nargs="+", default=list(FAMILIES))
+    parser.add_argument("--family", nargs="+", default=["dense", "triangular", "diagonal"])
     parser.add_argument("--memory", action="store_true", help="Give the peak memory in place of the time.")
     asked = parser.parse_args()
     if asked.bracket == "series":

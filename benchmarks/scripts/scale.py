@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from gradnoise.datasets import Dataset, synthetic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.likelihoods import regression
-from gradnoise.estimators.setup import Setup, start
+from gradnoise.estimators.setup import Setup
 from gradnoise.reports.measurement.cold_start import in_new_process, memory_growth, peak_growth
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
@@ -29,7 +31,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 def all_bounds(data: Dataset) -> None:
     """The model, its mode, the optimal sampling weights with their alias table, and every bound."""
-    setup = Setup(regression(data), *start(50), sampling="optimal-matrix", batch_size=8)
+    setup = Setup(regression(data), np.zeros(50), 0.1 * np.eye(50), sampling="optimal-matrix", batch_size=8)
     assert setup.sampler and setup.sampler.tables and theory(setup).bounds
 
 

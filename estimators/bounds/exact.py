@@ -9,7 +9,6 @@ from ..models.likelihoods.poisson import Poisson
 from ..models.regression import gram
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN
-from ..variational.coordinates import convert
 from .affine import OneRow, affine_rows
 from .forms import PLAIN, Form, Parts
 from .local import local_integrals
@@ -17,11 +16,13 @@ from .local import local_integrals
 
 def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     """E g and E guᵀ, before the family's mask."""
+    if not setup.point.has_matrices:
+        return None
     if quadratic := setup.model.quadratic:
         return quadratic.M @ (setup.m - quadratic.center), quadratic.M @ setup.C
     if isinstance(model := setup.model, Poisson) and setup.base is GAUSSIAN:
         with np.errstate(all="ignore"):
-            _, slopes, rates = model.loss_moments(model.predictor(setup.m), model.spreads(setup.C))
+            _, slopes, rates = model.loss_moments(model.predictor(setup.m), model.spreads(setup.point))
             a, B = model.prior.pull(setup.m, setup.C)
             mean = a + slopes @ model.X, B + gram(model.X, rates) @ setup.C
             return mean if np.isfinite(sum(map(squared, mean))) else None
@@ -34,14 +35,14 @@ def true_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     if (mean := mean_gradient(setup)) is None:
         return None
     G = setup.family.pack(OPS, mean[1]) - setup.entropy_gradient
-    return mean[0], convert(OPS, setup.coordinates, setup.packed, G)
+    return mean[0], setup.in_coordinates(G)
 
 
 def true_gradient_error(setup: Setup) -> float:
     """A ceiling on the length of its error, beyond rounding."""
     if not (integrals := local_integrals(setup)):
         return 0.0
-    stretch = 1.0 if setup.coordinates == "plain" else 2 * (1 + float(np.linalg.norm(setup.C, axis=1).max()))
+    stretch = 1.0 if setup.coordinates == "plain" else 2 * (1 + float(setup.point.spreads.max()))
     return stretch * integrals.mean_error
 
 
@@ -59,7 +60,7 @@ def quadratic_variance(setup: Setup, form: Form) -> float | None:
     mean = mean_gradient(setup)
     assert mean is not None
     a, B = mean
-    own = B - np.linalg.inv(setup.C).T if form.less_score else B
+    own = B - setup.family.inverse(setup.packed).T if form.less_score else B
     full_batch = 0.0 if form.less_expansion else form.affine_variance(setup, a, own)
     if not setup.share:
         return Parts(full_batch).variance(setup)

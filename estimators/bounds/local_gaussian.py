@@ -22,8 +22,8 @@ class GaussianIntegrals:
     def __init__(self, setup: Setup, model: Logistic) -> None:
         self.model, self.C, self.sampler = model, setup.C, setup.sampler
         self.P, self.prior = setup.family.pattern(model.d), model.prior.pull(setup.m, setup.C)
-        self.spreads = model.spreads(setup.C)
-        self.moments = slope_moments(model.predictor(setup.m), self.spreads, model.d)
+        self.spreads = model.spreads(setup.point)
+        self.moments = slope_moments(model.predictor(setup.m), self.spreads, setup.width)
         self.residuals = self.moments.residual
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray, SlopeMoments]]:
@@ -73,5 +73,5 @@ class GaussianIntegrals:
 
     def widened(self, esn: float, side: int) -> float:
         lengths = np.sqrt(row_dots(self.model.X, self.model.X)).sum()
-        slack = 8 * ERROR * math.sqrt(self.model.d + 3) * lengths
+        slack = 8 * ERROR * math.sqrt(self.C.shape[1] + 3) * lengths
         return max(math.sqrt(esn) * (1 + side * ERROR) + side * slack, 0.0) ** 2

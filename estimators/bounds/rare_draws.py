@@ -20,14 +20,14 @@ def unseen_spread(setup: Setup, draws: int) -> float:
     An estimator of no known form is taken to meet the same events as the energy's gradient.
     """
     model, form = setup.model, FORMS.get(setup.estimator.pathwise or "", PLAIN)
-    if not isinstance(model, Regression) or model.quadratic:
+    if not isinstance(model, Regression) or not setup.point.has_matrices or model.quadratic:
         return 0.0
-    s = model.spreads(setup.C)
+    s = model.spreads(setup.point)
     series = model.slope_series(model.predictor(setup.m), s, 1)
     square, weighted = np.maximum(series.square, 1e-300), np.maximum(series.weighted_square, 0)
     # The variance of a straight line comes from t² = 3 on average, and that of a rare step from beyond it.
     distance = np.sqrt(np.maximum(weighted / square - 3, 0))
-    chance, size = special.ndtr(-distance), model.d * square + weighted
+    chance, size = special.ndtr(-distance), setup.width * square + weighted
     if form.from_hessian:  # the curvature is felt only while the predictor is near its step
         chance, size = chance * np.minimum(1, 4 * (1 + distance) / np.maximum(s, 1)), series.derivative_square
     rho = np.sqrt(np.maximum(size, 0)) * (draws * setup.particles * chance < FEWEST_HITS)

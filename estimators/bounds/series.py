@@ -119,7 +119,7 @@ class _Expansion:
             own = _Affine(0 * own.a, 0 * own.B, own.level - level, own.slope - slope)
             self.cancelled = float(rows.lengths @ (np.abs(level) + slope))
         if form.less_score:
-            own = own._replace(B=own.B - (inverse := np.linalg.inv(self.setup.C).T))
+            own = own._replace(B=own.B - (inverse := self.setup.family.inverse(self.setup.packed).T))
             self.cancelled = math.sqrt(squared(inverse))
         self.own, self.mean = own, self.plain.total(rows)
 
@@ -127,7 +127,7 @@ class _Expansion:
         square, weighted, derivative = np.maximum(self.series.tail(degree), 0) + self.series.tail_error(
             degree
         )
-        size = square + derivative if self.form.from_hessian else self.rows.model.d * square + weighted
+        size = square + derivative if self.form.from_hessian else self.setup.width * square + weighted
         return residual_bound(self.rows.model, np.sqrt(size))
 
     def bracket(self, degree: int) -> SeriesBracket:
@@ -164,7 +164,7 @@ class _Expansion:
         rest = sums.location + sums.derivative
         if not self.form.from_hessian:
             rest += sums.free + 2 * sums.tilted + sums.derivative
-        floor, d = self._head(self.own) + float(rest), rows.model.d
+        floor, d = self._head(self.own) + float(rest), self.setup.width
         # The terms have both signs, so their rounding is on the scale of their absolute values.
         terms = (d + 4 * degree + 7) * float(rows.lengths @ np.linalg.norm(b[2:], axis=0)) ** 2
         rounding = np.finfo(float).eps * (d * degree + rows.model.n) * terms
@@ -208,4 +208,4 @@ class _Expansion:
         sizes, sampler = self.rows.lengths * self.series.size, self.setup.sampler
         reach = sizes.sum() + (math.sqrt(sizes**2 @ sampler.inverse_probabilities) if sampler else 0.0)
         reach += self.cancelled + math.sqrt(sum(map(squared, self.mean)))
-        return ERROR * math.sqrt(self.rows.model.d + 4 * degree + 11) * float(reach)
+        return ERROR * math.sqrt(self.setup.width + 4 * degree + 11) * float(reach)

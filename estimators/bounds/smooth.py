@@ -41,7 +41,7 @@ def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
 
 
 def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
-    model, base, d, share = setup.model, setup.base, setup.model.d, setup.share
+    model, base, d, share = setup.model, setup.base, setup.width, setup.share
     v, symmetric = setup.m - constants.center, base.skew == 0
     scalar = Norms.of(constants.scalar * v, constants.scalar * setup.C)
     matrix, published = (
@@ -80,4 +80,6 @@ def _unit_floor(setup: Setup, v: np.ndarray) -> float:
         return Norms.of(v, C).dense_variance(base, len(v))
     if setup.family is TRIANGULAR:
         return squared(v) + squared(C) + (base.kurtosis - 1) * squared(C[:, 0]) + 2 * base.skew * v @ C[:, 0]
-    return 0.0 if base.skew else base.kurtosis * squared(C)
+    if setup.family is DIAGONAL:
+        return 0.0 if base.skew else base.kurtosis * squared(C)
+    return squared(C)  # the part in m alone, which is the same in every family

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..arrays import squared
 from ..models.regression import Regression
+from ..refusals import no_matrices
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN
 from .affine import OneRow, affine_esn
@@ -43,6 +44,8 @@ def theory(setup: Setup) -> Theory:
         return Theory(note=f"No bound covers {setup.noise} noise, whose particles depend on each other.")
     if (form := FORMS.get(setup.estimator.pathwise or "")) is None:
         return Theory(note=f"No bound covers the {setup.estimator.name} estimator.")
+    if not setup.point.has_matrices:
+        return Theory(note=f"There are no bounds, because each {no_matrices(setup.family)}")
     known = _energy_theory(setup) if form is PLAIN else _rival_theory(setup, form)
     series = _series(setup, form, known.exact if setup.model.quadratic else None)
     note = " ".join(filter(None, ["" if series.bounds else known.note, series.note]))

@@ -6,10 +6,10 @@ from gradnoise.datasets.errors import InputError
 
 from ..backends import find_backend
 from ..models.model import Model
-from ..setup import Setup, start
+from ..setup import Setup
 from ..variational.bases import Base
-from ..variational.families import DENSE, TRIANGULAR, Family
-from .optimum import Point
+from ..variational.families import Family
+from ..variational.point import Point
 from .training import Trainer
 
 STEP_SIZE, PARTICLES = 0.1, 4
@@ -21,11 +21,17 @@ class AdamRun:
     def __init__(self, model: Model, base: Base, family: Family) -> None:
         if base.entropy is None:
             raise InputError(f"The {base.name} base has no ELBO to train on. Give --at another point.")
-        family = TRIANGULAR if family is DENSE else family
+        self.family, start = family, Point.start(family, model.d)
         setup = Setup(
-            model, *start(model.d), base=base, family=family, particles=PARTICLES, coordinates="log"
+            model,
+            start.m,
+            start.packed,
+            base=base,
+            family=family.factored,
+            particles=PARTICLES,
+            coordinates="log",
         )
-        self.trainer, self.kept = Trainer(setup, find_backend(model.home)), {0: start(model.d)}
+        self.trainer, self.kept = Trainer(setup, find_backend(model.home)), {0: start}
 
     def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Point:
         """The iterate itself, where the next gradient is taken, and not the average that a fit returns."""
@@ -34,5 +40,5 @@ class AdamRun:
                 progress(stage.steps)
             if stage.point is None:
                 raise InputError(f"The training run diverged within {stage.steps:,} steps. Try --rescale.")
-            self.kept[step] = stage.point
+            self.kept[step] = Point(self.family, stage.point.m, stage.point.packed)
         return self.kept[step]

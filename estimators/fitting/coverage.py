@@ -11,10 +11,12 @@ from ..measuring.tails import tail_size
 from ..models.evaluation import Evaluator, block_for
 from ..models.model import Model
 from ..variational.bases import Base
+from ..variational.point import Point
 
 POOR = 0.7  # above this k̂, q does not cover the posterior
 FEWEST_DRAWS, MOST_DRAWS = 2**12, 2**16
 _WORK = 2**26  # numbers, which sets the draws between those two
+_PIECE = 2**20  # numbers drawn at a time
 
 
 class Coverage(NamedTuple):
@@ -30,20 +32,20 @@ class Coverage(NamedTuple):
         return "poor" if self.pareto_k > POOR else "adequate"
 
 
-def coverage(
-    model: Model, base: Base, m: np.ndarray, C: np.ndarray, seed: int = 0, deadline: float = math.inf
-) -> Coverage:
+def coverage(model: Model, base: Base, point: Point, seed: int = 0, deadline: float = math.inf) -> Coverage:
     """Past the `deadline`, by `time.perf_counter`, it makes no more than the fewest draws."""
     if base.log_density is None:
         return Coverage(
             None, note=f"The {base.name} base gives some values of z no density, so k̂ is undefined."
         )
-    count = min(max(_WORK // (model.width + model.d**2 // 64), FEWEST_DRAWS), MOST_DRAWS)
-    evaluate, random, pieces = Evaluator(model, block_for(model, FEWEST_DRAWS)), NumpyRandom((seed, 7)), []
-    for _ in range(count // FEWEST_DRAWS):
-        u = base.draw(OPS, random, (FEWEST_DRAWS, model.d))
-        pieces.append([evaluate.energies(m + u @ C.T), base.log_density(OPS, u).sum(1)])
-        if time.perf_counter() > deadline:
+    count = min(max(_WORK // (model.width + point.packed.size // 64), FEWEST_DRAWS), MOST_DRAWS)
+    size = min(FEWEST_DRAWS, 1 << (_PIECE // point.width).bit_length())
+    evaluate, random, pieces = Evaluator(model, block_for(model, size)), NumpyRandom((seed, 7)), []
+    for _ in range(count // FEWEST_DRAWS * FEWEST_DRAWS // size):
+        u = base.draw(OPS, random, (size, point.width))
+        seen = point.family.seen(OPS, point.packed, u)
+        pieces.append([evaluate.energies(point.sample(u)), base.log_density(OPS, seen).sum(1)])
+        if len(pieces) * size >= FEWEST_DRAWS and time.perf_counter() > deadline:
             break
     energies, log_q = np.concatenate(pieces, axis=1)
     log_ratios = -energies - log_q
@@ -65,8 +67,6 @@ def coverage(
     return Coverage(k, (1 + max(k, 0)) / math.sqrt(tail))
 
 
-def named_draws(
-    model: Model, base: Base, m: np.ndarray, C: np.ndarray, count: int, seed: int = 0
-) -> dict[str, np.ndarray]:
+def named_draws(model: Model, base: Base, point: Point, count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Draws from q by site, each on its own scale."""
-    return model.constrain(m + base.draw(OPS, NumpyRandom((seed, 8)), (count, model.d)) @ C.T)
+    return model.constrain(point.sample(base.draw(OPS, NumpyRandom((seed, 8)), (count, point.width))))

@@ -8,12 +8,13 @@ from ..models.model import Model
 from ..models.regression import Regression
 from ..models.rescaling import Rescaled, Transformed, rescale
 from ..variational.bases import GAUSSIAN
-from ..variational.families import TRIANGULAR
-from .objective import Objective
+from ..variational.families import DENSE, TRIANGULAR
+from ..variational.point import Point
+from .elbo import Elbo
 from .optimum import ROUGH_DRAWS, ROUGH_SLACK, optimum
 
 BADLY_SCALED = 1e4  # a condition number at which the widest direction is 100 times the narrowest
-LARGEST_CORRELATED = 512  # the dimension beyond which a diagonal q's correlations are not looked for
+LARGEST_CORRELATED = 512  # the dimension beyond which correlations that q cannot hold are not looked for
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class Scaling:
         return self.condition > BADLY_SCALED
 
 
-def diagnose_scaling(model: Model, m: np.ndarray, C: np.ndarray) -> Scaling:
-    """At an optimum (m, C). There CCᵀ is the inverse of the mean curvature, unless C is diagonal."""
-    names, correlated, is_diagonal = model.coordinate_names(), None, not np.tril(C, -1).any()
-    if is_diagonal and model.d > LARGEST_CORRELATED:
-        spreads = deviations = np.abs(np.diag(C))
+def diagnose_scaling(model: Model, point: Point) -> Scaling:
+    """At an optimum. There CCᵀ is the inverse of the mean curvature, if the family holds every covariance."""
+    names, correlated, complete = model.coordinate_names(), None, point.family.complete
+    if not complete and model.d > LARGEST_CORRELATED:
+        spreads = deviations = point.spreads
     else:
-        root = _with_correlations(model, m, C) if is_diagonal else C
+        root = point.C if complete else _with_correlations(model, point.m, point.square_root)
         spreads, deviations = np.linalg.svd(root, compute_uv=False), np.linalg.norm(root, axis=1)
         units = root / deviations[:, None]
         correlations = np.triu(units @ units.T, 1)
@@ -48,7 +49,7 @@ def diagnose_scaling(model: Model, m: np.ndarray, C: np.ndarray) -> Scaling:
 
 def _with_correlations(model: Model, m: np.ndarray, C: np.ndarray) -> np.ndarray:
     """A root of the inverse mean curvature H. Stein's identity gives E guᵀ = HC from gradients alone."""
-    standard = C @ Objective(model, GAUSSIAN, 1024).expected(m, C).C
+    standard = C.T @ Elbo(model, GAUSSIAN, DENSE, 1024).expected(Point(DENSE, m, C)).C
     if not np.isfinite(standard).all():
         return C
     spectrum, basis = np.linalg.eigh((standard + standard.T) / 2)

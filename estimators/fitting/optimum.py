@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import scipy
 
+from ..backends.numpy import OPS
 from ..measuring.moments import Estimate
 from ..measuring.profiler import NonFiniteGradient
 from ..models.model import Model
 from ..models.regression import Regression
-from ..setup import start
 from ..variational.bases import GAUSSIAN, Base
-from ..variational.families import DIAGONAL, Family
-from .objective import Objective
+from ..variational.families import DIAGONAL, TRIANGULAR, Family
+from ..variational.point import Point
+from .chart import Chart
+from .elbo import Elbo
 
 TOLERANCE = 1e-4  # on the ELBO's gradient, in units of q's own standard deviations
 # Cheap fits bring a sampled one most of the way: first with a diagonal C, and then in its own family.
@@ -23,16 +25,22 @@ FIRST_DRAWS, ROUGH_DRAWS = 64, 256
 ROUGH_SLACK = 0.01  # nats
 PATIENCE = 40  # iterations without progress: more than one round of L-BFGS
 BARRIER = 1e30  # the loss where the model is not finite
-Point = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    m: np.ndarray
-    C: np.ndarray
+    point: Point
     elbo: Estimate
     converged: bool
     method: str
+
+    @property
+    def m(self) -> np.ndarray:
+        return self.point.m
+
+    @property
+    def C(self) -> np.ndarray:
+        return self.point.C
 
 
 def optimum(
@@ -40,13 +48,13 @@ def optimum(
     base: Base,
     family: Family,
     rounds: int = 30,
-    kind: type[Objective] = Objective,
+    kind: type[Elbo] = Elbo,
     slack: float = 0.0,
     deadline: float = math.inf,
     near: Point | None = None,
     draws: int = 4096,
 ) -> Fit:
-    """The best q, by at most `rounds` rounds of L-BFGS on an objective of this `kind`.
+    """The best q, by at most `rounds` rounds of L-BFGS on an ELBO of this `kind`.
 
     It has converged if the gradient is negligible or, given a `slack`, if the ELBO has stopped rising by that
     much. It has not if `time.perf_counter` passed `deadline` first, or if fresh draws disown its ELBO.
@@ -55,44 +63,61 @@ def optimum(
     Under a Gaussian base every square root of a covariance gives the same q, so the dense family
     is given the triangular root.
     """
-    objective, diagonal = kind(model, base, draws), family is DIAGONAL
-    if quadratic := model.quadratic:
-        C = _scale(quadratic.M, diagonal)
-        return Fit(quadratic.center, C, objective.elbo(quadratic.center, C), True, "closed form")
+    objective = kind(model, base, family, draws)
+    if (quadratic := model.quadratic) and family.closed_form:
+        point = Point(family, quadratic.center, family.best_for(quadratic.M))
+        return Fit(point, objective.at(point), True, "closed form")
 
-    triangular = base is GAUSSIAN and not diagonal
-    free = np.tri(model.d, dtype=bool) if triangular else family.pattern(model.d) > 0
-    (m, C), whitener, stages = start(model.d), None, []
-    if isinstance(model, Regression):  # from the Laplace approximation
-        m = model.mode
-        H = model.hessian(model.arrays, m[None, None], None)[0]
-        C, whitener = _scale(H, diagonal), _scale(H, False) if diagonal else None
+    searched = family.factored if base is GAUSSIAN else family
+    point, whitener = Point.start(searched, model.d), None
+    stages: list[tuple[Elbo, Family]] = []
+    if quadratic or (isinstance(model, Regression) and point.has_matrices):  # from the Laplace approximation
+        mode, H = _laplace(model)
+        point = Point(searched, mode, searched.best_for(H))
+        whitener = None if family.complete else Point(TRIANGULAR, mode, TRIANGULAR.best_for(H))
     elif near:
-        m, C = near[0], np.linalg.qr(near[1].T)[1].T if triangular else near[1]
+        C = near.packed if searched is family else np.linalg.qr(near.C.T).R.T
+        point = Point(searched, near.m, C)
     else:
-        stages.append((kind(model, base, FIRST_DRAWS, rough=True), np.eye(model.d, dtype=bool)))
+        stages.append((kind(model, base, DIAGONAL, FIRST_DRAWS, rough=True), DIAGONAL))
     if not objective.exact:
-        _check_finite(objective, m, C)
-        if objective.draws >= 4 * max(ROUGH_DRAWS, 8 * model.d):
-            stages.append((kind(model, base, ROUGH_DRAWS), free))
+        _check_finite(objective, point)
+        if objective.draws >= 4 * max(ROUGH_DRAWS, 8 * point.width):
+            stages.append((kind(model, base, family, ROUGH_DRAWS), searched))
 
-    for cheaper, entries in stages:
-        *found, _ = _descend(cheaper, m, C, entries, whitener, rounds, _Watch(ROUGH_SLACK, deadline))
-        if objective.elbo(*found).value > objective.elbo(m, C).value:
-            m, C = found
+    for cheaper, within in stages:
+        found = _descend(cheaper, _moved(point, within), whitener, rounds, _Watch(ROUGH_SLACK, deadline))[0]
+        if objective.at(found := _moved(found, searched)).value > objective.at(point).value:
+            point = found
     watch = _Watch(slack, deadline)
-    m, C, converged = _descend(objective, m, C, free, whitener, rounds, watch)
-    elbo, converged = objective.elbo(m, C), converged or watch.stalled
+    point, converged = _descend(objective, point, whitener, rounds, watch)
+    point = Point(family, point.m, point.packed)
+    elbo, converged = objective.at(point), converged or watch.stalled
     method = "L-BFGS on " + (
         "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
     )
     if watch.late and not converged:
         method += ", until its time ran out"
     elif converged and not objective.exact:
-        fresh = objective.on_other_draws(seed=2).elbo(m, C)
+        fresh = objective.on_other_draws(seed=2).at(point)
         if not fresh.value > elbo.value - 5 * math.hypot(elbo.se, fresh.se) - ROUGH_SLACK > -math.inf:
             converged, method = False, f"{method}, whose ELBO does not hold on other draws"
-    return Fit(m, C, elbo, converged, method)
+    return Fit(point, elbo, converged, method)
+
+
+def _laplace(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The mode, and the Hessian there."""
+    if quadratic := model.quadratic:
+        return quadratic.center, quadratic.M
+    assert isinstance(model, Regression)
+    return model.mode, model.hessian(model.arrays, model.mode[None, None], None)[0]
+
+
+def _moved(point: Point, family: Family) -> Point:
+    """To or from the diagonal family."""
+    if point.family is family:
+        return point
+    return Point(family, point.m, family.from_diagonal(OPS, point.family.diagonal(OPS, point.packed)))
 
 
 @dataclass
@@ -115,11 +140,11 @@ class _Watch:
         return self.stalled or self.late
 
 
-def _check_finite(objective: Objective, m: np.ndarray, C: np.ndarray) -> None:
-    finite = np.isfinite(np.column_stack(objective.sample(m, C))).all(1)
+def _check_finite(objective: Elbo, point: Point) -> None:
+    finite = np.isfinite(np.column_stack(objective.sample(point))).all(1)
     if not finite.all():
         i = int(finite.argmin())
-        z = np.array2string(m + C @ objective.u[i], precision=6, threshold=40, separator=", ")
+        z = np.array2string(point.sample(objective.u[i]), precision=6, threshold=40, separator=", ")
         raise NonFiniteGradient(
             f"The fit cannot start: draw {i} gave a NaN or infinite gradient, at z = {' '.join(z.split())}. "
             "The log density must be finite and differentiable at every z."
@@ -127,68 +152,39 @@ def _check_finite(objective: Objective, m: np.ndarray, C: np.ndarray) -> None:
 
 
 def _descend(
-    objective: Objective,
-    m: np.ndarray,
-    C: np.ndarray,
-    free: np.ndarray,
-    whitener: np.ndarray | None,
-    rounds: int,
-    watch: _Watch,
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The best m and C found, and whether the gradient there is negligible.
+    objective: Elbo, point: Point, whitener: Point | None, rounds: int, watch: _Watch
+) -> tuple[Point, bool]:
+    """The best point found, and whether the gradient there is negligible.
 
     A sampled gradient errs by about 1/√draws, so a tenth of that is as good as zero. A kink in the density,
     or the nearly flat rotations of a dense C, can keep it from falling further.
     """
     tolerance = TOLERANCE if objective.exact else 0.1 / objective.draws**0.5
     aim, gradient = tolerance / 30, np.inf
+    point = Point(point.family, point.m, point.family.off_saddle(point.packed))
     for _ in range(rounds):
-        before = m, C
-        m, C, gradient = _improve(objective, m, C, free, C if whitener is None else whitener, aim, watch)
-        stuck = all(map(np.array_equal, before, (m, C)))
+        before = point
+        point, gradient = _improve(objective, Chart(point, whitener), aim, watch)
+        stuck = np.array_equal(before.m, point.m) and np.array_equal(before.packed, point.packed)
         if watch.stalled or watch.late or stuck or gradient < (aim if objective.exact else tolerance):
             break
-    return m, C, bool(gradient < tolerance)
+    return point, bool(gradient < tolerance)
 
 
-def _scale(precision: np.ndarray, diagonal: bool) -> np.ndarray:
-    """The best C for a Gaussian target. The triangular one comes without inverting the precision."""
-    if diagonal:
-        return np.diag(np.diag(precision) ** -0.5)
-    return np.tril(np.linalg.inv(np.linalg.cholesky(precision[::-1, ::-1])).T[::-1, ::-1])
-
-
-def _improve(
-    objective: Objective,
-    m: np.ndarray,
-    C: np.ndarray,
-    free: np.ndarray,
-    whitener: np.ndarray,
-    aim: float,
-    watch: _Watch,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Some L-BFGS steps in coordinates where q is standard: m + whitener·δ and C·T, with log T_ii free."""
-    d = len(m)
-    on_diagonal = np.eye(d, dtype=bool)[free]
-
-    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        T = np.zeros((d, d))
-        T[free] = x[d:]
-        np.fill_diagonal(T, np.exp(np.diag(T)))
-        return m + whitener @ x[:d], T
+def _improve(objective: Elbo, chart: Chart, aim: float, watch: _Watch) -> tuple[Point, float]:
+    """Some L-BFGS steps, and the largest entry of the gradient after them."""
+    first_log_det = chart.origin.log_det
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        location, T = unpack(x)
-        if not np.isfinite(C @ T).all():
+        point = chart.point(x)
+        if not (np.isfinite(point.packed).all() and math.isfinite(log_det := point.log_det)):
             return BARRIER, np.zeros_like(x)
-        expected = objective.expected(location, C @ T)
-        G = C.T @ expected.C
-        if not np.triu(T, 1).any():
-            log_det, G = x[d:][on_diagonal].sum(), G - np.diag(1 / np.diag(T))
-        else:
-            log_det, G = np.linalg.slogdet(T)[1], G - np.linalg.pinv(T).T
-        G[np.diag_indices(d)] *= np.diag(T)
-        value, gradient = expected.energy.value - log_det, np.concatenate([expected.m @ whitener, G[free]])
+        expected = objective.expected(point)
+        in_C = expected.C - point.family.entropy_gradient(OPS, point.packed)
+        value, gradient = (
+            expected.energy.value - (log_det - first_log_det),
+            chart.gradient(x, expected.m, in_C),
+        )
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return BARRIER, np.zeros_like(x)
         return float(value), gradient
@@ -197,13 +193,11 @@ def _improve(
         if watch.should_stop(first_log_det - intermediate_result.fun):
             raise StopIteration
 
-    size, first_log_det = d + int(free.sum()), np.linalg.slogdet(C)[1]
     options = {"maxiter": 25, "maxcor": 25, "ftol": 0.0, "gtol": aim}
     with np.errstate(all="ignore"):
         result = scipy.optimize.minimize(
-            loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options, callback=after_iteration
+            loss, np.zeros(chart.size), jac=True, method="L-BFGS-B", options=options, callback=after_iteration
         )
     if result.fun >= BARRIER:
-        return m, C, np.inf
-    location, T = unpack(result.x)
-    return location, C @ T, float(np.abs(result.jac).max())
+        return chart.origin, np.inf
+    return chart.point(result.x), float(np.abs(result.jac).max())

@@ -13,15 +13,15 @@ from ..refusals import proximal_refusal, refuse
 from ..rules.energy import ENERGY
 from ..setup import Setup
 from ..variational.bases import Base
-from ..variational.families import DIAGONAL, TRIANGULAR, Family
-from .objective import Objective
+from ..variational.families import Family
+from ..variational.point import Point
+from .elbo import Elbo
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     step: int
-    m: np.ndarray
-    C: np.ndarray
+    point: Point
     elbo: Estimate
 
 
@@ -34,13 +34,12 @@ class Trajectory:
     def __init__(
         self, model: Model, base: Base, family: Family, particles: int = 1000, seed: int = 0
     ) -> None:
-        refuse(proximal_refusal(model))
+        refuse(proximal_refusal(model, family))
         constants = model.smoothness
         assert constants is not None
-        family = family if family is DIAGONAL else TRIANGULAR
-        zero = np.zeros((model.d, model.d))
-        self.setup = Setup(model, constants.center, zero, ENERGY, base, family, particles=particles)
-        self.rate, self.seed, self.objective = 1 / constants.scalar, seed, Objective(model, base)
+        self.family, zero = family, Point.start(family, model.d, 0.0).packed
+        self.setup = Setup(model, constants.center, zero, ENERGY, base, family.factored, particles=particles)
+        self.rate, self.seed, self.elbo = 1 / constants.scalar, seed, Elbo(model, base, family)
         self.backend = find_backend(model.home)
         self.kept = {0: (self.setup.m, self.setup.packed)}
         with self.backend.context():
@@ -60,5 +59,5 @@ class Trajectory:
                 diagonal[:] = (diagonal + np.sqrt(diagonal * diagonal + 4 * self.rate)) / 2
                 progress(t + 1)
         self.kept[step] = m, C
-        C = C if C.ndim == 2 else np.diag(C)
-        return Checkpoint(step, m, C, self.objective.elbo(m, C))
+        point = Point(self.family, m, C)
+        return Checkpoint(step, point, self.elbo.at(point))

@@ -11,8 +11,9 @@ from ..measuring.threads import single_threaded_blas
 from ..models.model import Model
 from ..variational.bases import Base
 from ..variational.families import Family
-from .objective import Objective
-from .optimum import Fit, Point, optimum
+from ..variational.point import Point
+from .elbo import Elbo
+from .optimum import Fit, optimum
 
 JUDGING_DRAWS = 1024
 PARAMETERS_A_NAT = 2000
@@ -43,7 +44,7 @@ def mixture_moments(mu: np.ndarray, s: np.ndarray) -> np.ndarray:
     return out
 
 
-class QuickObjective(Objective):
+class QuickElbo(Elbo):
     """Several times faster on logistic regression, and exact to 1e-6 a row in place of 1e-12."""
 
     loss_moments = staticmethod(mixture_moments)
@@ -51,18 +52,18 @@ class QuickObjective(Objective):
 
 @dataclass(frozen=True)
 class ElboTarget:
-    """The best q that was found, and the objective on which others are compared with it."""
+    """The best q that was found, and the ELBO on which others are compared with it."""
 
-    objective: Objective
+    objective: Elbo
     best: Fit
 
-    def gap(self, m: np.ndarray, C: np.ndarray) -> float:
-        """The best ELBO less that of (m, C), in nats. It is infinite where the ELBO is not finite.
+    def gap(self, point: Point) -> float:
+        """The best ELBO less that of this q, in nats. It is infinite where the ELBO is not finite.
 
         It runs on one thread, since a pool that is still spinning would slow the timed steps that follow.
         """
         with np.errstate(all="ignore"), single_threaded_blas():
-            gap = self.best.elbo.value - self.objective.elbo(m, C).value
+            gap = self.best.elbo.value - self.objective.at(point).value
         return gap if math.isfinite(gap) else math.inf
 
 
@@ -79,15 +80,15 @@ def find_target(
     A sampled ELBO is judged on other draws than it was fitted to, where it has no advantage from overfitting.
     The target is never worse than the point `near`.
     """
-    objective = QuickObjective(model, base, JUDGING_DRAWS, seed=1)
-    found = optimum(model, base, family, kind=QuickObjective, slack=slack, deadline=deadline, near=near)
-    found = replace(found, elbo=objective.elbo(found.m, found.C))
-    if near and (elbo := objective.elbo(*near)).value > found.elbo.value:
-        found = replace(found, m=near[0], C=near[1], elbo=elbo)
+    objective = QuickElbo(model, base, family, JUDGING_DRAWS, seed=1)
+    found = optimum(model, base, family, kind=QuickElbo, slack=slack, deadline=deadline, near=near)
+    found = replace(found, elbo=objective.at(found.point))
+    if near and (elbo := objective.at(near)).value > found.elbo.value:
+        found = replace(found, point=near, elbo=elbo)
     return ElboTarget(objective, found)
 
 
 def default_distance(family: Family, d: int) -> float:
     """In nats. The ELBO that noise costs grows with the number of parameters, so the target does too."""
-    parameters = d + family.pattern(d).sum()
+    parameters = d + family.free(d).sum()
     return max(float(f"{parameters / PARAMETERS_A_NAT:.0e}"), 0.1)

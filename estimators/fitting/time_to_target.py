@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
+from ..variational.point import Point
 from .training import Stage, Trainer, is_divergence, stride
 
 
@@ -30,7 +29,7 @@ def run_to_target(
     trainer: Trainer,
     step_size: float,
     seed: int,
-    gap_of: Callable[[np.ndarray, np.ndarray], float],
+    gap_of: Callable[[Point], float],
     first_gap: float,
     within: float,
     limit: float,
@@ -67,9 +66,9 @@ def run_to_target(
     return TimedFit(step_size, seed, outcome, stage.steps, stage.seconds, tuple(trace))
 
 
-def _gap(gap_of: Callable[[np.ndarray, np.ndarray], float], stage: Stage) -> float:
+def _gap(gap_of: Callable[[Point], float], stage: Stage) -> float:
     try:
-        return math.inf if stage.point is None else gap_of(*stage.point)
+        return math.inf if stage.point is None else gap_of(stage.point)
     except Exception as error:
         if not is_divergence(error):
             raise

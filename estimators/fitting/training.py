@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Ops
+from ..arrays import Array
 from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..gradients import build_shared_tables, stochastic_gradient
 from ..measuring.moments import Estimate
 from ..measuring.timing import sample_times, seconds_each, stepping_context, summarize
 from ..setup import Setup
+from ..variational.coordinates import from_scale, to_scale
+from ..variational.point import Point
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8  # a short memory: the first gradients dwarf the later ones
 DECAY = 10  # the step size at step t is the first one over √(1 + t/DECAY)
@@ -22,33 +24,12 @@ AVERAGING = 4  # iterate t has a weight of about t⁴ in the average, so the ear
 State = tuple[Array, Array, Array, Array, Array]  # steps done, parameters, Adam's two moments, the average
 
 
-def to_scale(xp: Ops, coordinates: str, R: Array, eye: Array, off: Array) -> Array:
-    """C, packed, from the parameters that are optimised. `eye` and `off` mark the diagonal and the rest."""
-    if coordinates == "plain":
-        return R
-    r = R if R.ndim == 1 else xp.diagonal(R)
-    s = xp.exp(r) if coordinates == "log" else xp.softplus(r)
-    if R.ndim == 1:
-        return s
-    return R * off + eye * s if coordinates == "log" else s[:, None] * (R * off + eye)
-
-
-def from_scale(coordinates: str, C: np.ndarray) -> np.ndarray:
-    if coordinates == "plain":
-        return C
-    s = C if C.ndim == 1 else np.diag(C)
-    r = np.log(s) if coordinates == "log" else s + np.log(-np.expm1(-s))
-    if C.ndim == 1:
-        return r
-    return np.tril(C if coordinates == "log" else C / s[:, None], -1) + np.diag(r)
-
-
 class Stage(NamedTuple):
     """A fit so far. Its seconds count the steps alone. `point` is None once it has diverged."""
 
     steps: int
     seconds: float
-    point: tuple[np.ndarray, np.ndarray] | None
+    point: Point | None
 
 
 class Trainer:
@@ -60,14 +41,14 @@ class Trainer:
     def __init__(self, setup: Setup, backend: Backend) -> None:
         self.setup, self.backend = setup, backend
         xp, d, shape = backend.xp, setup.model.d, setup.packed.shape
-        self.eye = np.eye(d if len(shape) == 2 else 1)
+        self.eye = setup.family.from_diagonal(OPS, np.ones(d))
         with backend.context():
             gradient, data = stochastic_gradient(setup, backend)
             self.fixed = data, backend.put(self.eye), backend.put(1 - self.eye)
 
         def step(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:
             t, x, first, second, average = state
-            C = to_scale(xp, setup.coordinates, x[d:].reshape(shape), eye, off)
+            C = to_scale(xp, setup.family, setup.coordinates, x[d:].reshape(shape), eye, off)
             in_m, in_C = gradient(random, x[:d], C, data)
             g, t = xp.concatenate([in_m, in_C.reshape(-1)]), t + 1
             first = xp.lerp(first, g, 1 - BETA1)
@@ -88,7 +69,7 @@ class Trainer:
 
     def _initial_state(self) -> State:
         setup, backend = self.setup, self.backend
-        x = np.concatenate([setup.m, from_scale(setup.coordinates, setup.packed).ravel()])
+        x = np.concatenate([setup.m, from_scale(setup.family, setup.coordinates, setup.packed).ravel()])
         with backend.context():
             first, second = backend.put(np.zeros_like(x)), backend.put(np.zeros_like(x))
             return 0.0, backend.put(x), first, second, backend.put(x.copy())
@@ -143,12 +124,13 @@ class Trainer:
             if point is None:
                 return
 
-    def _point(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def _point(self, x: np.ndarray) -> Point | None:
         setup, d = self.setup, self.setup.model.d
         with np.errstate(all="ignore"):
-            C = to_scale(OPS, setup.coordinates, x[d:].reshape(setup.packed.shape), self.eye, 1 - self.eye)
+            R = x[d:].reshape(setup.packed.shape)
+            C = to_scale(OPS, setup.family, setup.coordinates, R, self.eye, 1 - self.eye)
         finite = np.isfinite(x).all() and np.isfinite(C).all()
-        return (x[:d], setup.family.unpack(OPS, C)) if finite else None
+        return Point(setup.family, x[:d], C) if finite else None
 
 
 def stride(done: int) -> int:

@@ -109,10 +109,11 @@ def with_second_point(first: BiasTest, profiler: Profiler, seed: int) -> BiasTes
     if first.profile.draws < FEWEST_TO_JUDGE or (first.bias and first.bias.detected):
         return first
     setup = profiler.setup
-    away = setup.m + 3 * setup.C @ np.random.default_rng(0).choice([-1.0, 1.0], setup.model.d)
+    away = setup.point.sample(np.random.default_rng(0).choice([-3.0, 3.0], setup.width))
     draws = min(first.profile.draws, SECOND_POINT_DRAWS)
     try:
-        second = profile_with_bias(Profiler(setup.but(m=away, C=setup.C / 2), profiler.backend), draws, seed)
+        moved = Profiler(setup.but(m=away, packed=setup.packed / 2), profiler.backend)
+        second = profile_with_bias(moved, draws, seed)
     except NonFiniteGradient:
         second = BiasTest(first.profile, None, "The gradient is not finite there.")
     if second.bias and second.bias.detected:
@@ -131,7 +132,7 @@ def rounding_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype, of
     """
     eps = float(np.finfo(dtype).eps)
     error = sum(float(np.linalg.norm(x)) for x in (*mean, setup.entropy_gradient)) * eps**0.5 + 1e-150
-    if of_model and (constants := setup.model.smoothness):
+    if of_model and (constants := setup.smoothness):
         error += 100 * eps * constants.scalar * (1 + float(np.linalg.norm(setup.m)))
     return error
 
@@ -140,9 +141,9 @@ def cancellation_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype
     """How far rounding may move the root of the variance, if the estimator subtracts most of its noise."""
     if setup.estimator.pathwise == "energy":
         return 0.0
-    error, constants = rounding_error(setup, mean, dtype, of_model=False), setup.model.smoothness
+    error, constants = rounding_error(setup, mean, dtype, of_model=False), setup.smoothness
     if constants and constants.published is not None:  # z itself is rounded, and the curvature passes that on
-        sizes = np.abs(setup.m) + np.linalg.norm(setup.C, axis=1)
+        sizes = np.abs(setup.m) + setup.point.spreads
         error += 10 * float(np.finfo(dtype).eps * np.linalg.norm(np.abs(constants.published) @ sizes))
     return error * math.sqrt(setup.model.d + 1)
 

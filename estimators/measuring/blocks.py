@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from ..arrays import Array, Arrays, Ops, dot_each, flatten
 from ..backends.backend import Backend
 from ..batches import Batch
@@ -55,7 +53,7 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
         ):
             *in_C, norms = _factored(xp, family, terms, u, entropy)
         else:
-            G = convert(xp, setup.coordinates, C, scale_gradients(xp, family, terms, u, C, entropy))
+            G = convert(xp, family, setup.coordinates, C, scale_gradients(xp, family, terms, u, C, entropy))
             in_C, norms = [*_centred(xp, G)], dot_each(xp, G, G)
         left_out = terms.entropy if is_number(terms.entropy) else 0.0
         return *_centred(xp, g), *in_C, left_out, norms + dot_each(xp, g, g)
@@ -65,14 +63,14 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
 
 def fixed_arrays(setup: Setup, backend: Backend) -> Arrays:
     """What every block reads. Inverting C once is cheaper than solving with it in each block."""
-    invert = "score" in setup.estimator.needs and setup.packed.ndim == 2
+    invert = "score" in setup.estimator.needs and setup.family.complete
     bulk = setup.model.bulk_arrays if setup.sampler is None and backend.device == "cpu" else {}
     return {
         "arrays": setup.model.arrays | bulk,
         "m": setup.m,
         "C": setup.packed,
         "entropy": setup.entropy_gradient,
-        "inverse": np.linalg.inv(setup.C) if invert else None,
+        "inverse": setup.family.inverse(setup.packed) if invert else None,
     }
 
 

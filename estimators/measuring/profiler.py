@@ -19,13 +19,12 @@ from gradnoise.datasets.errors import InputError
 
 from ..backends import find_backend
 from ..backends.backend import Backend
-from ..backends.numpy import OPS, NumpyRandom
+from ..backends.numpy import NumpyRandom
 from ..batches import Batch
 from ..bounds.rare_draws import unseen_spread
 from ..gradients import draw
 from ..refusals import backend_refusal, refuse
 from ..setup import Setup
-from ..variational.coordinates import convert
 from .blocks import block_function, block_size, fixed_arrays
 from .moments import Estimate, Moments, Scatter, esn_and_variance
 from .tails import LargestValues, is_heavy
@@ -94,7 +93,7 @@ class Profiler:
                 largest.add(norms)
                 if entropy and not done:
                     gradient = -entropy * self.setup.entropy_gradient
-                    parts[1].offset = convert(OPS, self.setup.coordinates, self.setup.packed, gradient)
+                    parts[1].offset = self.setup.in_coordinates(gradient)
                 parts[0].add(in_m)
                 parts[1].add(in_C)
                 done += in_m.count
@@ -196,7 +195,7 @@ class Profiler:
             if all(np.isfinite(part.mean).all() for part in parts):
                 continue
             noise = self.source.get(u[i])
-            shown = [_show(x) for x in (noise, self.setup.m + noise @ self.setup.C.T)]
+            shown = [_show(x) for x in (noise, self.setup.point.sample(noise))]
             where = "" if rows is None else f", on rows {_show(self.source.get(rows.rows).astype(int))}"
             return NonFiniteGradient(
                 f"Draw {start + i} gave a NaN or infinite gradient: u = {shown[0]}, z = {shown[1]}{where}. "

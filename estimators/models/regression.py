@@ -14,6 +14,7 @@ from gradnoise.datasets.errors import InputError
 from ..arrays import Array, Arrays, Ops, flatten, times
 from ..backends.numpy import OPS
 from ..batches import Batch
+from ..variational.point import Point
 from .model import Model
 from .slope_series import SlopeSeries
 
@@ -51,6 +52,14 @@ class Prior:
     def pull(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The prior's gradient at m + Cu is a + Bu, with this a and B."""
         return np.dot(self.precision, m - self.center), np.dot(self.precision, C)
+
+    def pull_within(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The same, with only the free entries of B."""
+        if self.is_isotropic:
+            return self.pull(point.m, point.packed)
+        return self.matrix @ (point.m - self.center), point.family.left_multiply(
+            OPS, self.matrix, point.packed
+        )
 
 
 class Regression(Model):
@@ -184,9 +193,21 @@ class Regression(Model):
         """η at one point."""
         return self.X[rows] @ z + (0.0 if self.offset is None else self.offset[rows])
 
-    def spreads(self, C: np.ndarray) -> np.ndarray:
-        """The standard deviation of each row's η, under a q with this scale."""
-        return np.concatenate([np.linalg.norm(self.X[rows] @ C, axis=1) for rows in self.chunks()])
+    def spreads(self, point: Point) -> np.ndarray:
+        """The standard deviation of each row's η, under this q."""
+        along = point.family.spreads_along
+        return np.concatenate([along(self.X[rows], point.packed) for rows in self.chunks()])
+
+    def gram_times_scale(self, weights: np.ndarray, point: Point) -> np.ndarray:
+        """The free entries of Xᵀdiag(weights)XC. The d × d matrix is made only if C is as large."""
+        X = self.X
+
+        def product(V: np.ndarray) -> np.ndarray:
+            return gram(X, weights) @ V if V.shape[1] >= self.d else X.T @ (weights[:, None] * (X @ V))
+
+        return point.family.multiply(
+            OPS, point.packed, product, lambda: np.einsum("n,ni,ni->i", weights, X, X)
+        )
 
     @cached_property
     def largest_hessian(self) -> np.ndarray:

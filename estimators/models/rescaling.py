@@ -8,6 +8,8 @@ import numpy as np
 from ..arrays import Array, Arrays, Ops, times
 from ..backends.backend import Backend
 from ..batches import Batch
+from ..variational.families import DENSE
+from ..variational.point import Point
 from .model import Model, Smoothness
 from .quadratic import Quadratic
 from .regression import Prior, Regression
@@ -34,9 +36,9 @@ class Rescaled:
     center: np.ndarray
     inverse_root: np.ndarray
 
-    def restore(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The location and scale in z of the q that has (m, C) in y. Both have the same KL divergence."""
-        return self.center + self.inverse_root @ m, self.inverse_root @ C
+    def restore(self, point: Point) -> Point:
+        """The q in z that is this q in y. Both have the same KL divergence."""
+        return Point(DENSE, self.center + self.inverse_root @ point.m, self.inverse_root @ point.square_root)
 
 
 def rescale(model: Regression) -> Rescaled:

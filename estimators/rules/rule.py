@@ -40,8 +40,8 @@ class Draws:
     base: Base
     family: Family
     m: Array  # (d,)
-    C: Array  # (d, d), or (d,) in the diagonal family
-    u: Array  # (S, K, d)
+    C: Array  # (d, d), or (d,) in the diagonal family, or the (d, 1 + R) matrix [s F] in the low-rank one
+    u: Array  # (S, K, d), or (S, K, d + R) in the low-rank family
     energy: Callable[[Array], Array]  # (S, K, d) -> (S, K)
     gradient: Callable[[Array], Array]  # (S, K, d) -> (S, K, d)
     hessian: Callable[[Array], Array]  # (S, K, d) -> (S, d, d), the mean over the particles
@@ -77,7 +77,20 @@ class Draws:
         """log q(z), of shape (S, K)."""
         if self.base.log_density is None:
             raise _no_score(self.base)
-        return self.base.log_density(self.xp, self.u).sum(-1) - self.family.log_det(self.xp, self.C)
+        return self.family.log_density(self.xp, self.base, self.C, self._seen)
+
+    @cached_property
+    def _seen(self) -> Array:
+        return self.family.seen(self.xp, self.C, self.u)
+
+    def without_unseen_noise(self, v: Array) -> Array | None:
+        """The `matrix` that turns v uᵀ into v (C⁻¹Cu)ᵀ, or None where the two are the same.
+
+        In the low-rank family z does not determine u, and the gradient of log q(z) has only what z shows.
+        """
+        if self._seen is self.u:
+            return None
+        return self.family.outer(self.xp, v / v.shape[1], self._seen - self.u)
 
     def times_scale(self, H: Array) -> Array:
         """The free entries of HC, for H of shape (S, d, d) or (1, d, d)."""
@@ -110,14 +123,11 @@ class SurrogateInputs:
         return self.family.entropy_loss(self.xp, self.C)
 
     def log_q(self, z: Array, m: Array, C: Array) -> Array:
-        assert self.base.log_density is not None
-        u = self.family.solve(self.xp, C, z - m)
-        return self.base.log_density(self.xp, u).sum(-1) - self.family.log_det(self.xp, C)
+        return self.family.log_density(self.xp, self.base, C, self.family.solve(self.xp, C, z - m))
 
     def expected_quadratic(self, H: Array) -> Array:
         """E ½ (z − m)ᵀH(z − m)."""
-        C = self.family.unpack(self.xp, self.C)
-        return 0.5 * (C * (H @ C)).sum()
+        return 0.5 * (self.C * self.family.left_multiply(self.xp, H, self.C)).sum()
 
 
 @dataclass(frozen=True)

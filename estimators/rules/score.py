@@ -7,7 +7,7 @@ from .rule import Draws, Estimator, SurrogateInputs, Terms
 def terms(draws: Draws) -> Terms:
     h = draws.log_q + draws.energy(draws.z)
     g = h[..., None] * draws.score
-    return Terms(g, g, entropy=h)
+    return Terms(g, g, entropy=h, matrix=draws.without_unseen_noise(g))
 
 
 def surrogate(q: SurrogateInputs) -> Array:

@@ -9,7 +9,8 @@ def terms(draws: Draws) -> Terms:
     particles = h.shape[1]
     centred = (h - h.mean(1)[:, None]) * (particles / (particles - 1))
     g = centred[..., None] * draws.score
-    return Terms(g, g)  # the centred weights sum to 0, so the C⁻ᵀ term drops out
+    # The centred weights sum to 0, so the C⁻ᵀ term drops out.
+    return Terms(g, g, matrix=draws.without_unseen_noise(g))
 
 
 def surrogate(q: SurrogateInputs) -> Array:

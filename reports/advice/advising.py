@@ -70,7 +70,7 @@ def advise_within(
         with budget.enforced() if enforce else nullcontext():
             config = configure(data, y, options)
             # Its library's own coordinates, so that the advice holds there too.
-            if "coordinates" not in asked and config.family != "dense" and _is_program(config.data):
+            if "coordinates" not in asked and config.coordinates != "plain" and _is_program(config.data):
                 options["coordinates"] = "softplus"
                 config = config.but(coordinates="softplus")
             with limit_threads(config.threads):
@@ -141,11 +141,10 @@ class Adviser:
         if not evaluator.target.best.converged:
             return
         self._begin(3)
-        start, best = evaluator.start, (evaluator.target.best.m, evaluator.target.best.C)
+        start, best = evaluator.start, evaluator.target.best.point
         self.quality = Quality.of(
             evaluator.problem,
             start.base,
-            start.family,
             best,
             converged=True,
             seed=evaluator.config.seed,

@@ -46,6 +46,8 @@ def _race_in_library(race: Race, plain: CandidateEvaluator, deadline: float) -> 
     assert program is not None
     if plain.start.base is not GAUSSIAN:
         return f"{program.library} has no guide for the {plain.start.base.name} base."
+    if (family := plain.start.family.factored).guide is None:
+        return f"{program.library} has no guide for the {family.name} family."
     evaluator = race.evaluator if program.d <= LARGEST_RESCALED else plain
     if program.d > LARGEST_RESCALED and (evaluator.problem.rescaled or not evaluator.target.best.converged):
         return f"A rescaled guide is written out for up to {LARGEST_RESCALED} dimensions, and this has more."

@@ -13,7 +13,6 @@ from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
-from gradnoise.estimators.fitting.optimum import Point
 from gradnoise.estimators.fitting.target import default_distance, find_target
 from gradnoise.estimators.fitting.time_to_target import TimedFit, run_to_target
 from gradnoise.estimators.fitting.training import Trainer
@@ -26,8 +25,7 @@ from gradnoise.estimators.measuring.variance_components import variance_within
 from gradnoise.estimators.refusals import backend_refusal, refuse
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.setup import Setup
-from gradnoise.estimators.setup import start as default_start
-from gradnoise.estimators.variational.families import DENSE, TRIANGULAR
+from gradnoise.estimators.variational.point import Point
 
 from ..options.config import Config
 from ..options.names import resolve_names
@@ -48,8 +46,8 @@ CHECKED_DRAWS = 2048
 class TargetBeaten(Exception):
     """A fit has passed the best ELBO, which was therefore not the best."""
 
-    def __init__(self, m: np.ndarray, C: np.ndarray) -> None:
-        self.point = m, C
+    def __init__(self, point: Point) -> None:
+        self.point = point
 
 
 class CandidateEvaluator:
@@ -79,9 +77,7 @@ class CandidateEvaluator:
         import_module("scipy.optimize")  # before the search's share of the time is set
         begin = time.perf_counter()
         # Rescaling has put the optimum near a standard Gaussian.
-        self.set_target(
-            (np.zeros(start.model.d), np.eye(start.model.d)) if config.rescale else None, deadline
-        )
+        self.set_target(Point.start(start.family, start.model.d, 1.0) if config.rescale else None, deadline)
         self.search_seconds = time.perf_counter() - begin
 
     def set_target(self, near: Point | None = None, deadline: float = math.inf) -> None:
@@ -97,9 +93,12 @@ class CandidateEvaluator:
             near,
         )
         best = self.target.best
-        self.points = {"optimum": {"m": best.m, "C": best.C}, "start": {"m": start.m, "C": start.C}}
-        self.scaling = diagnose_scaling(start.model, best.m, best.C) if best.converged else None
-        self.first_gap = self.target.gap(start.m, start.C)
+        self.points = {
+            name: {"m": point.m, "packed": point.packed}
+            for name, point in (("optimum", best.point), ("start", start.point))
+        }
+        self.scaling = diagnose_scaling(start.model, best.point) if best.converged else None
+        self.first_gap = self.target.gap(start.point)
         if self.first_gap == math.inf:
             raise InputError(
                 "The ELBO is not finite at the start or at the best q found. The log density must be "
@@ -115,15 +114,13 @@ class CandidateEvaluator:
 
     def as_in_library(self) -> "CandidateEvaluator":
         """The same problem and target, for q as NumPyro's and Pyro's guides hold it and start it."""
-        old, (m, C) = self.start, default_start(self.start.model.d)
-        new = old.but(
-            m=m, C=C, coordinates="softplus", family=TRIANGULAR if old.family is DENSE else old.family
-        )
-        same = old.coordinates == new.coordinates and np.array_equal(old.m, m) and np.array_equal(old.C, C)
-        if same and REPARAM.name in self.space.estimators:
+        old = self.start
+        new = old.at(Point.start(old.family.factored, old.model.d)).but(coordinates="softplus")
+        same_point = np.array_equal(old.m, new.m) and np.array_equal(old.packed, new.packed)
+        if same_point and old.coordinates == new.coordinates and REPARAM.name in self.space.estimators:
             return self
         other = copy.copy(self)
-        other.start, other.trainers, other.first_gap = new, {}, self.target.gap(m, C)
+        other.start, other.trainers, other.first_gap = new, {}, self.target.gap(new.point)
         other.space = SearchSpace(Config(None), REPARAM, (), new)
         return other
 
@@ -195,9 +192,9 @@ class CandidateEvaluator:
         wait_until_idle()
         return run_to_target(trainer, step_size, seed, self.gap, self.first_gap, self.within, limit, deadline)
 
-    def gap(self, m: np.ndarray, C: np.ndarray) -> float:
-        if (gap := self.target.gap(m, C)) < -BEATEN_BY * self.within:
-            raise TargetBeaten(m, C)
+    def gap(self, point: Point) -> float:
+        if (gap := self.target.gap(point)) < -BEATEN_BY * self.within:
+            raise TargetBeaten(point)
         return gap
 
     def challenge_target(self, candidate: Candidate, fit: TimedFit, deadline: float) -> None:
@@ -208,4 +205,4 @@ class CandidateEvaluator:
             if time.perf_counter() > deadline:
                 break
         if point:
-            self.gap(*point)
+            self.gap(point)

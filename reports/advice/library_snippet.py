@@ -33,7 +33,8 @@ def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
     )
     return templates.get_template(f"{program.library.lower()}.py.jinja").render(
         source=_source(data),
-        guide="AutoDiagonalNormal" if counterpart.family is DIAGONAL else "AutoMultivariateNormal",
+        guide=counterpart.family.guide,
+        guide_options=counterpart.family.guide_options,
         diagonal=counterpart.family is DIAGONAL,
         rescaling=counterpart.rescaled and _rescaling(counterpart),
         float64=dtype == "float64",

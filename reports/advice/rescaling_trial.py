@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import framework
 from gradnoise.estimators.measuring.timing import TIE
-from gradnoise.estimators.variational.families import DIAGONAL
 
 from .candidates import Candidate
 from .evaluator import CandidateEvaluator, TargetBeaten
@@ -45,7 +44,7 @@ def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateE
     needed = plain.scaling is None or plain.scaling.is_bad
     deadline = budget.deadline(SHARE_IF_BADLY_SCALED if needed else SHARE)
     # Finding the curvature is a rough search for a full Gaussian, and the rescaled optimum is another.
-    expected = plain.search_seconds * (max(model.d / 50, 1) if plain.start.family is DIAGONAL else 1)
+    expected = plain.search_seconds * (1 if plain.start.family.complete else max(model.d / 50, 1))
     if time.perf_counter() + expected > deadline:
         return "Finding the curvature would take too much of the budget."
     try:

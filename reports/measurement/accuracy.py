@@ -17,9 +17,9 @@ DRAWS = 20_000
 
 def accuracy(config: Config, setup: Setup) -> list[Row]:
     entry = POSTERIORS.get(config.data) if built_in_problem(config.data) else None
-    point, draws = (setup.m, setup.C), DRAWS if entry else 2
+    draws = DRAWS if entry else 2
     quality = Quality.of(
-        find_problem(config), setup.base, setup.family, point, converged=True, seed=config.seed, draws=draws
+        find_problem(config), setup.base, setup.point, converged=True, seed=config.seed, draws=draws
     )
     rows = [_coverage(quality.coverage), *(_errors(quality, entry.reference()) if entry else ())]
     return [row | {"backend": setup.model.home} for row in rows]

@@ -10,14 +10,14 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.fitting.optimum import Point
-from gradnoise.estimators.fitting.target import ElboTarget, QuickObjective, default_distance, find_target
+from gradnoise.estimators.fitting.target import ElboTarget, QuickElbo, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.refusals import refuse, training_refusal
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.variational.point import Point
 
 from ..options.fit_options import positive, with_fit_defaults
 from ..options.limits import check_limit
@@ -34,7 +34,7 @@ class Fitted(WithQuality):
     """q is the law of m + Cu. `seconds` counts the steps, and not compiling them or checking the result."""
 
     m: np.ndarray = field(repr=False)
-    C: np.ndarray = field(repr=False)
+    C: Any = field(repr=False)  # d × (d + R) in the low-rank family, and None beyond its largest matrix
     elbo: Estimate
     steps: int
     seconds: float
@@ -42,6 +42,7 @@ class Fitted(WithQuality):
     converged: bool = False  # whether it was shown to be near the optimum
     gap: float = math.nan  # the nats by which a search from its end point raised the ELBO
     quality: Quality | None = field(default=None, repr=False)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # m and C, or m, s and F
 
     def __str__(self) -> str:
         state = "converged" if self.converged else "has NOT been shown to converge"
@@ -93,7 +94,8 @@ def fit(
         for last in trainer.stages(step_size, config.seed, steps):
             update(last.steps)
         with np.errstate(all="ignore"):
-            elbo = last.point and QuickObjective(setup.model, setup.base, seed=1).elbo(*last.point)
+            quick = QuickElbo(setup.model, setup.base, setup.family, seed=1)
+            elbo = quick.at(last.point) if last.point else None
         if last.point is None or elbo is None or not np.isfinite(elbo.value):
             raise InputError(
                 f"The fit diverged within {last.steps:,} steps. "
@@ -102,19 +104,19 @@ def fit(
         update(steps, "checking against the optimum")
         target = find_target(setup.model, setup.base, setup.family, math.inf, within / 100, near=last.point)
         converged, gap = _check_convergence(target, last.point, within)
-        best = (target.best.m, target.best.C) if target.best.converged else None
+        best = target.best.point if target.best.converged else None
         quality = Quality.of(
             problem,
             setup.base,
-            setup.family,
             last.point,
             converged=converged,
             optimum=best,
             seed=config.seed,
             draws=draws,
         )
-    point = problem.rescaled.restore(*last.point) if problem.rescaled else last.point
-    return Fitted(*point, elbo, steps, last.seconds, trainer.backend.name, converged, gap, quality)
+    point = problem.rescaled.restore(last.point) if problem.rescaled else last.point
+    C, backend = point.C if point.has_matrices else None, trainer.backend.name
+    return Fitted(point.m, C, elbo, steps, last.seconds, backend, converged, gap, quality, point.arrays)
 
 
 def _whole(name: str, value: Any, least: int) -> int:
@@ -124,7 +126,7 @@ def _whole(name: str, value: Any, least: int) -> int:
 
 
 def _check_convergence(target: ElboTarget, point: Point, within: float) -> tuple[bool, float]:
-    if (gap := target.gap(*point)) > within:
+    if (gap := target.gap(point)) > within:
         message = (
             f"The fit has not converged: its ELBO is at least {number(gap)} nats below the best. "
             "Use more steps or another step_size, which `advise` finds, or rescale=True if the "

@@ -90,10 +90,9 @@ def measure_config(config: Config, in_full: bool = True) -> Measurement:
 
 
 def _quality(problem: Problem, setup: Setup, fit: Fit, config: Config) -> Quality:
-    point = fit.m, fit.C
-    optimum = point if fit.converged else None
+    optimum = fit.point if fit.converged else None
     return Quality.of(
-        problem, setup.base, setup.family, point, converged=fit.converged, optimum=optimum, seed=config.seed
+        problem, setup.base, fit.point, converged=fit.converged, optimum=optimum, seed=config.seed
     )
 
 

@@ -28,7 +28,7 @@ class ParameterNoise:
     def of(cls, setup: Setup, profile: Profile, at_optimum: bool) -> "ParameterNoise":
         in_m, in_m_se, in_C, in_C_se = profile.by_coordinate
         with np.errstate(all="ignore"):
-            sd, mean = np.linalg.norm(setup.C, axis=1), profile.mean[0]
+            sd, mean = setup.point.spreads, profile.mean[0]
             scaled, scaled_se = sd * sd * in_m, sd * sd * in_m_se
             snr = np.abs(mean) / np.sqrt(in_m)
             snr_se = np.hypot(profile.draws**-0.5, snr * in_m_se / (2 * in_m))

@@ -8,10 +8,9 @@ import numpy as np
 
 from gradnoise.estimators.fitting.coverage import POOR, Coverage, coverage, named_draws
 from gradnoise.estimators.fitting.curvature import Scaling, diagnose_scaling
-from gradnoise.estimators.fitting.optimum import Point
 from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.variational.bases import GAUSSIAN, Base
-from gradnoise.estimators.variational.families import DIAGONAL, Family
+from gradnoise.estimators.variational.point import Point
 
 from ..html.content import Statement, Table
 from ..options.problems import Problem
@@ -38,7 +37,6 @@ class Quality:
         cls,
         problem: Problem,
         base: Base,
-        family: Family,
         point: Point,
         *,
         converged: bool,
@@ -49,21 +47,23 @@ class Quality:
     ) -> "Quality":
         """Both points are in the problem's own coordinates, which may be rescaled ones."""
         model, rescaled = problem.model, problem.rescaled
-        original, own = (rescaled.original, rescaled.restore(*point)) if rescaled else (model, point)
+        original, own = (rescaled.original, rescaled.restore(point)) if rescaled else (model, point)
         slow_growth = isinstance(original, Regression) and not (
             original.quadratic or original.grows_exponentially
         )
         remedies = {
-            "--family triangular, since a diagonal q cannot follow correlations": family is DIAGONAL,
+            f"--family triangular, since a {point.family.name} q cannot follow every correlation": (
+                not point.family.complete
+            ),
             "the non-centred form of any hierarchy": original.may_have_a_funnel,
             "--base student-t:10, for heavier tails": base is GAUSSIAN and slow_growth,
             "MCMC, as a check": True,
         }
         with np.errstate(all="ignore"):
             return cls(
-                coverage(model, base, *point, seed, deadline),
-                optimum and diagnose_scaling(model, *optimum),
-                named_draws(original, base, *own, draws or min(DRAWS, MOST_NUMBERS // model.d), seed),
+                coverage(model, base, point, seed, deadline),
+                diagnose_scaling(model, optimum) if optimum else None,
+                named_draws(original, base, own, draws or min(DRAWS, MOST_NUMBERS // model.d), seed),
                 tuple(text for text in remedies if remedies[text])
                 if converged
                 else ("a fit that converges",),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gradnoise.datasets.errors import InputError, unknown_name
-from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import sample_times
 from gradnoise.estimators.setup import Setup
@@ -57,7 +57,7 @@ def _memory(config: Config, setup: Setup) -> list[Row]:
 
 
 def _elbo(config: Config, setup: Setup) -> list[Row]:
-    elbo = Objective(setup.model, setup.base).elbo(setup.m, setup.C)
+    elbo = Elbo(setup.model, setup.base, setup.family).at(setup.point)
     return [{"metric": "elbo", **elbo._asdict(), "backend": setup.model.home}]
 
 

@@ -51,7 +51,7 @@ class Config:
     base: str = _option(
         "gaussian", str, "gaussian, uniform, laplace, student-t:NU, rademacher or exponential."
     )
-    family: str = _option("dense", str, "dense, triangular or diagonal.")
+    family: str = _option("dense", str, "dense, triangular, diagonal or low-rank:R.")
     sampling: str = _option(
         "full", str, "full, uniform, without-replacement, proportional, optimal-scalar or optimal-matrix."
     )

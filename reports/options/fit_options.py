@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.variational.families import find_family
 
 from .config import Config
 
@@ -21,8 +22,8 @@ def with_fit_defaults(data: Any, options: dict[str, Any]) -> dict[str, Any]:
     for name in MEASURE_ONLY:
         if name in options:
             raise InputError(f"{name} is an option of `measure` only. Leave it out.")
-    family = options.get("family", "triangular")
-    defaults = {"family": family, "coordinates": "plain" if family == "dense" else "log"}
+    family = find_family(options.get("family", "triangular"))
+    defaults = {"family": family.name, "coordinates": "log" if family.factored is family else "plain"}
     if "batch_size" in options:
         defaults["sampling"] = "uniform"
     if isinstance(config.at, str) and config.at == "fit":

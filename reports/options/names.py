@@ -13,7 +13,7 @@ from gradnoise.estimators.rules.rule import Estimator
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.variational.bases import BASES, Base, find_base
 from gradnoise.estimators.variational.coordinates import COORDINATES
-from gradnoise.estimators.variational.families import FAMILIES, Family
+from gradnoise.estimators.variational.families import FAMILIES, Family, find_family
 from gradnoise.estimators.variational.noise import NOISES
 
 from .config import Config, named_file, split_reference
@@ -37,11 +37,11 @@ class Choices(NamedTuple):
 def resolve_names(config: Config) -> Choices:
     """It refuses any unknown name, before any work is done."""
     estimator, base = find_estimator(config.estimator), find_base(config.base)
+    family = find_family(config.family)
     if config.backend != "auto":
         framework(config.backend)
     for kind, name, known in (
         ("model", config.model, LIKELIHOODS),
-        ("family", config.family, FAMILIES),
         ("sampling scheme", config.sampling, SCHEMES),
         ("noise", config.noise, NOISES),
         ("coordinates", config.coordinates, COORDINATES),
@@ -56,7 +56,7 @@ def resolve_names(config: Config) -> Choices:
         if Path(data).suffix:
             raise InputError(f"There is no file {split_reference(data)[0]}.")
         raise unknown_name("data set", data, PROBLEMS)
-    return Choices(estimator, base, FAMILIES[config.family])
+    return Choices(estimator, base, family)
 
 
 def user_files(config: Config) -> dict[str, Path]:

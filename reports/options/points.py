@@ -13,20 +13,21 @@ from gradnoise.estimators.fitting.adam_run import AdamRun
 from gradnoise.estimators.fitting.optimum import Fit, optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
 from gradnoise.estimators.models.model import Model
-from gradnoise.estimators.setup import start
+from gradnoise.estimators.refusals import non_finite_refusal, refuse
 from gradnoise.estimators.variational.bases import Base
 from gradnoise.estimators.variational.families import Family
+from gradnoise.estimators.variational.point import Point
 
 from ..progress import progress
 from .limits import check_limit
 from .problems import Problem
 
 POINTS = ("start", "midway", "fit")
+ARRAYS = ("m", "C", "s", "F")  # all that a point is saved as, in any family
 
 
-class Point(NamedTuple):
-    m: np.ndarray
-    C: np.ndarray
+class FoundPoint(NamedTuple):
+    point: Point
     fit: Fit | None = None  # how it was found, if it is the optimum
 
 
@@ -41,17 +42,17 @@ def check_point_name(at: Any) -> None:
         raise unknown_name("point", at, (*POINTS, "adam:N", "step:N", "FILE.npz"))
 
 
-def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
+def find_point(at: Any, problem: Problem, base: Base, family: Family) -> FoundPoint:
     def kept(make: Callable[[Model, Base, Family], Any]) -> Any:
         if (make, base, family) not in problem.fits:
             problem.fits[make, base, family] = make(problem.model, base, family)
         return problem.fits[make, base, family]
 
-    if not isinstance(at, str):
-        return _given_point(at)
-    if at == "start":
-        return Point(*start(problem.model.d))
-    if at in ("midway", "fit"):
+    d = problem.model.d
+    refuse(family.dimension_refusal(d))
+    if at_name(at) == "start":
+        return FoundPoint(Point.start(family, d))
+    if at_name(at) in ("midway", "fit"):
         with progress("Finding the optimum", 1):
             fit = kept(optimum)
         if not fit.converged:
@@ -59,23 +60,35 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> Point:
                 f"The fit has not converged ({fit.method}). The results are for the point where it stopped."
             )
             warnings.warn(message, InputWarning, stacklevel=2)
-        m, C = start(problem.model.d)
-        return Point(fit.m, fit.C, fit) if at == "fit" else Point((m + fit.m) / 2, (C + fit.C) / 2)
-    if (step := step_number(at)) is not None and at.startswith("adam"):
+        midway = Point(family, fit.m / 2, (Point.start(family, d).packed + fit.point.packed) / 2)
+        return FoundPoint(fit.point, fit) if at == "fit" else FoundPoint(midway)
+    if (step := step_number(at_name(at))) is not None and at.startswith("adam"):
         with progress("Steps of Adam", step) as update:
-            return Point(*kept(AdamRun).at(step, update))
+            return FoundPoint(kept(AdamRun).at(step, update))
     if step is not None:
         with progress("Steps of proximal SGD", step) as update:
-            checkpoint = kept(Trajectory).at(step, update)
-        return Point(checkpoint.m, checkpoint.C)
+            return FoundPoint(kept(Trajectory).at(step, update).point)
+    arrays = given_arrays(at)
+    refuse(non_finite_refusal(arrays))
+    return FoundPoint(Point(family, arrays["m"], family.from_arrays(d, arrays)))
+
+
+def at_name(at: Any) -> str:
+    return at if isinstance(at, str) else ""
+
+
+def given_arrays(at: Any) -> dict[str, np.ndarray]:
+    """The arrays of a point that is given as a file, a dictionary or the pair (m, C)."""
+    if not isinstance(at, str):
+        return _real_arrays(at)
     try:
         with np.load(at, allow_pickle=False) as stored:
-            arrays = {name: stored[name] for name in stored.files if name in ("m", "C")}
+            arrays = {name: stored[name] for name in stored.files if name in ARRAYS}
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
         raise InputError(
             f"{at} is not an .npz file of numbers. Save it with numpy.savez(file, m=m, C=C)."
         ) from None
-    return _given_point(arrays)
+    return _real_arrays(arrays)
 
 
 def step_number(at: str) -> int | None:
@@ -84,11 +97,12 @@ def step_number(at: str) -> int | None:
     return int(number) if kind in ("step", "adam") and number.isdecimal() else None
 
 
-def _given_point(at: Any) -> Point:
+def _real_arrays(at: Any) -> dict[str, np.ndarray]:
     try:
-        m, C = (at["m"], at["C"]) if isinstance(at, dict) else at
-        if not np.iscomplexobj(m) and not np.iscomplexobj(C):
-            return Point(np.array(m, dtype=float), np.array(C, dtype=float))
-    except (KeyError, TypeError, ValueError):
+        named = at if isinstance(at, dict) else dict(zip(("m", "C"), at, strict=True))
+        arrays = {name: named[name] for name in ARRAYS if name in named}
+        if "m" in arrays and not any(map(np.iscomplexobj, arrays.values())):
+            return {name: np.array(array, dtype=float) for name, array in arrays.items()}
+    except (TypeError, ValueError):
         pass
     raise InputError("A point needs two arrays of real numbers, named m and C.")

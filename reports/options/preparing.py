@@ -39,11 +39,11 @@ def prepare(config: Config) -> Prepared:
     refuse(numerical_refusal(model, choices.base, config.dtype))
     rows = config.batch_size if subsampled else model.width - model.d
     check_estimate_size(model.d, rows, config.particles, subsampled)
-    m, C, fit = find_point(config.at, problem, choices.base, choices.family)
+    point, fit = find_point(config.at, problem, choices.base, choices.family)
     setup = Setup(
         problem.model,
-        m,
-        C,
+        point.m,
+        point.packed,
         *choices,
         config.sampling,
         config.batch_size,

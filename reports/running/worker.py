@@ -10,8 +10,6 @@ import numpy as np
 
 from gradnoise.datasets.errors import Unavailable
 from gradnoise.estimators.measuring.threads import limit_threads
-from gradnoise.estimators.variational.bases import GAUSSIAN
-from gradnoise.estimators.variational.families import DENSE
 
 from ..measurement.outcomes import collected_warnings, outcome_of
 from ..measurement.rows import size_columns
@@ -19,7 +17,7 @@ from ..measurement.tasks import execute
 from ..measurement.turns import take_turns
 from ..options.config import Config
 from ..options.names import user_files
-from ..options.points import find_point
+from ..options.points import given_arrays
 from ..options.preparing import prepare
 from ..options.problems import find_problem
 from ..options.user_code import find_estimator
@@ -40,7 +38,7 @@ def _inspect(config: Config) -> dict[str, Any]:
         find_estimator(config.estimator)
         problem = find_problem(config)
         if "at" in user_files(config) or not isinstance(config.at, str):
-            find_point(config.at, problem, GAUSSIAN, DENSE)  # a given point depends on neither
+            given_arrays(config.at)
     return {"description": problem.description, "warnings": notes}
 
 
@@ -51,7 +49,7 @@ def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, A
     with collected_warnings() as notes:
         setup = prepare(config.but(at=point) if saved else config).setup
         if not saved and isinstance(config.at, str) and config.at != "start":
-            np.savez(point, m=setup.m, C=setup.C)
+            np.savez(point, allow_pickle=False, **setup.point.arrays)
         columns = provenance() | size_columns(config, setup)
         with limit_threads(config.threads):
             found = take_turns(task, config, setup, **turns)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit
-from support import NUMPY, all_batches, make_model, make_setup, one_draw, random_setup, usable_bases
+from support import FAMILIES, NUMPY, all_batches, make_model, make_setup, one_draw, random_setup, usable_bases
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic
@@ -21,7 +21,6 @@ from gradnoise.estimators.measuring.timing import TimedGradient
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
-from gradnoise.estimators.variational.families import FAMILIES
 
 HAS_GPU = {"jax": jax.default_backend() == "gpu", "torch": torch.cuda.is_available()}
 TARGETS = [
@@ -45,6 +44,7 @@ def agreement_cases():
         bases = usable_bases(estimator)
         for i in range(max(len(bases), len(FAMILIES))):
             yield next(kinds), estimator, [*FAMILIES][i % len(FAMILIES)], bases[i % len(bases)], next(schemes)
+        yield next(kinds), estimator, "low-rank:2", "gaussian", next(schemes)
 
 
 @targets
@@ -71,7 +71,7 @@ def test_same_noise_same_gradient(target, kind, estimator, family, base, samplin
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_negative_diagonal_is_a_scale_like_any_other(target, family):
     setup = random_setup("logistic", 9, 4, estimator="reparam", family=family)
-    setup, noise = setup.but(C=-setup.C), one_draw(setup)
+    setup, noise = setup.but(packed=-setup.packed), one_draw(setup)
     got = gradient_at(setup, find_backend(target[0], "float64", target[1]), *noise)
     assert flat(got) == pytest.approx(flat(gradient_at(setup, NUMPY, *noise)), abs=1e-10)
 

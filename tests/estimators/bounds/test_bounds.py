@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special
 from scipy.special import expit as sigma
-from support import NUMPY, enumerate_moments, make_model, make_setup, random_setup
+from support import FAMILIES, NUMPY, enumerate_moments, make_model, make_setup, random_setup
 
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.bounds.exact import true_gradient
@@ -18,7 +18,6 @@ from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.variational.bases import BASES
-from gradnoise.estimators.variational.families import FAMILIES
 
 AXES = {
     "seed": st.integers(0, 10**6),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import NUMPY, base_nodes, enumerate_moments, make_model, make_setup, random_setup
+from support import FAMILIES, NUMPY, base_nodes, enumerate_moments, make_model, make_setup, random_setup
 
 from gradnoise.estimators import Estimator, Terms
 from gradnoise.estimators.bounds.exact import true_gradient, true_gradient_error
@@ -16,7 +16,6 @@ from gradnoise.estimators.measuring.bias import profile_with_bias
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.variational.bases import BASES, GAUSSIAN, find_base
 from gradnoise.estimators.variational.characteristic import UNIFORM, Characteristic
-from gradnoise.estimators.variational.families import FAMILIES
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
@@ -70,7 +69,7 @@ def test_no_sum_has_a_larger_moment_than_its_base_claims(name):
 )
 def test_rademacher_against_all_of_its_signs(seed, d, scale, **options):
     setup = random_setup("logistic", 4, d, seed, base="rademacher", batch_size=2, **options)
-    setup = setup.but(C=scale * setup.C)
+    setup = setup.but(packed=scale * setup.packed)
     esn, variance, mean = enumerate_moments(setup)
     for of, truth in (("esn", esn), ("variance", variance)):
         found = values(setup, of)
@@ -151,7 +150,7 @@ def test_the_bias_test_has_an_exact_reference(base):
 )
 def test_where_the_error_cannot_be_held_the_bracket_is_left_out_with_the_reason(base, rows, scale, cause):
     setup = random_setup("logistic", rows, 20, base=base)
-    setup = setup.but(C=scale * setup.C)
+    setup = setup.but(packed=scale * setup.packed)
     result = theory(setup)
     assert {"scalar", "local-floor"} & {bound.name for bound in result.bounds} == {"scalar"}
     assert cause in result.note

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import special
-from support import NUMPY, enumerate_moments, make_model, make_setup, random_setup
+from support import FAMILIES, NUMPY, enumerate_moments, make_model, make_setup, random_setup
 
 from gradnoise.estimators.bounds import pair_sums, series
 from gradnoise.estimators.bounds.theory import theory
@@ -17,7 +17,6 @@ from gradnoise.estimators.models.likelihoods.logistic_series import logistic_ser
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.models.slope_series import ERROR
 from gradnoise.estimators.sampling import SCHEMES
-from gradnoise.estimators.variational.families import FAMILIES
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
@@ -71,7 +70,7 @@ def test_the_bracket_holds_at_any_degree(kind, shape, rescaled, degree, **option
 @pytest.mark.parametrize("estimator", COVERED[1:])
 def test_three_steep_dimensions_need_a_higher_degree_and_get_it(family, estimator):
     setup = random_setup("logistic", 5, 3, seed=4, family=family, estimator=estimator)
-    setup = setup.but(C=2.5 * setup.C)
+    setup = setup.but(packed=2.5 * setup.packed)
     floor, ceiling = ends(setup)
     assert floor * (1 - 1e-4) <= enumerate_moments(setup, 56)[1] <= ceiling * (1 + 1e-4)
     assert ceiling <= 1.01 * floor
@@ -129,7 +128,7 @@ def test_unscaled_features_leave_a_bracket_that_holds_and_says_that_it_is_wide(s
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_q_with_no_spread_has_the_variance_of_its_outer_product(family):
-    setup = random_setup("logistic", 9, 3, family=family).but(C=np.zeros((3, 3)))
+    setup = random_setup("logistic", 9, 3, family=family).but(packed=np.zeros(FAMILIES[family].free(3).shape))
     g = setup.model.gradient(setup.model.arrays, setup.m[None], None)[0]
     assert ends(setup) == pytest.approx([FAMILIES[family].pattern(3).sum(1) @ g**2] * 2, rel=1e-8)
     assert not theory(setup).note
@@ -190,6 +189,6 @@ def test_a_wide_bracket_is_not_called_an_exact_value():
 
 def test_a_variance_below_the_integrals_error_is_not_blamed_on_the_degree():
     setup = random_setup("logistic", 50, 3, estimator="taylor")
-    note = theory(setup.but(C=1e-5 * setup.C)).note
+    note = theory(setup.but(packed=1e-5 * setup.packed)).note
     assert "too small beside the error" in note
     assert "degree" not in note

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 from scipy import integrate, stats
-from support import make_model, make_setup, random_setup
+from support import FAMILIES, make_model, make_setup, random_setup
 
 from gradnoise.estimators import from_numpy
 from gradnoise.estimators.backends.numpy import OPS
 from gradnoise.estimators.bounds.exact import true_gradient
-from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.variational.bases import GAUSSIAN, find_base
-from gradnoise.estimators.variational.families import DENSE, DIAGONAL, FAMILIES, TRIANGULAR
+from gradnoise.estimators.variational.families import DENSE, DIAGONAL, TRIANGULAR
 
 kinds = pytest.mark.parametrize("kind", ["linear", "logistic"])
 
@@ -78,8 +78,8 @@ def test_rescaling_leaves_the_kl_divergence_unchanged(kind):
     """The evidence is the same in both coordinates, so equal ELBOs are equal divergences."""
     setup = random_setup(kind, 20, 3)
     rescaled = rescale(setup.model)
-    in_y = Objective(rescaled.model, GAUSSIAN).elbo(setup.m, setup.C)
-    assert Objective(setup.model, GAUSSIAN).elbo(*rescaled.restore(setup.m, setup.C)) == pytest.approx(in_y)
+    in_y = Elbo(rescaled.model, GAUSSIAN, DENSE).at(setup.point)
+    assert Elbo(setup.model, GAUSSIAN, DENSE).at(rescaled.restore(setup.point)) == pytest.approx(in_y)
     y, A = setup.m[None], rescaled.inverse_root
     density = (
         setup.model.energy(OPS, setup.model.arrays, rescaled.center + y @ A, None) - np.linalg.slogdet(A)[1]
@@ -92,7 +92,7 @@ def test_the_rescaled_fit_maps_back(kind):
     model = random_setup(kind, 20, 3).model
     rescaled, direct = rescale(model), optimum(model, GAUSSIAN, DENSE)
     fit = optimum(rescaled.model, GAUSSIAN, DENSE)
-    m, C = rescaled.restore(fit.m, fit.C)
+    m, C = rescaled.restore(fit.point).arrays.values()
     assert m == pytest.approx(direct.m, abs=1e-4)
     assert pytest.approx(direct.C @ direct.C.T, abs=1e-4) == C @ C.T
 
@@ -119,10 +119,8 @@ def test_a_hierarchical_model_needs_few_passes_over_all_the_draws(monkeypatch):
         precision = np.exp(-2 * z[0])
         return np.append((z[1:] ** 2).sum() * precision - len(y), y - z[1:] * (1 + precision))
 
-    passes, sample = [], Objective.sample
-    monkeypatch.setattr(
-        Objective, "sample", lambda self, *q: (passes.append(self.draws), sample(self, *q))[1]
-    )
+    passes, sample = [], Elbo.sample
+    monkeypatch.setattr(Elbo, "sample", lambda self, *q: (passes.append(self.draws), sample(self, *q))[1])
     found = optimum(from_numpy(log_density, gradient, 61), GAUSSIAN, DIAGONAL)
     precision = np.exp(-2 * found.m[0] + 2 * found.C[0, 0] ** 2)
     np.testing.assert_allclose(found.m[1:], y / (1 + precision), atol=0.02)

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 import pytest
-from support import NUMPY, random_setup
+from support import NUMPY, dense_point, random_setup
 
 from gradnoise.estimators import from_numpy
 from gradnoise.estimators.backends import BACKENDS, find_backend, missing
@@ -15,10 +15,11 @@ from gradnoise.estimators.fitting import training
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.target import find_target, mixture_moments
 from gradnoise.estimators.fitting.time_to_target import run_to_target
-from gradnoise.estimators.fitting.training import Trainer, from_scale, to_scale
+from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.bases import GAUSSIAN
+from gradnoise.estimators.variational.coordinates import from_scale, to_scale
 from gradnoise.estimators.variational.families import TRIANGULAR
 
 
@@ -33,7 +34,7 @@ def end(trainer, step_size, seed, steps):
 
 def judged(setup):
     target = find_target(setup.model, setup.base, setup.family, math.inf, 1e-4)
-    return target.gap, target.gap(setup.m, setup.C)
+    return target.gap, target.gap(setup.point)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,8 @@ def test_a_fit_finds_the_exact_posterior(backend, dtype, options):
     if reason := missing(backend):
         pytest.skip(reason)
     setup = problem(**options)
-    m, C = end(Trainer(setup, find_backend(backend, dtype)), 0.1, 0, 700).point
+    point = end(Trainer(setup, find_backend(backend, dtype)), 0.1, 0, 700).point
+    m, C = point.m, point.C
     best = optimum(setup.model, setup.base, setup.family)
     assert m == pytest.approx(best.m, abs=0.03)
     assert pytest.approx(best.C @ best.C.T, abs=0.01) == C @ C.T
@@ -59,25 +61,25 @@ def test_a_fit_finds_the_exact_posterior(backend, dtype, options):
 @pytest.mark.parametrize("coordinates", ["plain", "log", "softplus"])
 def test_parameters_are_those_that_the_gradient_is_taken_in(coordinates):
     setup = problem(coordinates=coordinates, particles=1)
-    u, eye, R = np.array([[0.3, -1.2, 0.7]]), np.eye(3), from_scale(coordinates, setup.C)
+    u, eye, R = np.array([[0.3, -1.2, 0.7]]), np.eye(3), from_scale(setup.family, coordinates, setup.C)
 
     def loss(R):
-        C = to_scale(OPS, coordinates, R, eye, 1 - eye)
+        C = to_scale(OPS, setup.family, coordinates, R, eye, 1 - eye)
         return (
             setup.model.energy(OPS, setup.model.arrays, setup.m + u @ C.T, None)[0] - np.log(np.diag(C)).sum()
         )
 
     direction = np.tril(np.random.default_rng(0).normal(size=(3, 3)))
     slope = (loss(R + 1e-6 * direction) - loss(R - 1e-6 * direction)) / 2e-6
-    assert to_scale(OPS, coordinates, R, eye, 1 - eye) == pytest.approx(setup.C)
+    assert to_scale(OPS, setup.family, coordinates, R, eye, 1 - eye) == pytest.approx(setup.C)
     assert np.vdot(gradient_at(setup, NUMPY, u)[1], direction) == pytest.approx(slope, rel=1e-6)
 
 
 def test_a_shorter_fit_is_the_beginning_of_a_longer_one():
     trainer = Trainer(problem(), NUMPY)
     stage = list(trainer.stages(0.05, 3, 100))[-3]
-    assert np.array_equal(end(trainer, 0.05, 3, stage.steps).point[1], stage.point[1])
-    assert not np.array_equal(end(trainer, 0.05, 4, stage.steps).point[1], stage.point[1])
+    assert np.array_equal(end(trainer, 0.05, 3, stage.steps).point.C, stage.point.C)
+    assert not np.array_equal(end(trainer, 0.05, 4, stage.steps).point.C, stage.point.C)
 
 
 def test_jax_traces_once_for_every_step_size_seed_and_length(monkeypatch):
@@ -100,9 +102,9 @@ def test_the_clock_stops_while_the_elbo_is_evaluated(monkeypatch):
         now[0] += count
         return loop(seed, count, *rest)
 
-    def slow_gap(m, C):
+    def slow_gap(point):
         now[0] += 1e6
-        return gap(m, C)
+        return gap(point)
 
     trainer.loop = steps_of_one_second
     monkeypatch.setattr("time.perf_counter", lambda: now[0])
@@ -124,9 +126,9 @@ def test_a_singular_scale_is_a_divergence_and_not_a_crash():
 @pytest.mark.parametrize("name", BACKENDS)
 def test_timing_the_steps_leaves_a_later_fit_as_it_was(name):
     trainer = Trainer(problem(), find_backend(name))
-    stages = [stage.point[0] for stage in trainer.stages(0.05, 3, 20)]
+    stages = [stage.point.m for stage in trainer.stages(0.05, 3, 20)]
     trainer.work(10)
-    assert np.array_equal(end(trainer, 0.05, 3, 20).point[0], stages[-1])
+    assert np.array_equal(end(trainer, 0.05, 3, 20).point.m, stages[-1])
     assert not np.array_equal(stages[0], stages[-1])  # the updates in place did not reach an earlier pause
 
 
@@ -148,5 +150,5 @@ def test_the_yardstick_finds_the_optimum_or_says_that_it_ran_out_of_time():
 def test_a_sampled_yardstick_measures_the_kl_divergence():
     model = from_numpy(lambda z: -((z - 1) ** 2).sum() / 2, lambda z: 1 - z, d=2)
     gap, _ = judged(Setup(model, np.zeros(2), np.eye(2), family=TRIANGULAR))
-    assert gap(np.zeros(2), np.eye(2)) == pytest.approx(1.0, abs=1e-3)
-    assert gap(np.zeros(2), np.zeros((2, 2))) == math.inf
+    assert gap(dense_point(np.zeros(2), np.eye(2))) == pytest.approx(1.0, abs=1e-3)
+    assert gap(dense_point(np.zeros(2), np.zeros((2, 2)))) == math.inf

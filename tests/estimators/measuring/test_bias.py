@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from support import NUMPY, random_setup, usable_bases
+from support import FAMILIES, NUMPY, random_setup, usable_bases
 
 from gradnoise.estimators import Estimator, Terms
 from gradnoise.estimators.measuring.bias import profile_with_bias
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
-from gradnoise.estimators.variational.families import FAMILIES
 from gradnoise.estimators.variational.noise import NOISES
 from gradnoise.reports import measure
 

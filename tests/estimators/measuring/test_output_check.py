@@ -30,7 +30,7 @@ def calls(setup, backend=NUMPY, seed=0):
 )
 def test_a_fault_is_named(fault, cause):
     setup = random_setup("logistic", 200, 8, estimator="reparam")
-    setup = setup.but(C=0.2 * setup.C)
+    setup = setup.but(packed=0.2 * setup.packed)
     right, means = calls(setup), true_gradient(setup)
     with pytest.raises(WrongOutput, match=f"output of ours.*{cause}"):
         Reference(setup, "float64", 4000, 0).check({"ours": lambda: tuple(map(fault, right(), means))})

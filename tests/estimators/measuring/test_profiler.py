@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import NUMPY, make_setup, random_setup
+from support import FAMILIES, NUMPY, make_setup, random_setup
 
 from gradnoise.estimators import Estimator, Quadratic, Terms
 from gradnoise.estimators.backends import BACKENDS, find_backend
@@ -14,7 +14,6 @@ from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.measuring.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.measuring.threads import available_threads, limit_threads
 from gradnoise.estimators.rules import ESTIMATORS
-from gradnoise.estimators.variational.families import FAMILIES
 
 
 def profile_and_gradients(setup, draws):

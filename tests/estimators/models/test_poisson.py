@@ -9,11 +9,12 @@ from gradnoise.datasets import InputError, InputWarning, load
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.models.evaluation import Evaluator
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.variational.bases import GAUSSIAN
+from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import measure
 
 
@@ -42,13 +43,13 @@ def test_the_mean_gradient_and_the_elbo_are_exact_and_rescaling_keeps_the_elbo()
     assert np.concatenate(true_gradient(setup), None) == pytest.approx(enumerate_moments(setup, 60)[2])
     x, w = np.polynomial.hermite_e.hermegauss(50)
     u, chance = np.stack(np.meshgrid(x, x), -1).reshape(-1, 2), np.outer(w, w).ravel() / (2 * np.pi)
-    expected = Objective(setup.model, GAUSSIAN).expected(setup.m, setup.C).energy
+    expected = Elbo(setup.model, GAUSSIAN, DENSE).expected(setup.point).energy
     assert expected == pytest.approx(
         (chance @ Evaluator(setup.model, 512).energies(setup.m + u @ setup.C.T), 0)
     )
     rescaled = rescale(setup.model)
-    inside = Objective(rescaled.model, GAUSSIAN).elbo(setup.m, setup.C)
-    assert inside == pytest.approx(Objective(setup.model, GAUSSIAN).elbo(*rescaled.restore(setup.m, setup.C)))
+    inside = Elbo(rescaled.model, GAUSSIAN, DENSE).at(setup.point)
+    assert inside == pytest.approx(Elbo(setup.model, GAUSSIAN, DENSE).at(rescaled.restore(setup.point)))
 
 
 def test_it_has_the_series_bracket_and_no_bound_from_smoothness():
@@ -75,7 +76,7 @@ def test_what_needs_smoothness_or_light_tails_is_refused(options, cause):
 
 def test_a_rate_that_overflows_has_no_bracket():
     setup = random_setup("poisson", 5, 2)
-    result = theory(setup.but(C=1e3 * setup.C))
+    result = theory(setup.but(packed=1e3 * setup.packed))
     assert (result.bounds, "overflows" in result.note) == ((), True)
 
 

@@ -1,6 +1,5 @@
 import numpy as np
-
-from gradnoise.estimators.variational.families import FAMILIES
+from support import FAMILIES
 
 
 def test_skipping_the_triangles_zeros_changes_nothing():

@@ -209,8 +209,8 @@ def test_a_target_that_a_fit_beats_moves(monkeypatch):
         target = find(*arguments)
         if arguments[-1] is not None:
             return target
-        m, C = target.best.m + 0.5, target.best.C
-        return replace(target, best=replace(target.best, m=m, elbo=target.objective.elbo(m, C)))
+        point = replace(target.best.point, m=target.best.m + 0.5)
+        return replace(target, best=replace(target.best, point=point, elbo=target.objective.at(point)))
 
     right = advise("synthetic", budget=30, **SMALL, **PINNED)
     monkeypatch.setattr(evaluator, "find_target", too_low_at_first)

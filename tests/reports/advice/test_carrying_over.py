@@ -7,12 +7,13 @@ import sys
 import numpy as np
 import pytest
 from simulated_time import simulated_clock
-from support import skipped_without_data
+from support import dense_point, skipped_without_data
 
-from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.fitting.target import JUDGING_DRAWS
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.variational.bases import GAUSSIAN
+from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import advise
 from gradnoise.reports.advice import evaluator
 from gradnoise.reports.advice.race import Race
@@ -94,8 +95,8 @@ def gap_after_the_snippet(advice, reference, folder):
     covariance = covariance if covariance.ndim == 2 else np.diag(covariance)
     return (
         advice.best.elbo.value
-        - Objective(find_model(reference), GAUSSIAN, JUDGING_DRAWS, seed=1)
-        .elbo(m, np.linalg.cholesky(covariance))
+        - Elbo(find_model(reference), GAUSSIAN, DENSE, JUDGING_DRAWS, seed=1)
+        .at(dense_point(m, np.linalg.cholesky(covariance)))
         .value
     )
 

@@ -6,14 +6,13 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from support import NUMPY, colliding_ticks, make_setup, random_setup
+from support import FAMILIES, NUMPY, colliding_ticks, make_setup, random_setup
 
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.measuring.profiler import Profiler, _group_sizes
-from gradnoise.estimators.variational.families import FAMILIES
 from gradnoise.reports import measure
 from gradnoise.reports.cli import main
 

@@ -6,14 +6,15 @@ import pickle
 import numpy as np
 import pytest
 from pages import measured
-from support import ROOT, colliding_ticks, skipped_without_data
+from support import ROOT, colliding_ticks, dense_point, skipped_without_data
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.coverage import Coverage, coverage
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
-from gradnoise.estimators.fitting.objective import Objective
+from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.variational.bases import GAUSSIAN, UNIFORM
+from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import Results, fit, measure
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
@@ -28,19 +29,19 @@ PRECISION, MEAN = np.array([[1e-6, 0.99e-1], [0.99e-1, 1e4]]), np.array([-3000.0
 @pytest.mark.parametrize("k", [0.3, 0.5, 0.95])
 def test_pareto_k_of_a_gaussian_that_is_too_narrow(k):
     """The ratios' tail has the shape 1 − q's variance, which a finite sample nears from below."""
-    found = coverage(STANDARD, GAUSSIAN, np.zeros(1), np.sqrt([[1 - k]]))
+    found = coverage(STANDARD, GAUSSIAN, dense_point(np.zeros(1), np.sqrt([[1 - k]])))
     assert 0.85 * k - 2 * found.se < found.pareto_k < k + 2 * found.se
     assert found.verdict == ("poor" if k > 0.7 else "adequate")
 
 
 def test_pareto_k_says_when_it_cannot_tell():
     assert Coverage(0.72, 0.05).verdict == Coverage(None).verdict == "unclear"
-    assert coverage(STANDARD, GAUSSIAN, np.zeros(1), np.eye(1)).pareto_k == 0
-    assert coverage(STANDARD, UNIFORM, np.zeros(1), np.eye(1)).pareto_k is None
+    assert coverage(STANDARD, GAUSSIAN, dense_point(np.zeros(1), np.eye(1))).pareto_k == 0
+    assert coverage(STANDARD, UNIFORM, dense_point(np.zeros(1), np.eye(1))).pareto_k is None
 
 
 def test_a_q_that_is_far_off_is_called_poor():
-    found = coverage(Quadratic([1.0], [1e6]), GAUSSIAN, np.zeros(1), np.eye(1))
+    found = coverage(Quadratic([1.0], [1e6]), GAUSSIAN, dense_point(np.zeros(1), np.eye(1)))
     assert (found.verdict, found.pareto_k > 5) == ("poor", True)
 
 
@@ -80,7 +81,7 @@ def test_bad_scaling_is_diagnosed_from_the_curvature(family):
     assert (found["widest"]["name"], found["narrowest"]["name"]) == ("z[0]", "z[1]")
     assert found["correlated"] == {"names": ["z[0]", "z[1]"], "correlation": pytest.approx(-0.99)}
     assert "badly scaled" in str(result)
-    assert not diagnose_scaling(Quadratic([1.0, 9.0]), np.zeros(2), np.eye(2)).is_bad
+    assert not diagnose_scaling(Quadratic([1.0, 9.0]), dense_point(np.zeros(2), np.eye(2))).is_bad
 
 
 def badly_scaled(framework):
@@ -107,8 +108,8 @@ def test_any_model_can_be_rescaled_and_is_then_easy_to_fit(framework):
 def test_rescaling_keeps_the_elbo_and_subsampling(data):
     options = {"sampling": "uniform"} if data != "quadratic" else {}
     problem, setup, _ = prepare(Config.of(data, rescale=True, **options))
-    inside = Objective(setup.model, GAUSSIAN).elbo(setup.m, setup.C)
-    outside = Objective(problem.rescaled.original, GAUSSIAN).elbo(*problem.rescaled.restore(setup.m, setup.C))
+    inside = Elbo(setup.model, GAUSSIAN, DENSE).at(setup.point)
+    outside = Elbo(problem.rescaled.original, GAUSSIAN, DENSE).at(problem.rescaled.restore(setup.point))
     assert inside == pytest.approx(outside)
     result = measure(data, rescale=True, estimator="stl", backend="torch", draws=4096, **options)
     assert not (result.bias and result.bias.detected)
@@ -125,14 +126,14 @@ def test_earnings_is_badly_scaled_in_its_intercept():
 def test_points_along_a_training_run_are_one_run_whatever_is_measured():
     def point(step, **options):
         setup = prepare(Config.of("eight-schools-non-centred", at=f"adam:{step}", **options)).setup
-        return setup.m, setup.C
+        return setup.point
 
-    objective = Objective(find_model(prepare(Config.of("eight-schools-non-centred")).setup.model), GAUSSIAN)
-    elbos = [objective.elbo(*point(step)).value for step in (0, 20, 200, 5000)]
+    objective = Elbo(find_model(prepare(Config.of("eight-schools-non-centred")).setup.model), GAUSSIAN, DENSE)
+    elbos = [objective.at(point(step)).value for step in (0, 20, 200, 5000)]
     assert elbos == sorted(elbos)
     assert elbos[-1] > -31.8
-    assert np.abs(point(1)[0]) == pytest.approx(0.1 / np.sqrt(1.1), rel=1e-4)  # Adam's first step
-    assert (point(200, estimator="stl", particles=3, backend="jax", seed=5)[1] == point(200)[1]).all()
+    assert np.abs(point(1).m) == pytest.approx(0.1 / np.sqrt(1.1), rel=1e-4)  # Adam's first step
+    assert (point(200, estimator="stl", particles=3, backend="jax", seed=5).C == point(200).C).all()
     for at, options, cause in (("adam:1000001", {}, "limit"), ("adam:3", {"base": "rademacher"}, "no ELBO")):
         with pytest.raises(InputError, match=cause):
             measure("quadratic", at=at, estimator="energy", **options)
