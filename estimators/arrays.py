@@ -64,6 +64,8 @@ class Random(Protocol):
     def distinct(self, high: int, shape: Shape) -> Any:
         """Integers below `high` that do not repeat along the last axis."""
 
+    def permutation(self, size: int) -> Any: ...
+
 
 def flatten(x: Array) -> Array:
     """(..., d) as (rows, d), so that a product with it is one matrix product and not a stack of them."""

@@ -53,6 +53,14 @@ class Sampler:
             rows = xp.where(random.uniform(shape) < tables["keep"][rows], rows, tables["alias"][rows])
         return Batch(rows, tables["weight"][rows])
 
+    @property
+    def batches_in_epoch(self) -> int:
+        return max(self.n // self.size, 1)
+
+    def shuffle(self, random: Random) -> Any:
+        """An epoch's batches, one to a row. Rows that would make a short last batch are left out."""
+        return random.permutation(self.n)[: self.batches_in_epoch * self.size].reshape(-1, self.size)
+
 
 def alias_table(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Walker's table: pick a slot uniformly, then keep it with probability `keep` or take its `alias`.

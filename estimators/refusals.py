@@ -11,10 +11,11 @@ from .backends import framework
 from .backends.numpy import OPS
 from .models.model import Model
 from .models.regression import Regression
+from .rules.objectives import objective_of
 from .rules.rule import Estimator
 from .sampling import SCHEMES
 from .variational.bases import GAUSSIAN, Base
-from .variational.families import Family
+from .variational.families import DIAGONAL, Family
 from .variational.point import Point
 
 
@@ -27,11 +28,20 @@ def combination_refusal(
     estimator: Estimator, base: Base, family: Family, noise: str, particles: int, coordinates: str
 ) -> str | None:
     """Why these choices would be biased or undefined on any model, or None."""
-    name, needs = estimator.name, estimator.needs
-    if "entropy" in needs and base.entropy is None:
+    name, needs, objective = estimator.name, estimator.needs, objective_of(estimator)
+    if estimator.has_entropy and base.entropy is None:
         return f"The {base.name} base has no density, so {name} is undefined. Use the energy estimator."
     if "gaussian" in needs and base is not GAUSSIAN:
         return f"{name} rests on a Gaussian identity and is biased on the {base.name} base. Use reparam."
+    if "diagonal" in needs and family is not DIAGONAL:
+        return f"{name} is for independent coordinates, not the {family.name} family. Use --family diagonal."
+    if not objective.linear and base.log_density is None:
+        return (
+            f"{name} is for {objective.title}, which gradnoise has only for a base whose support is the "
+            f"whole line. Use another base than {base.name}, or reparam."
+        )
+    if not objective.linear and noise != "iid" and particles > 1:
+        return f"{name} is for {objective.title}, which needs independent particles. Use --noise iid."
     if "score" in needs and base.slope is None:
         return f"The {base.name} base's support moves with m and C, so {name} would be biased. Use reparam."
     if "independent-particles" in needs and particles < 2:
@@ -45,10 +55,15 @@ def combination_refusal(
 
 def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size: int) -> str | None:
     """Why this model cannot be used with these choices, or None."""
-    if "hessian" in estimator.needs and not model.has_hessian:
+    if {"hessian", "hessian-vector"} & {*estimator.needs} and not model.has_hessian:
         return f"{estimator.name} needs second derivatives, which the model {model.name} does not give."
     if sampling != "full" and not model.n:
         return f"The model {model.name} has no per-row terms to subsample. Use --sampling full."
+    if sampling != "full" and not (objective := objective_of(estimator)).linear:
+        return (
+            f"{estimator.name} is for {objective.title}, which is not linear in the energy, so a batch of "
+            "rows would bias it. Use --sampling full."
+        )
     if SCHEMES[sampling].scores and not (isinstance(model, Regression) and model.smoothness):
         return (
             f"{sampling} sampling needs each row's smoothness, which is known only for linear and "

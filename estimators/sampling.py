@@ -18,6 +18,9 @@ class Scheme(NamedTuple):
 
     replace: bool = True
     scores: Callable[[Regression, Base, Point], np.ndarray] | None = None
+    # Whether a fit takes its batches in turn from one shuffle of the rows. Each batch alone is then drawn
+    # without replacement, so at one point the two schemes are the same.
+    in_epochs: bool = False
 
 
 def _smoothness(model: Regression, base: Base, point: Point) -> np.ndarray:
@@ -36,6 +39,7 @@ SCHEMES = {
     "full": Scheme(),
     "uniform": Scheme(),
     "without-replacement": Scheme(replace=False),
+    "reshuffle": Scheme(replace=False, in_epochs=True),
     "proportional": Scheme(scores=_smoothness),
     "optimal-scalar": Scheme(scores=_root_of_scalar_bound),
     "optimal-matrix": Scheme(scores=_root_of_matrix_bound),

@@ -10,6 +10,7 @@ from .backends.numpy import OPS
 from .batches import Sampler
 from .models.model import Model, Smoothness
 from .refusals import combination_refusal, model_refusal, point_refusal, refuse, size_refusal
+from .rules.objectives import Objective, objective_of
 from .rules.reparam import REPARAM
 from .rules.rule import Estimator
 from .sampling import make_sampler
@@ -73,9 +74,30 @@ class Setup:
         return self.estimator.has_entropy
 
     @property
+    def objective(self) -> Objective:
+        return objective_of(self.estimator)
+
+    @property
+    def points(self) -> int:
+        """At how many points one estimate evaluates the model."""
+        return self.particles * (1 + self.estimator.energies_per_dimension * self.model.d)
+
+    @property
+    def operations(self) -> float:
+        """About what one estimate costs. Work is limited by this, so that no result depends on a clock."""
+        d, size = self.model.d, self.packed.size
+        rows = self.model.width if self.sampling == "full" else self.batch_size
+        products = rows * d * (d if "hessian" in self.estimator.needs else 1) + size
+        return self.points * (2 * rows + products / 8) + 30 * size
+
+    @property
     def small_matrices_only(self) -> bool:
         """Whether a gradient is known to factorise no matrix large enough to gain from threads."""
-        return self.model.built_in and (self.family is not DENSE or self.model.d < 200)
+        return (
+            self.model.built_in
+            and self.estimator.is_rule
+            and (self.family is not DENSE or self.model.d < 200)
+        )
 
     @cached_property
     def sampler(self) -> Sampler | None:

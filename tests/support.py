@@ -16,7 +16,7 @@ from gradnoise.datasets.errors import Unavailable
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
 from gradnoise.estimators.batches import Batch
-from gradnoise.estimators.gradients import draw
+from gradnoise.estimators.drawing import draw
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.setup import Setup
@@ -164,6 +164,12 @@ def usable_bases(estimator):
         and not ("score" in needs and base.slope is None)
         and not ("gaussian" in needs and name != "gaussian")
     ]
+
+
+def usable(estimator, family, sampling):
+    """This family and scheme, or the nearest that the estimator says that it can use."""
+    rule = ESTIMATORS[estimator]
+    return "diagonal" if "diagonal" in rule.needs else family, "full" if rule.objective else sampling
 
 
 @contextmanager

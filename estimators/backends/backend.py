@@ -84,8 +84,34 @@ class Backend:
 
         return loop
 
+    def in_epochs(
+        self, body: Callable[..., Any], turn: Callable[..., Any], length: int
+    ) -> Callable[..., Any]:
+        """Like `repeated` in place, with `turn` run as each epoch of `length` steps begins.
+
+        The last entry of the state is the place of the next step in its epoch, which the loop keeps.
+        """
+
+        def loop(seed: int, steps: int, state: Any, *args: Any) -> Any:
+            random = self.random(seed)
+            for _ in range(steps):
+                if not (place := state[-1]):
+                    state = turn(random, state, *args)
+                state = (*body(random, state, *args)[:-1], (place + 1) % length)
+            return state
+
+        return loop
+
+    def choose(self, condition: Any, first: Any, second: Any) -> Any:
+        """`first` or `second`, which are dictionaries of arrays, by a condition on a loop's argument."""
+        return first if condition else second
+
     def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
         """The gradient of a scalar in each of its arguments."""
+        raise NotImplementedError
+
+    def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
+        """The gradient of a scalar at x, plus the product of its Hessian there with v."""
         raise NotImplementedError
 
     def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:

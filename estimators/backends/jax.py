@@ -63,6 +63,9 @@ class JaxRandom:
             return jnp.argsort(self.uniform((*shape[:-1], high)))[..., :size]
         return _floyd(self.fresh_key(), high, tuple(shape))
 
+    def permutation(self, size: int) -> Array:
+        return jax.random.permutation(self.fresh_key(), size)
+
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _floyd(key: Array, high: int, shape: Shape) -> Array:
@@ -165,8 +168,40 @@ class JaxBackend(Backend):
 
         return loop
 
+    def in_epochs(
+        self, body: Callable[..., Any], turn: Callable[..., Any], length: int
+    ) -> Callable[..., Any]:
+        """One loop inside another. A condition at each step would copy the state at each step."""
+
+        @partial(jax.jit, donate_argnums=2)
+        def loop(seed: Array, steps: Array, state: Any, *args: Any) -> Any:
+            for_steps, for_turns = jax.random.split(jax.random.PRNGKey(seed))
+            begin, end = state[-1], state[-1] + steps
+
+            def step(i: Array, state: Any) -> Any:
+                new = body(JaxRandom(jax.random.fold_in(for_steps, i), self.dtype), state, *args)
+                return *new[:-1], (state[-1] + 1) % length
+
+            def epoch(number: Array, state: Any) -> Any:
+                def turned(state: Any) -> Any:
+                    return turn(JaxRandom(jax.random.fold_in(for_turns, number), self.dtype), state, *args)
+
+                state = jax.lax.cond(state[-1] == 0, turned, lambda same: same, state)
+                first, last = jnp.maximum(number * length, begin), jnp.minimum((number + 1) * length, end)
+                return jax.lax.fori_loop(first, last, step, state)
+
+            return jax.lax.fori_loop(0, -(-end // length), epoch, state)
+
+        return loop
+
+    def choose(self, condition: Any, first: Any, second: Any) -> Any:
+        return jax.tree.map(partial(jnp.where, condition), first, second)
+
     def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
         return jax.grad(loss, tuple(range(len(args))))(*args)
+
+    def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
+        return jnp.add(*jax.jvp(jax.grad(loss), (x,), (v,)))
 
     def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
         return jax.vmap(lambda *args: jax.hessian(loss)(x, *args))(*args)

@@ -76,6 +76,9 @@ class NumpyRandom:
             picks[..., j][(picks[..., :j] == picks[..., j, None]).any(-1)] = tops[j]
         return picks
 
+    def permutation(self, size: int) -> np.ndarray:
+        return self._stream(3).permutation(size)
+
 
 class NumpyBackend(Backend):
     name = "numpy"

@@ -35,6 +35,9 @@ class TorchRandom:
         keys = torch.rand((*shape[:-1], high), dtype=torch.float64, **self.source)
         return keys.topk(shape[-1], sorted=False).indices
 
+    def permutation(self, size: int) -> Array:
+        return torch.randperm(size, **self.source)
+
 
 @contextmanager
 def gpu_products(tf32: bool) -> Iterator[None]:
@@ -113,6 +116,11 @@ class TorchBackend(Backend):
         leaves = [arg.detach().requires_grad_() for arg in args]
         return torch.autograd.grad(loss(*leaves), leaves)
 
+    def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
+        leaf = x.detach().requires_grad_()
+        (g,) = torch.autograd.grad(loss(leaf), leaf, create_graph=True)
+        return g.detach() + torch.autograd.grad(g, leaf, v)[0]
+
     def second_derivatives(self, loss: Callable[..., Array], x: Array, *args: Array) -> Array:
         hessian = torch.func.jacrev(torch.func.grad(loss))
         return torch.func.vmap(lambda *args: hessian(x, *args))(*args)
@@ -133,3 +141,7 @@ class CompiledTorchBackend(TorchBackend):
 
     def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
         return torch.func.grad(loss, tuple(range(len(args))))(*args)
+
+    def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
+        g, pull_back = torch.func.vjp(torch.func.grad(loss), x)[:2]
+        return g + pull_back(v)[0]

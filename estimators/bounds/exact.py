@@ -32,7 +32,7 @@ def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
 
 def true_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     """What the setup's estimator should average to, with C's part packed."""
-    if (mean := mean_gradient(setup)) is None:
+    if not setup.objective.linear or (mean := mean_gradient(setup)) is None:
         return None
     G = setup.family.pack(OPS, mean[1]) - setup.entropy_gradient
     return mean[0], setup.in_coordinates(G)

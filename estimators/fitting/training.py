@@ -8,20 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Arrays
 from ..backends.backend import Backend
 from ..backends.numpy import OPS
-from ..gradients import build_shared_tables, stochastic_gradient
+from ..drawing import build_shared_tables
+from ..finished import host_for
 from ..measuring.moments import Estimate
-from ..measuring.timing import sample_times, seconds_each, stepping_context, summarize
+from ..measuring.timing import Periodic, sample_times, seconds_each, stepping_context, summarize
 from ..setup import Setup
+from ..state import prepared_state
 from ..variational.coordinates import from_scale, to_scale
 from ..variational.point import Point
+from .memory import gradients_for
 
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8  # a short memory: the first gradients dwarf the later ones
 DECAY = 10  # the step size at step t is the first one over √(1 + t/DECAY)
 AVERAGING = 4  # iterate t has a weight of about t⁴ in the average, so the early ones are forgotten
-State = tuple[Array, Array, Array, Array, Array]  # steps done, parameters, Adam's two moments, the average
+# The steps done, the parameters, Adam's two moments, the average, the memory, and the place in the epoch.
+State = tuple[Array, Array, Array, Array, Array, Arrays, Any]
 
 
 class Stage(NamedTuple):
@@ -39,17 +43,18 @@ class Trainer:
     """
 
     def __init__(self, setup: Setup, backend: Backend) -> None:
+        backend = host_for(setup, backend)
         self.setup, self.backend = setup, backend
         xp, d, shape = backend.xp, setup.model.d, setup.packed.shape
         self.eye = setup.family.from_diagonal(OPS, np.ones(d))
         with backend.context():
-            gradient, data = stochastic_gradient(setup, backend)
-            self.fixed = data, backend.put(self.eye), backend.put(1 - self.eye)
+            self.gradients = gradients = gradients_for(setup, backend)
+            self.fixed = gradients.data, backend.put(self.eye), backend.put(1 - self.eye)
 
         def step(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:
-            t, x, first, second, average = state
+            t, x, first, second, average, memory, place = state
             C = to_scale(xp, setup.family, setup.coordinates, x[d:].reshape(shape), eye, off)
-            in_m, in_C = gradient(random, x[:d], C, data)
+            in_m, in_C, memory = gradients.gradient(random, x[:d], C, data, memory, place, size != 0)
             g, t = xp.concatenate([in_m, in_C.reshape(-1)]), t + 1
             first = xp.lerp(first, g, 1 - BETA1)
             g *= g
@@ -58,9 +63,16 @@ class Trainer:
             root += EPSILON
             rate = size * ((1 - BETA2**t) / (1 + t / DECAY)) ** 0.5 / (1 - BETA1**t)
             x = xp.add_ratio(x, -rate, first, root)
-            return t, x, first, second, xp.lerp(average, x, (AVERAGING + 1) / (t + AVERAGING))
+            return t, x, first, second, xp.lerp(average, x, (AVERAGING + 1) / (t + AVERAGING)), memory, place
 
-        self.loop = backend.repeated(step, in_place=True)
+        def turn(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:
+            x, memory, place = state[1], *state[5:]
+            C = to_scale(xp, setup.family, setup.coordinates, x[d:].reshape(shape), eye, off)
+            return *state[:5], gradients.turn(random, x[:d], C, data, memory, size != 0), place
+
+        epoch = gradients.epoch
+        self.loop = backend.in_epochs(step, turn, epoch) if epoch else backend.repeated(step, in_place=True)
+        self.work, self.idle_is_prepared = Periodic(self._work, epoch or 1), not setup.estimator.has_state
         self.idle_state, self.idle_seeds = self._initial_state(), itertools.count()
         build_shared_tables(setup)
         self.first_step = seconds_each(self.work)
@@ -72,13 +84,13 @@ class Trainer:
         x = np.concatenate([setup.m, from_scale(setup.family, setup.coordinates, setup.packed).ravel()])
         with backend.context():
             first, second = backend.put(np.zeros_like(x)), backend.put(np.zeros_like(x))
-            return 0.0, backend.put(x), first, second, backend.put(x.copy())
+            return 0.0, backend.put(x), first, second, backend.put(x.copy()), self.gradients.initial(), 0
 
     def context(self) -> AbstractContextManager[Any]:
         return stepping_context(self.backend, self.setup.small_matrices_only)
 
-    def work(self, count: int) -> None:
-        """What is timed: steps of size 0, which cost what any others do and leave q where it is."""
+    def _work(self, count: int) -> None:
+        """What is timed: steps of size 0, which cost what others do and change neither q nor any state."""
         with self.context():
             self._idle(next(self.idle_seeds), count)
 
@@ -91,8 +103,12 @@ class Trainer:
     def gradients_used(self, seed: int, steps: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The mean of the gradients that the timed loop computes in `steps` steps. Call it in `context()`.
 
-        It is read from Adam's first moment, so later steps have a little more weight.
+        It is read from Adam's first moment, so later steps have a little more weight. Any state is the one
+        that a profile holds fixed.
         """
+        if not self.idle_is_prepared:
+            state = {name: x.copy() for name, x in (prepared_state(self.setup, self.backend) or {}).items()}
+            self.idle_state[5]["state"], self.idle_is_prepared = self.backend.put(state), True
         before, kept = np.array(self.backend.get(self.idle_state[2])), BETA1**steps
         self._idle(seed, steps)
         g, d = (self.backend.get(self.idle_state[2]) - kept * before) / (1 - kept), self.setup.model.d
@@ -105,7 +121,9 @@ class Trainer:
 
         The pauses are always at the same steps, so a shorter fit is the beginning of a longer one.
         """
-        backend, state, done, seconds = self.backend, self._initial_state(), 0, 0.0
+        begin = time.perf_counter()
+        backend, state, done = self.backend, self._initial_state(), 0
+        seconds = time.perf_counter() - begin if self.setup.estimator.has_state else 0.0
         seeds = np.random.default_rng(seed)
         while done != steps:
             count = stride(done) if steps is None else min(stride(done), steps - done)
@@ -115,7 +133,7 @@ class Trainer:
                 try:
                     state = backend.wait(self.loop(own_seed, count, state, float(step_size), *self.fixed))
                     seconds += time.perf_counter() - begin
-                    point = self._point(np.array(backend.get(state[-1 if averaged else 1])))
+                    point = self._point(np.array(backend.get(state[4 if averaged else 1])))
                 except Exception as error:
                     if not is_divergence(error):
                         raise

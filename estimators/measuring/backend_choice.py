@@ -1,15 +1,22 @@
 """What `--backend auto` chooses: the installed backend that does a job soonest."""
 
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 
-from ..backends import find_backend, missing
+from ..backends import find_backend, framework, missing
+from ..finished import FinishedGradient
 from ..models.model import Model
+from ..refusals import backend_refusal
+from ..rules import is_built_in
+from ..setup import Setup
+from ..state import keeps_hidden_state
 from .timing import wait_until_idle
 
 T = TypeVar("T")
+COMPILED = ("jax", "torch-compile")
 WORTH_A_TRIAL = 6.0  # seconds of NumPy's time: about what importing and trying the others costs
 
 
@@ -21,6 +28,33 @@ def usable_backends(model: Model, device: str = "cpu", choice: str = "auto") -> 
     if all(reasons.values()):
         raise InputError(f"No backend can run {model.name}. {' '.join(filter(None, reasons.values()))}")
     return [name for name, reason in reasons.items() if not reason]
+
+
+def backends_for(setup: Setup, device: str = "cpu", choice: str = "auto") -> list[str]:
+    """The same for a setup. A finished function has just one, and hidden state rules out compiling."""
+    if isinstance(setup.estimator, FinishedGradient):
+        return [setup.estimator.takes or "numpy"]
+    names = usable_backends(setup.model, device, choice)
+    if is_built_in(setup.estimator) or backend_refusal(setup.model, names[0]):
+        return names
+    if not keeps_hidden_state(setup, find_backend(framework(names[0]), device=device)):
+        return names
+    cause = (
+        f"{setup.estimator.name} gave two answers for the same draws, so it keeps state in a global or an "
+        "attribute, or draws noise of its own."
+    )
+    remedy = (
+        "Keep state with Estimator(..., init=..., update=...), or wrap a function that draws its own noise "
+        "with from_gradient."
+    )
+    if not (eager := [name for name in names if name not in COMPILED]):
+        raise InputError(f"{cause} {names[0]} compiles it once, which would freeze that. {remedy}")
+    warnings.warn(
+        f"{cause} Its draws may depend on each other, which would make their errors wrong. {remedy}",
+        InputWarning,
+        stacklevel=2,
+    )
+    return eager
 
 
 def _off_device(name: str, device: str) -> str | None:

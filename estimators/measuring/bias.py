@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..backends import find_backend
+from ..backends.backend import Backend
 from ..bounds.exact import true_gradient, true_gradient_error
 from ..bounds.rare_draws import unseen_spread
 from ..bounds.theory import theory
-from ..rules.energy import ENERGY
-from ..rules.reparam import REPARAM
+from ..finished import Host
 from ..rules.rule import Estimator
 from ..setup import Setup
 from .moments import Estimate
@@ -55,21 +56,25 @@ def profile_with_bias(
 ) -> BiasTest:
     """A profile, and its bias. `floor` is a proved floor on the variance.
 
-    Where no exact gradient is known, the reference estimators have nothing to be tested against.
+    Where no exact gradient is known, one of the objective's references stands in for it. An objective's
+    only reference then has nothing to be tested against.
 
     For each of m and C the error's length is set against √(variance / draws). Whatever the covariance,
     that ratio has a lighter tail than |N(0, 1)| (Székely and Bakirov 2003). The error along the
     gradient's own direction is tested too, which finds a wrong factor far sooner.
     """
     setup = profiler.setup
-    stand_in = REPARAM if setup.has_entropy else ENERGY
+    references = setup.objective.references
+    stand_in = next((each for each in references if each is not setup.estimator), references[0])
     if truth := true_gradient(setup):
         other = profile = profiler.run(draws, seed, precision, truth, progress, floor)
         targets = [_Target(part, 0.0, part, Estimate(float(np.vdot(part, part)), 0.0)) for part in truth]
     elif setup.estimator is stand_in:
         return BiasTest(profiler.run(draws, seed, precision, progress=progress, floor=floor), None)
     else:
-        plain = Profiler(setup.but(estimator=stand_in, sampling="full", noise="iid"), profiler.backend)
+        plain = Profiler(
+            setup.but(estimator=stand_in, sampling="full", noise="iid"), _model_backend(profiler)
+        )
         directions = plain.run(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both runs
         profile = profiler.run(draws, seed, precision, directions, progress)
         other = plain.run(profile.draws, seed + 1, probes=directions)
@@ -154,7 +159,14 @@ def _misses_the_tail(reference: Estimator, profiler: Profiler, draws: int, seed:
     The reference estimator has one, so it is profiled on the same draws.
     """
     twin = profiler.setup.but(estimator=reference, noise="iid", coordinates="plain")
-    return is_below_floor(Profiler(twin, profiler.backend).run(draws, seed).variance, theory(twin).floor)
+    return is_below_floor(
+        Profiler(twin, _model_backend(profiler)).run(draws, seed).variance, theory(twin).floor
+    )
+
+
+def _model_backend(profiler: Profiler) -> Backend:
+    """Where a reference runs. A finished function's framework may be one that the model does not have."""
+    return find_backend(profiler.setup.model.home) if isinstance(profiler.backend, Host) else profiler.backend
 
 
 class _Target(NamedTuple):

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ..arrays import Array, Arrays, Ops, dot_each, flatten
 from ..backends.backend import Backend
 from ..batches import Batch
-from ..gradients import evaluate_terms, is_number, scale_gradients
+from ..drawing import checked_terms, make_draws
+from ..finished import Host
+from ..gradients import is_number, scale_gradients
 from ..rules.rule import Terms
 from ..setup import Setup
+from ..state import prepared_state
 from ..variational.coordinates import convert
 from ..variational.families import Family
 
@@ -19,8 +24,10 @@ def uses_factors(setup: Setup) -> bool:
 def block_size(setup: Setup, backend: Backend) -> int:
     """Estimates in a block: a power of two that keeps its temporaries within the backend's budget."""
     d, particles = setup.model.d, setup.particles
+    if isinstance(backend, Host):
+        return 1 << max(backend.block // (3 * setup.packed.size), 1).bit_length() - 1
     rows = setup.model.width if setup.sampler is None else max(setup.batch_size, setup.model.least_batch)
-    numbers = particles * (8 * d + rows) + (0 if setup.sampler is None else rows * d)
+    numbers = setup.points * (8 * d + rows) + (0 if setup.sampler is None else rows * d)
     if "hessian" in setup.estimator.needs:
         shared = setup.sampler is None and setup.estimator.hessian_at_location
         numbers = numbers if shared else numbers + d * (d + particles * rows * backend.autodiff)
@@ -42,9 +49,16 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
     """
     xp, family = backend.xp, setup.family
 
+    def of_seeds(fixed: Arrays, seeds: np.ndarray, batch: None) -> tuple[Array, ...]:
+        assert isinstance(backend, Host)
+        g, G = map(np.stack, zip(*map(backend.at_point, seeds.tolist()), strict=True))
+        return *_centred(xp, g), *_centred(xp, G), 0.0, dot_each(xp, g, g) + dot_each(xp, G, G)
+
     def reduce(fixed: Arrays, u: Array, batch: Batch | None) -> tuple[Array, ...]:
         C, entropy = fixed["C"], fixed["entropy"]
-        terms = evaluate_terms(setup, backend, fixed["arrays"], (fixed["m"], C), u, batch, fixed["inverse"])
+        point, state = (fixed["m"], C), fixed["state"]
+        draws = make_draws(setup, backend, fixed["arrays"], point, u, batch, state, fixed["inverse"])
+        terms, u = checked_terms(setup, draws), draws.u
         g = terms.m[:, 0] if setup.particles == 1 else terms.m.mean(1)
         if (
             uses_factors(setup)
@@ -58,11 +72,13 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
         left_out = terms.entropy if is_number(terms.entropy) else 0.0
         return *_centred(xp, g), *in_C, left_out, norms + dot_each(xp, g, g)
 
-    return reduce
+    return of_seeds if isinstance(backend, Host) else reduce
 
 
 def fixed_arrays(setup: Setup, backend: Backend) -> Arrays:
     """What every block reads. Inverting C once is cheaper than solving with it in each block."""
+    if isinstance(backend, Host):
+        return {}
     invert = "score" in setup.estimator.needs and setup.family.complete
     bulk = setup.model.bulk_arrays if setup.sampler is None and backend.device == "cpu" else {}
     return {
@@ -71,6 +87,7 @@ def fixed_arrays(setup: Setup, backend: Backend) -> Arrays:
         "C": setup.packed,
         "entropy": setup.entropy_gradient,
         "inverse": setup.family.inverse(setup.packed) if invert else None,
+        "state": prepared_state(setup, backend),
     }
 
 

@@ -43,11 +43,7 @@ class _Sample(NamedTuple):
 
 def affordable_draws(setup: Setup, wanted: int) -> int:
     """Fewer where a gradient is costly. The count follows from the problem's size, and not from a clock."""
-    d, size = setup.model.d, setup.packed.size
-    rows = setup.batch_size if setup.sampler else setup.model.width
-    products = rows * d * (d if "hessian" in setup.estimator.needs else 1) + size
-    operations = setup.particles * (2 * rows + products / 8) + 30 * size
-    return max(int(wanted * min(CHEAP / operations, 1)) // GROUP * GROUP, FEWEST_DRAWS)
+    return max(int(wanted * min(CHEAP / setup.operations, 1)) // GROUP * GROUP, FEWEST_DRAWS)
 
 
 class Reference:
@@ -61,7 +57,7 @@ class Reference:
         parts = found.variance_m, found.variance_C
         self.sample = _Sample(found.draws, found.mean, parts, found.projections, found.variance)
         # A GPU's reduced-precision products keep 10 bits of float32's 23.
-        precision = np.dtype("float16") if dtype == "tf32" else backend.dtype
+        precision = np.dtype("float16") if dtype == "tf32" else profiler.backend.dtype
         self.rounding = rounding_error(setup, found.mean, precision, of_model=True)
 
     def check(self, functions: Mapping[str, Draw]) -> CheckedOutput:

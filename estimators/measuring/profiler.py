@@ -22,7 +22,8 @@ from ..backends.backend import Backend
 from ..backends.numpy import NumpyRandom
 from ..batches import Batch
 from ..bounds.rare_draws import unseen_spread
-from ..gradients import draw
+from ..drawing import draw
+from ..finished import Host, host_for, seeds_of
 from ..refusals import backend_refusal, refuse
 from ..setup import Setup
 from .blocks import block_function, block_size, fixed_arrays
@@ -59,7 +60,9 @@ class Profiler:
     """A setup compiled for one backend, to be run any number of times."""
 
     def __init__(self, setup: Setup, backend: Backend) -> None:
-        refuse(backend_refusal(setup.model, backend.name))
+        backend = host_for(setup, backend)
+        self.own_noise = isinstance(backend, Host)
+        refuse(None if self.own_noise else backend_refusal(setup.model, backend.name))
         self.setup, self.backend, self.block = setup, backend, block_size(setup, backend)
         self.on_host = backend.device == "cpu"
         self.source = find_backend("numpy", backend.dtype.name) if self.on_host else backend
@@ -141,7 +144,8 @@ class Profiler:
         """The groups in order, made on all threads, with only a few in memory at a time."""
         starts = np.cumsum([done, *sizes]).tolist()
         jobs = [((seed, first + i), starts[i], size, draws) for i, size in enumerate(sizes)]
-        workers = available_threads() if self.on_host and self.setup.model.thread_safe else 1
+        in_threads = self.on_host and self.setup.model.thread_safe and not self.own_noise
+        workers = available_threads() if in_threads else 1
         if workers == 1:
             yield from (self._group(*job) for job in jobs)
             return
@@ -161,7 +165,10 @@ class Profiler:
         with self.backend.context():
             next_block = self._noise(seed)
             for offset in range(0, size, block):
-                u, batch = next_block(min(block, size - offset))
+                count = min(block, size - offset)
+                u, batch = (
+                    (seeds_of(seed[0], start + offset, count), None) if self.own_noise else next_block(count)
+                )
                 part = self._block(u, batch)
                 if not math.isfinite(part[0].squares + part[1].squares):
                     raise self._non_finite_error(u, batch, start + offset)
@@ -194,7 +201,11 @@ class Profiler:
             parts = self._block(u[i : i + 1], rows)[:2]
             if all(np.isfinite(part.mean).all() for part in parts):
                 continue
-            noise = self.source.get(u[i])
+            if self.own_noise:
+                return NonFiniteGradient(
+                    f"{self.setup.estimator.name} gave a NaN or infinite gradient with the seed {u[i]}."
+                )
+            noise = self.source.get(u[i])[..., : self.setup.width]
             shown = [_show(x) for x in (noise, self.setup.point.sample(noise))]
             where = "" if rows is None else f", on rows {_show(self.source.get(rows.rows).astype(int))}"
             return NonFiniteGradient(

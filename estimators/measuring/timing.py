@@ -1,5 +1,6 @@
 """Fair timing: results are awaited, compilation is kept apart, and rivals take turns."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends.backend import Backend
+from ..finished import SEEDS, Host, host_for
 from ..gradients import stochastic_gradient
 from ..setup import Setup
 from .moments import Estimate
@@ -19,6 +21,18 @@ from .threads import single_threaded_blas
 Workload = Callable[[int], Any]  # does its job that many times, and returns once the results exist
 Key = TypeVar("Key")
 TIE = 1.15  # times within this ratio are called a tie, whatever their standard errors
+LONGEST_PERIOD = 2.0  # seconds. A longer epoch is timed in part, which may miss the cost of beginning it.
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """A workload that has a further cost once in each `period` repetitions, as an epoch does."""
+
+    work: Workload
+    period: int
+
+    def __call__(self, count: int) -> Any:
+        return self.work(count)
 
 
 @contextmanager
@@ -45,6 +59,7 @@ class TimedGradient:
 
     @classmethod
     def of(cls, setup: Setup, backend: Backend) -> "TimedGradient":
+        backend = host_for(setup, backend)
         with backend.context():
             gradient, data = stochastic_gradient(setup, backend)
             point = backend.put(setup.m), backend.put(setup.packed)
@@ -55,9 +70,18 @@ class TimedGradient:
 
     def call(self, seed: int = 0) -> Callable[[], Any]:
         """One gradient, awaited. Make and call it inside `context()`."""
+        if isinstance(host := self.backend, Host):  # the function as it is, with nothing converted
+            point, seeds = host.point, itertools.count(seed * 2**20)
+            return lambda: host.wait(host.call(*point, next(seeds) % SEEDS))
         call, wait = self.backend.seeded(self.gradient, seed), self.backend.wait
         (m, C), data = self.point, self.data
         return lambda: wait(call(m, C, data))
+
+    def on_host(self, result: Any) -> tuple[np.ndarray, np.ndarray]:
+        """What a call returned, as NumPy arrays."""
+        if isinstance(host := self.backend, Host):
+            return host.as_gradient(result, host.setup.packed)
+        return self.backend.get(result[0]), self.backend.get(result[1])
 
     def single_calls(self, seed: int = 0) -> Workload:
         with self.context():
@@ -95,12 +119,13 @@ def seconds_each(work: Workload, count: int = 1) -> float:
 
 
 def calibrate(work: Workload, seconds: float) -> int:
-    """Warm `work` up, and return the count that takes about `seconds`."""
+    """Warm `work` up, and return the count that takes about `seconds`, in whole periods if it has them."""
     work(1)
     count = 1
     while (each := seconds_each(work, count)) * count < seconds / 4:
         count *= 4
-    return max(round(seconds / each), 1)
+    period = work.period if isinstance(work, Periodic) and work.period * each < LONGEST_PERIOD else 1
+    return max(round(seconds / each / period), 1) * period
 
 
 def interleave(

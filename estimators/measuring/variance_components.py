@@ -74,7 +74,8 @@ def measure_components(setup: Setup, variance: Callable[[Setup, int], Estimate])
 
     Where the law is only an approximation, it is anchored at the setup's particles, or at 8 if fewer.
     """
-    exact = setup.noise != "sobol" and "independent-particles" not in setup.estimator.needs
+    coupled = "independent-particles" in setup.estimator.needs or not setup.objective.linear
+    exact = not (setup.noise == "sobol" or coupled or setup.estimator.has_state)
     unit = max(setup.particles, 8) if not exact else 2 if setup.noise == "antithetic" else 1
     on_all_rows = variance(setup.but(particles=unit, sampling="full"), 0)
     if setup.sampling == "full":

@@ -77,6 +77,10 @@ class Model:
         """∇²f averaged over the particles of z (S, K, d), by hand: (S, d, d), or (1, d, d) if constant."""
         raise NotImplementedError
 
+    def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
+        """∇²f(z)v by hand, for z and v of shape (S, 1, d). A model overrides it if it needs no matrix."""
+        return v @ self.hessian(arrays, z, batch)
+
     def gradient_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """∇f at each point of z (..., K, d), by autodiff if the backend has it and otherwise by hand."""
         if not backend.autodiff:
@@ -92,6 +96,14 @@ class Model:
             return self.energy(backend.xp, arrays, z + shift, Batch(*rows) if rows else None).mean()
 
         return backend.second_derivatives(shifted, backend.xp.zeros_like(z[0, 0]), z, *(batch or ()))
+
+    def linearised_gradient_on(
+        self, backend: Backend, arrays: Arrays, z: Array, v: Array, batch: Batch | None
+    ) -> Array:
+        """∇f(z) + ∇²f(z)v, for z and v of shape (S, 1, d), in the same way."""
+        if not backend.autodiff:
+            return self.gradient(arrays, z, batch) + self.hessian_times(arrays, z, v, batch)
+        return backend.linearised_gradient(lambda z: self.total_energy(backend.xp, arrays, z, batch), z, v)
 
     @property
     def bulk_arrays(self) -> Arrays:

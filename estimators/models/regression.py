@@ -184,6 +184,15 @@ class Regression(Model):
         share = batch.weights.sum(-1)[:, None, None] / self.n
         return (X * (curvature * batch.weights)[..., None]).mT @ X + share * prior
 
+    def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
+        X, eta = self._predict(arrays, z, batch)
+        prior = self.prior.precision * v if self.prior.is_isotropic else times(v, arrays["precision"])
+        if batch is None:
+            return prior + times(self.curvature(eta) * times(v, X.T), X)
+        weights = batch.weights[..., None, :]
+        share = weights.sum(-1, keepdims=True) / self.n
+        return share * prior + (self.curvature(eta) * weights * (v @ X.mT)) @ X
+
     def chunks(self, size: int | None = None) -> Iterator[slice]:
         """Slices that cover the rows, by default small enough for (rows, d) temporaries to be cheap."""
         size = size or max(2**18 // self.d, 256)

@@ -93,6 +93,10 @@ class Transformed(Model):
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return arrays["A"].T @ self.inner.hessian(*self._inside(arrays, z), batch) @ arrays["A"]
 
+    def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
+        A = arrays["A"]
+        return times(self.inner.hessian_times(*self._inside(arrays, z), times(v, A.T), batch), A)
+
     def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         return arrays["A"].T @ self.inner.hessian_on(backend, *self._inside(arrays, z), batch) @ arrays["A"]
 

@@ -7,15 +7,16 @@ is a loss that JAX and PyTorch differentiate. The two share no algebra, so their
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gradnoise.datasets.errors import InputError, unknown_name
 
-from ..arrays import Array, Ops, times
+from ..arrays import Array, Arrays, Ops, times
 from ..variational.bases import Base
 from ..variational.families import Family
 
-NEEDS = ("entropy", "score", "hessian", "gaussian", "independent-particles")
+NEEDS = ("entropy", "score", "hessian", "hessian-vector", "gaussian", "diagonal", "independent-particles")
+INTERVALS = ("step", "epoch")
 Pathwise = Literal["energy", "energy + log q", "energy - expansion", "energy and its Hessian"]
 
 
@@ -47,6 +48,10 @@ class Draws:
     hessian: Callable[[Array], Array]  # (S, K, d) -> (S, d, d), the mean over the particles
     subsampled: bool
     inverse: Array | None = None  # C⁻¹, where it has been worked out in advance
+    state: Any = None  # what the estimator's `init` or `update` last returned: a dictionary of arrays
+    spare: Array | None = None  # (S, K, spare_noise): further noise, for an estimator that asks for it
+    # (z, v) -> ∇f(z) + ∇²f(z)v, all of shape (S, 1, d), with no matrix where the model allows
+    linearised_gradient: Any = None
 
     @cached_property
     def step(self) -> Array:
@@ -56,6 +61,11 @@ class Draws:
     @cached_property
     def z(self) -> Array:
         return self.m + self.step
+
+    @cached_property
+    def gradient_at_z(self) -> Array:
+        """`gradient(z)`, computed once for both `terms` and `update`."""
+        return self.gradient(self.z)
 
     @property
     def location(self) -> Array:
@@ -125,6 +135,10 @@ class SurrogateInputs:
     def log_q(self, z: Array, m: Array, C: Array) -> Array:
         return self.family.log_density(self.xp, self.base, C, self.family.solve(self.xp, C, z - m))
 
+    def own_log_q(self) -> Array:
+        """log q at `sample()`, which needs no solve where C is square."""
+        return self.family.log_density(self.xp, self.base, self.C, self.family.seen(self.xp, self.C, self.u))
+
     def expected_quadratic(self, H: Array) -> Array:
         """E ½ (z − m)ᵀH(z − m)."""
         return 0.5 * (self.C * self.family.left_multiply(self.xp, H, self.C)).sum()
@@ -138,8 +152,16 @@ class Estimator:
     "entropy": a base with a density, and an invertible C;
     "score": a base whose support does not move;
     "hessian": the model's second derivatives;
+    "hessian-vector": only their product with a vector;
     "gaussian": the Gaussian base;
+    "diagonal": the diagonal family;
     "independent-particles": at least two particles, drawn independently.
+
+    One of another `objective`, such as "importance-weighted", is judged against that objective's gradient.
+
+    One with state has `init` and `update`. Each takes the `Draws` of one estimate and returns a dictionary
+    of arrays, which the next call finds in `draws.state`. `init` sees all the rows. `update` sees what
+    `terms` has just seen or, with `update_every="epoch"`, all the rows as each epoch begins.
     """
 
     name: str
@@ -149,13 +171,39 @@ class Estimator:
     # What it differentiates through z, if that is all of its noise. The exact values and bounds rest on this.
     pathwise: Pathwise | None = None
     hessian_at_location: bool = False  # it takes Hessians at m only, so a full batch has just one
+    objective: str | None = None
+    init: Callable[[Draws], Arrays] | None = None
+    update: Callable[[Draws], Arrays] | None = None
+    update_every: str = "step"
+    spare_noise: int = 0  # draws from the base that each particle needs beside u
+    energies_per_dimension: int = 0  # the further points, for each dimension, at which a particle takes f
+    for_batches: bool = False  # whether it is meant for subsampling, and gains little on the full batch
+
+    @property
+    def objective_name(self) -> str:
+        return self.objective or ("elbo" if "entropy" in self.needs else "energy")
 
     @property
     def has_entropy(self) -> bool:
-        """Whether its gradient is that of −ELBO, and not of the energy alone."""
-        return "entropy" in self.needs
+        """Whether its objective has q's entropy in it, and is not the energy alone."""
+        return self.objective_name != "energy"
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether gradnoise draws its noise and runs it, as it does for all but a finished function."""
+        return True
+
+    @property
+    def has_state(self) -> bool:
+        return self.init is not None
 
     def __post_init__(self) -> None:
         for need in self.needs:
             if need not in NEEDS:
                 raise unknown_name("need", need, NEEDS)
+        if self.update_every not in INTERVALS:
+            raise unknown_name("value of update_every", self.update_every, INTERVALS)
+        if (self.init is None) != (self.update is None):
+            raise InputError(f"The estimator {self.name} has state, so it needs both init and update.")
+        if self.has_state and self.surrogate:
+            raise InputError(f"The estimator {self.name} has state, which a surrogate loss cannot read.")

@@ -16,7 +16,7 @@ from gradnoise.estimators.fitting.curvature import diagnose_scaling
 from gradnoise.estimators.fitting.target import default_distance, find_target
 from gradnoise.estimators.fitting.time_to_target import TimedFit, run_to_target
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.backend_choice import usable_backends
+from gradnoise.estimators.measuring.backend_choice import backends_for
 from gradnoise.estimators.measuring.bias import Bias, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profiler
@@ -68,7 +68,7 @@ class CandidateEvaluator:
         self.problem, start, _ = prepare(plain)
         self.start = start
         self.space = SearchSpace(config, estimator, pinned, start)
-        self.backends = usable_backends(start.model, config.device, config.backend)
+        self.backends = backends_for(start, config.device, config.backend)
         if config.backend != "auto":
             refuse(backend_refusal(start.model, self.backend(config.backend).name))
         self.within = within or default_distance(start.family, start.model.d)

@@ -10,7 +10,7 @@ import psutil
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.gradients import build_shared_tables
+from gradnoise.estimators.drawing import build_shared_tables
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient

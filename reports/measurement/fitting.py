@@ -12,7 +12,7 @@ from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.target import ElboTarget, QuickElbo, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
+from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.refusals import refuse, training_refusal
@@ -87,7 +87,7 @@ def fit(
         within = converged_within(setup) if within is None else positive("within", within)
         refuse(training_refusal(setup.estimator))
         trainer = fastest_backend(
-            usable_backends(setup.model, config.device, config.backend),
+            backends_for(setup, config.device, config.backend),
             lambda name: Trainer(setup, find_backend(name, config.dtype, config.device)),
             lambda trainer: steps * trainer.seconds_per_step().value,
         )

@@ -8,12 +8,12 @@ from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import Fit
-from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
+from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
-from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.rules import is_built_in
 from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
@@ -43,7 +43,7 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
     if config.precision:
         draws = min(draws, int(4 / max(config.precision, 1e-6) ** 2) + 4)
     return fastest_backend(
-        usable_backends(setup.model, config.device, config.backend),
+        backends_for(setup, config.device, config.backend),
         lambda name: Profiler(setup, find_backend(name, config.dtype, config.device)),
         lambda profiler: draws * profiler.seconds_per_draw(draws),
         long_job,
@@ -58,7 +58,7 @@ def measure_config(config: Config, in_full: bool = True) -> Measurement:
         test = profile_with_bias(
             profiler, config.draw_count, config.seed, config.precision, update, known.floor
         )
-        if not any(setup.estimator is built_in for built_in in ESTIMATORS.values()):
+        if not is_built_in(setup.estimator):
             test = with_second_point(test, profiler, config.seed)
         profile = test.profile
         seconds = None

@@ -13,8 +13,9 @@ import psutil
 
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.finished import host_for
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.backend_choice import fastest_backend, usable_backends
+from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.measuring.output_check import (
     GROUP,
     CheckedOutput,
@@ -42,6 +43,7 @@ class TimedCode:
     """What a task times on one backend: a training step and a call for `time`, a bare step for `loop`."""
 
     def __init__(self, task: str, setup: Setup, backend: Backend, seed: int, calls: bool = True) -> None:
+        backend = host_for(setup, backend)
         self.backend, self.seed = backend, seed
         self.trainer = Trainer(setup, backend) if task == "time" else None
         self.gradient = TimedGradient.of(setup, backend)
@@ -53,18 +55,13 @@ class TimedCode:
     def check(self, reference: Reference) -> CheckedOutput:
         """It draws from the very functions that are timed, and raises `WrongOutput` if one is wrong."""
         functions: dict[str, Draw] = {}
-        on, get, trainer = f"on {self.backend.name}", self.backend.get, self.trainer
+        on, trainer = f"on {self.backend.name}", self.trainer
         with self.gradient.context():
             if trainer:
                 seeds = itertools.count(self.seed * 2**20 % 2**30 + 2**20)
                 functions[f"a training step {on}"] = lambda: trainer.gradients_used(next(seeds))
             if CALL in self.workloads or not trainer:
-
-                def on_host() -> tuple[np.ndarray, np.ndarray]:
-                    in_m, in_C = self.single_calls(1)
-                    return get(in_m), get(in_C)
-
-                functions[f"a single call {on}"] = on_host
+                functions[f"a single call {on}"] = lambda: self.gradient.on_host(self.single_calls(1))
             checked = reference.check(functions)
             if trainer:
                 reference.check_new_noise(f"a training step {on}", trainer.gradients_used)
@@ -88,7 +85,7 @@ def timed_code(
             backend.cache_compilations(cache)
         return TimedCode(task, setup, backend, config.seed, calls)
 
-    names = usable_backends(setup.model, config.device, config.backend)
+    names = backends_for(setup, config.device, config.backend)
     return fastest_backend(names, prepare_on, lambda code: min(sample_times(code.workloads[STEP], 3)), True)
 
 

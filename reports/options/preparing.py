@@ -38,7 +38,8 @@ def prepare(config: Config) -> Prepared:
     model, subsampled = problem.model, config.sampling != "full"
     refuse(numerical_refusal(model, choices.base, config.dtype))
     rows = config.batch_size if subsampled else model.width - model.d
-    check_estimate_size(model.d, rows, config.particles, subsampled)
+    points = 1 + choices.estimator.energies_per_dimension * model.d
+    check_estimate_size(model.d, rows, config.particles, subsampled, points)
     point, fit = find_point(config.at, problem, choices.base, choices.family)
     setup = Setup(
         problem.model,

@@ -8,10 +8,11 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.estimators import Estimator, Model, from_numpyro, from_pyro
+from gradnoise.estimators.finished import takes_a_point_and_seed
 from gradnoise.estimators.models.adapters.density import Density, name_of
 from gradnoise.estimators.models.adapters.programs import NoLatentSites
 from gradnoise.estimators.models.adapters.user_errors import guarded
-from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.rules import ESTIMATORS, is_built_in
 
 from .config import split_reference
 from .python_files import EXTRAS, find_in_file
@@ -49,13 +50,24 @@ def _as_estimator(found: Any, name: str) -> Estimator:
     try:
         inspect.signature(estimator.terms).bind(None)
     except (TypeError, ValueError):
+        if takes_a_point_and_seed(found):
+            raise InputError(
+                f"{name} looks like a finished gradient of (m, C, seed). Add this line, and use `estimator` "
+                "in its place:\n    from gradnoise.estimators import from_gradient; "
+                f"estimator = from_gradient({name})"
+            ) from None
         raise InputError(
             f"{name} is not an estimator. It must be a function from Draws to Terms, "
             'or Estimator("name", terms, needs) with such a function as terms.'
         ) from None
-    if any(estimator is built_in for built_in in ESTIMATORS.values()):
+    if is_built_in(estimator) or not estimator.is_rule:
         return estimator
-    return replace(estimator, terms=partial(guarded, f"The estimator {estimator.name}", estimator.terms))
+    parts = {part: function for part in ("terms", "init", "update") if (function := getattr(estimator, part))}
+    guards: dict[str, Any] = {
+        part: partial(guarded, f"The estimator {estimator.name}", function)
+        for part, function in parts.items()
+    }
+    return replace(estimator, **guards)
 
 
 @lru_cache(maxsize=64)

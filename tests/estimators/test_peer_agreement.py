@@ -89,6 +89,46 @@ def test_numpyro_autoguides_optimise_reparam_in_softplus_coordinates(
     assert_ours_equals(gradient["auto_loc"], G, z, "reparam", family, "softplus", rows)
 
 
+def test_numpyros_low_rank_guide_is_our_family_in_softplus_coordinates(jax, numpyro):
+    """It differentiates log q at the draw, as `iwae` does with one particle. Its key gives its u."""
+    s, W, keys = np.diag(TRIANGLE), 0.5 * X[:D, :2], []
+    kind = numpyro.distributions.LowRankMultivariateNormal
+
+    class Guide(numpyro.infer.autoguide.AutoLowRankMultivariateNormal):
+        def _get_posterior(self):
+            q = super()._get_posterior()
+
+            class Spied(kind):
+                def sample(self, key, sample_shape=()):
+                    jax.debug.callback(keys.append, jax.random.key_data(key))
+                    return kind.sample(self, key, sample_shape)
+
+            return Spied(q.loc, q.cov_factor, q.cov_diag)
+
+    point = {"auto_loc": M, "auto_scale": s, "auto_cov_factor": W}
+    loss = numpyro.infer.Trace_ELBO()
+    theirs, z, _ = numpyro_gradient(jax, numpyro, lambda model: Guide(model, rank=2), loss, point)
+    for_factor, for_diagonal = jax.random.split(keys[-1])
+    u = np.concatenate([jax.random.normal(for_diagonal, (D,)), jax.random.normal(for_factor, (2,))])
+    setup = make_setup(MODEL, M, TRIANGLE, "iwae", family="low-rank:2", coordinates="softplus")
+    setup = setup.but(packed=np.column_stack([s, s[:, None] * W]))
+    np.testing.assert_allclose(setup.point.sample(u), z[0], atol=1e-12)
+    g, G = gradient_at(setup, NUMPY, u[None])
+    np.testing.assert_allclose(g, theirs["auto_loc"], atol=1e-11)
+    np.testing.assert_allclose(np.diag(G), theirs["auto_scale"], atol=1e-11)
+    np.testing.assert_allclose(G[:, D:], theirs["auto_cov_factor"], atol=1e-11)
+
+
+def test_numpyros_renyi_elbo_at_alpha_zero_is_iwae(jax, numpyro):
+    def guide():
+        m, C = numpyro.param("m", M), numpyro.param("C", TRIANGLE)
+        numpyro.sample("z", numpyro.distributions.MultivariateNormal(m, scale_tril=C))
+
+    loss = numpyro.infer.RenyiELBO(alpha=0, num_particles=3)
+    gradient, z, _ = numpyro_gradient(jax, numpyro, lambda model: guide, loss, None)
+    assert_ours_equals(gradient["m"], np.tril(gradient["C"]), z, "iwae", "triangular")
+
+
 @families
 @pytest.mark.parametrize("estimator", ["reparam", "stl", "score"])
 def test_numpyro_with_a_written_guide(jax, numpyro, family, estimator):

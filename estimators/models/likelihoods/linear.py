@@ -49,6 +49,9 @@ class Linear(Regression):
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return (self.quadratic.hessian if batch is None else super().hessian)(arrays, z, batch)
 
+    def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
+        return (self.quadratic.hessian_times if batch is None else super().hessian_times)(arrays, z, v, batch)
+
     @cached_property
     def quadratic(self) -> Quadratic:
         try:

@@ -94,6 +94,9 @@ class Posterior(Model):
         ]
         return (np.stack(columns, -1) / _STEP).astype(z.dtype)
 
+    def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
+        return (self.gradient(arrays, z + 1j * _STEP * v.astype(float), batch).imag / _STEP).astype(z.dtype)
+
 
 def _in_use(arrays: Arrays, batch: Batch | None) -> Rows:
     if batch is None:

@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit
-from support import FAMILIES, NUMPY, all_batches, make_model, make_setup, one_draw, random_setup, usable_bases
+from support import (
+    FAMILIES,
+    NUMPY,
+    all_batches,
+    make_model,
+    make_setup,
+    one_draw,
+    random_setup,
+    usable,
+    usable_bases,
+)
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic
@@ -43,8 +53,10 @@ def agreement_cases():
     for estimator in ESTIMATORS:
         bases = usable_bases(estimator)
         for i in range(max(len(bases), len(FAMILIES))):
-            yield next(kinds), estimator, [*FAMILIES][i % len(FAMILIES)], bases[i % len(bases)], next(schemes)
-        yield next(kinds), estimator, "low-rank:2", "gaussian", next(schemes)
+            family, sampling = usable(estimator, [*FAMILIES][i % len(FAMILIES)], next(schemes))
+            yield next(kinds), estimator, family, bases[i % len(bases)], sampling
+        family, sampling = usable(estimator, "low-rank:2", next(schemes))
+        yield next(kinds), estimator, family, "gaussian", sampling
 
 
 @targets
@@ -130,10 +142,13 @@ def test_stl_vanishes_on_every_draw_when_q_is_the_target(name):
     assert Profiler(setup, find_backend(name)).run(64).esn.value < 1e-24
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    "estimator", [name for name, rule in ESTIMATORS.items() if not (rule.objective or rule.has_state)]
+)
 @pytest.mark.parametrize("sampling", [*SCHEMES][1:])
 def test_over_all_batches_of_two_from_four_rows_the_mean_is_the_full_gradient(estimator, sampling):
-    setup = random_setup("logistic", 4, 3, estimator=estimator, sampling=sampling, batch_size=2, particles=2)
+    options = {"family": usable(estimator, "dense", sampling)[0], "batch_size": 2, "particles": 2}
+    setup = random_setup("logistic", 4, 3, estimator=estimator, sampling=sampling, **options)
     u, _ = one_draw(setup)
     mean = sum(
         chance * flat(gradient_at(setup, NUMPY, u, batch)) for batch, chance in all_batches(setup.sampler)
@@ -141,9 +156,11 @@ def test_over_all_batches_of_two_from_four_rows_the_mean_is_the_full_gradient(es
     assert mean == pytest.approx(flat(gradient_at(setup.but(sampling="full"), NUMPY, u)), abs=1e-11)
 
 
-@pytest.mark.parametrize("estimator", [name for name in ESTIMATORS if name != "vargrad"])
+@pytest.mark.parametrize(
+    "estimator", [name for name in ESTIMATORS if name not in ("vargrad", "dreg", "learned")]
+)
 def test_copies_of_one_draw_give_the_one_particle_result(estimator):
-    setup = random_setup("logistic", 6, 3, estimator=estimator)
+    setup = random_setup("logistic", 6, 3, estimator=estimator, family=usable(estimator, "dense", "full")[0])
     u, _ = one_draw(setup)
     many = gradient_at(setup.but(particles=5), NUMPY, np.repeat(u, 5, axis=0))
     assert flat(many) == pytest.approx(flat(gradient_at(setup, NUMPY, u)))

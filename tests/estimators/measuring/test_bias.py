@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import FAMILIES, NUMPY, random_setup, usable_bases
+from support import FAMILIES, NUMPY, random_setup, usable, usable_bases
 
 from gradnoise.estimators import Estimator, Terms
 from gradnoise.estimators.measuring.bias import profile_with_bias
@@ -18,12 +18,13 @@ def unbiased_cases():
     combinations = (
         {"estimator": estimator, "base": base, "noise": noise}
         for estimator, rule in ESTIMATORS.items()
-        for base in usable_bases(estimator)
+        if not rule.objective
+        for base in usable_bases(estimator)[: 2 if rule.has_state else None]
         for noise in (["iid"] if "independent-particles" in rule.needs else NOISES)
     )
     for i, options in enumerate(combinations):
-        options["family"] = [*FAMILIES][(i + i // 3) % len(FAMILIES)]
-        options["sampling"] = [*SCHEMES][(i + i // 6) % len(SCHEMES)]
+        family, sampling = [*FAMILIES][(i + i // 3) % len(FAMILIES)], [*SCHEMES][(i + i // 7) % len(SCHEMES)]
+        options["family"], options["sampling"] = usable(options["estimator"], family, sampling)
         yield pytest.param(options, id="-".join(options.values()))
 
 

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import FAMILIES, NUMPY, make_setup, random_setup
+from support import FAMILIES, NUMPY, make_setup, random_setup, usable
 
 from gradnoise.estimators import Estimator, Quadratic, Terms
 from gradnoise.estimators.backends import BACKENDS, find_backend
@@ -37,6 +37,7 @@ def profile_and_gradients(setup, draws):
 )
 def test_profile_equals_the_moments_of_single_gradients(estimator, family, d, particles, sampling):
     particles = max(particles, 2 * (estimator == "vargrad"))
+    family, sampling = usable(estimator, family, sampling)
     setup = random_setup(
         "logistic",
         12,

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.special import expit
-from support import NUMPY, make_model, make_setup, one_draw
+from support import NUMPY, make_model, make_setup, one_draw, usable
 
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Constants, Quadratic, Rows, from_jax, from_numpy, from_torch
@@ -76,7 +76,8 @@ KINDS = ["numpy", "jax", "torch", "torch-loop"]
 @pytest.mark.parametrize("estimator", list(ESTIMATORS))
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_estimator_gives_the_built_in_gradient_on_a_batch(kind, estimator):
-    assert_same_gradient(restated(kind), estimator, **BATCHES)
+    family, sampling = usable(estimator, "dense", BATCHES["sampling"])
+    assert_same_gradient(restated(kind), estimator, **BATCHES | {"family": family, "sampling": sampling})
 
 
 @pytest.mark.parametrize("estimator, options", [("price", {}), ("taylor", BATCHES)])

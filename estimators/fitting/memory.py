@@ -1,0 +1,93 @@
+"""What a fit carries between steps beside Adam's arrays: an estimator's state, and the epoch's order."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Arrays, Random
+from ..backends.backend import Backend
+from ..batches import Batch
+from ..drawing import draw, draw_noise
+from ..gradients import gradient_function, stochastic_gradient, updating_gradient_function
+from ..sampling import SCHEMES
+from ..setup import Setup
+from ..state import initial_state, state_function
+
+
+class Memoryless:
+    """The gradients of a fit whose steps depend on q alone. Make and use it in the backend's context."""
+
+    epoch: int | None = None  # its steps, if anything happens as one begins
+
+    def __init__(self, setup: Setup, backend: Backend) -> None:
+        self.function, self.data = stochastic_gradient(setup, backend)
+
+    def initial(self) -> Arrays:
+        return {}
+
+    def gradient(
+        self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, place: Any, learning: Any
+    ) -> tuple[Array, Array, Arrays]:
+        """The gradient in m and in C, and the next memory, for the step at this `place` in its epoch.
+
+        Unless it is `learning`, an update is paid for and then dropped.
+        """
+        return *self.function(random, m, C, data), memory
+
+    def turn(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
+        """The memory as an epoch begins."""
+        return memory
+
+
+class Remembering(Memoryless):
+    """Those of a fit with a `state`, an `order` or both."""
+
+    def __init__(self, setup: Setup, backend: Backend) -> None:
+        self.setup, self.backend, estimator, sampler = setup, backend, setup.estimator, setup.sampler
+        self.shuffler = sampler if SCHEMES[setup.sampling].in_epochs else None
+        self.interval = estimator.update_every if estimator.has_state else None
+        if self.shuffler or self.interval == "epoch":
+            self.epoch = sampler.batches_in_epoch if sampler else 1
+        make = updating_gradient_function if self.interval == "step" else gradient_function
+        self.function: Callable[..., Any] = backend.compile(make(setup, backend))
+        self.refresh = backend.compile(state_function(setup, backend))
+        self.data = backend.put({"arrays": setup.model.arrays, "tables": sampler.tables if sampler else None})
+
+    def initial(self) -> Arrays:
+        """It runs `init` afresh, so that each fit pays for it."""
+        arrays = self.data["arrays"]
+        state = initial_state(self.setup, self.backend, self.refresh, 0, arrays) if self.interval else None
+        order = np.zeros((self.epoch or 1, self.shuffler.size), int) if self.shuffler else None
+        return self.backend.put({"state": state, "order": order})
+
+    def gradient(
+        self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, place: Any, learning: Any
+    ) -> tuple[Array, Array, Arrays]:
+        xp, tables, state = self.backend.xp, data["tables"], memory["state"]
+        u, batch = draw(self.setup, xp, None if self.shuffler else tables, (), random, random)
+        if self.shuffler:
+            rows = memory["order"][place]
+            batch = Batch(rows, tables["weight"][rows])
+        if self.interval != "step":
+            return *self.function(data["arrays"], m, C, u, batch, state), memory
+        g, G, new = self.function(data["arrays"], *_copies(m, C), u, batch, state)
+        return g, G, memory | {"state": self.backend.choose(learning, new, state)}
+
+    def turn(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
+        state = memory["state"]
+        if self.interval == "epoch":
+            u = draw_noise(self.setup, self.backend.xp, random, (1,))
+            new = self.refresh(data["arrays"], *_copies(m, C), u, None, state)
+            state = self.backend.choose(learning, new, state)
+        return {"state": state, "order": self.shuffler.shuffle(random) if self.shuffler else None}
+
+
+def _copies(m: Array, C: Array) -> tuple[Array, Array]:
+    """A state may keep m and C, whose own memory Adam overwrites."""
+    return m * 1, C * 1
+
+
+def gradients_for(setup: Setup, backend: Backend) -> Memoryless:
+    remembers = setup.estimator.has_state or (SCHEMES[setup.sampling].in_epochs and setup.estimator.is_rule)
+    return (Remembering if remembers else Memoryless)(setup, backend)
