@@ -111,6 +111,21 @@ class DependentNoise(_Step):
     """Independent, antithetic and Sobol particles."""
 
 
+@sweep("Estimators with state", number=12.1)
+class EstimatorsWithState(_Step):
+    """The two that carry a state from step to step, on batches of rows."""
+
+
+@sweep("Mean-field estimators", number=12.2)
+class MeanFieldEstimators(_Step):
+    """The measure-valued estimator, and the two of the importance-weighted bound."""
+
+
+@sweep("The low-rank family", number=12.3)
+class TheLowRankFamily(_Step):
+    """A covariance that is a diagonal plus a matrix of rank four."""
+
+
 @sweep("Real posteriors", number=12.5)
 class RealPosteriors(_Step):
     """The posteriors that need no download: both forms of eight schools, and a hierarchical regression."""

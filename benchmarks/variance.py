@@ -105,6 +105,23 @@ class DependentNoise(_Variance):
     """Independent, antithetic and Sobol particles."""
 
 
+@sweep("Estimators with state", number=12.1)
+class EstimatorsWithState(_Variance):
+    """The two that carry a state from step to step, on batches of rows."""
+
+
+@sweep("Mean-field estimators", number=12.2)
+class MeanFieldEstimators(_Variance):
+    """The measure-valued estimator, and the two of the importance-weighted bound."""
+
+    never = ()
+
+
+@sweep("The low-rank family", number=12.3)
+class TheLowRankFamily(_Variance):
+    """A covariance that is a diagonal plus a matrix of rank four."""
+
+
 @sweep("Real posteriors", number=12.5)
 class RealPosteriors(_Variance):
     """The posteriors that need no download: both forms of eight schools, and a hierarchical regression."""

@@ -33,6 +33,7 @@ class FinishedGradient(Estimator):
 
     function: Callable[..., Any] = field(kw_only=True)
     takes: str | None = None  # the framework whose arrays it is given, if not NumPy
+    implements: Estimator | None = None
 
     @property
     def is_rule(self) -> bool:
@@ -74,6 +75,7 @@ def from_gradient(
         objective=objective or like.objective,
         function=function,
         takes=backend,
+        implements=like if implements else None,
     )
     objective_of(found)
     return found

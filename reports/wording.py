@@ -12,6 +12,14 @@ HEAVY_TAILS = (
     "probably too small, their standard errors cannot be trusted, and no verdict rests on them. "
     "Raise --draws, and see whether the estimate holds."
 )
+STATE = (
+    "An estimator's state is prepared at the point, and held fixed while its variance is measured. In a fit "
+    "it lags behind q. Only a training step's time includes the cost of updating it."
+)
+EPOCHS = (
+    "At one point, reshuffling is the same as sampling without replacement. Its gain shows only along a fit, "
+    "where the errors of an epoch's batches cancel."
+)
 QUICK_NOTICE = "This is a quick run, so its numbers are rough."
 TERMINAL_COLUMNS = 80
 UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))

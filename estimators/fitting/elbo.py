@@ -13,6 +13,7 @@ from ..models.evaluation import Evaluator, block_for
 from ..models.likelihoods.poisson import Poisson
 from ..models.model import Model
 from ..models.regression import Regression
+from ..setup import Setup
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import Family
 from ..variational.point import Point
@@ -93,3 +94,20 @@ class Elbo:
         with np.errstate(all="ignore"):
             entropy = point.log_det + len(point.m) * (self.base.entropy or 0.0)
         return Estimate(entropy - energy.value, energy.se)
+
+
+def gain_over_elbo(setup: Setup, draws: int, seed: int) -> Estimate:
+    """The nats by which the setup's objective, with its particles, lies above the ELBO at the same q."""
+    assert setup.objective.loss is not None
+    family, C, particles = setup.family, setup.packed, setup.particles
+    evaluate, random = Evaluator(setup.model, block_for(setup.model, draws * particles)), NumpyRandom(seed)
+    gains, block = [], max(2**20 // (particles * setup.width), 1)
+    for done in range(0, draws, block):
+        u = setup.base.draw(OPS, random, (min(block, draws - done) * particles, setup.width))
+        h = evaluate.energies(setup.point.sample(u)) + family.log_density(
+            OPS, setup.base, C, family.seen(OPS, C, u)
+        )
+        h = h.reshape(-1, particles)
+        gains.append(h.mean(1) - setup.objective.loss(h))
+    gain = np.concatenate(gains)
+    return Estimate(float(gain.mean()), float(gain.std(ddof=1)) / math.sqrt(draws))

@@ -33,7 +33,8 @@ class Memoryless:
 
         Unless it is `learning`, an update is paid for and then dropped.
         """
-        return *self.function(random, m, C, data), memory
+        g, G = self.function(random, m, C, data)
+        return g, G, memory
 
     def turn(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
         """The memory as an epoch begins."""
@@ -70,7 +71,8 @@ class Remembering(Memoryless):
             rows = memory["order"][place]
             batch = Batch(rows, tables["weight"][rows])
         if self.interval != "step":
-            return *self.function(data["arrays"], m, C, u, batch, state), memory
+            g, G = self.function(data["arrays"], m, C, u, batch, state)
+            return g, G, memory
         g, G, new = self.function(data["arrays"], *_copies(m, C), u, batch, state)
         return g, G, memory | {"state": self.backend.choose(learning, new, state)}
 

@@ -164,7 +164,9 @@ def _descend(
     point = Point(point.family, point.m, point.family.off_saddle(point.packed))
     for _ in range(rounds):
         before = point
-        point, gradient = _improve(objective, Chart(point, whitener), aim, watch)
+        with np.errstate(all="ignore"):  # on an improper posterior q's spread overflows
+            chart = Chart(point, whitener)
+        point, gradient = _improve(objective, chart, aim, watch)
         stuck = np.array_equal(before.m, point.m) and np.array_equal(before.packed, point.packed)
         if watch.stalled or watch.late or stuck or gradient < (aim if objective.exact else tolerance):
             break

@@ -113,6 +113,10 @@ def backends(data: Any, y: Any = None, **options: Any) -> BackendComparison:
     """
     config = configure(data, y, options)
     problem, setup, _ = prepare(config)
+    if not setup.estimator.is_rule:
+        raise InputError(
+            f"{setup.estimator.name} runs in its own framework only, so there are no backends to compare."
+        )
     names = usable_backends(setup.model, config.device)
     left_out = {name: missing(name) or "" for name in setup.model.backends if missing(name)}
     if config.backend != "auto":

@@ -6,7 +6,8 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.refusals import combination_refusal, model_refusal, refuse, training_refusal
-from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.rules import ESTIMATORS, is_built_in
+from gradnoise.estimators.rules.objectives import ELBO, objective_of
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.rules.rule import Estimator
 from gradnoise.estimators.setup import Setup
@@ -51,14 +52,14 @@ class SearchSpace:
     def __init__(self, config: Config, given: Estimator, pinned: Collection[str], template: Setup) -> None:
         self.template, self.pinned, self.noise = template, pinned, config.noise
         n = template.model.n
-        self.estimators = {name: rule for name, rule in ESTIMATORS.items() if rule.has_entropy}
+        self.estimators = {name: rule for name, rule in ESTIMATORS.items() if objective_of(rule) is ELBO}
         self.own: str | None = None
-        if ESTIMATORS.get(given.name) is not given:
+        if not is_built_in(given):
             self.own = f"{given.name} (yours)" if given.name in ESTIMATORS else given.name
             self.estimators = {REPARAM.name: REPARAM, self.own: given} | self.estimators
         elif "estimator" in pinned:
             self.estimators = {given.name: given}
-        refuse(training_refusal(given))
+        refuse(training_refusal(given) or _race_refusal(given))
         least = 2 if self.noise == "antithetic" else 1
         self.particles = [config.particles] if "particles" in pinned else [max(k, least) for k in PARTICLES]
         self.scheme = config.sampling if "sampling" in pinned else "uniform" if n > 32 else "full"
@@ -73,6 +74,8 @@ class SearchSpace:
         for name in list(self.estimators):
             if not self.grid(name):
                 reason = self.refusal(Candidate(name, self.particles[-1], *self.batches[0], self.noise))
+                if not reason and self.scheme == "full" and self.estimators[name].for_batches:
+                    reason = f"{name} is for batches of rows, and this race has the full batch only."
                 self.left_out[name] = reason or f"One step of {name} would take too much memory."
                 if name in (first, self.own):
                     raise InputError(self.left_out[name])
@@ -84,10 +87,15 @@ class SearchSpace:
             rule, t.base, t.family, c.noise, c.particles, t.coordinates
         ) or model_refusal(t.model, rule, c.sampling, c.batch_size)
 
+    def grows_with_dimension(self, estimator: str) -> bool:
+        """Whether it does about d times the work of a gradient on each row."""
+        rule = self.estimators[estimator]
+        return "hessian" in rule.needs or rule.energies_per_dimension > 0
+
     def allows(self, c: Candidate) -> bool:
         if self.refusal(c):
             return False
-        model, second_order = self.template.model, "hessian" in self.estimators[c.estimator].needs
+        model, second_order = self.template.model, self.grows_with_dimension(c.estimator)
         rows = model.width if c.sampling == "full" else c.batch_size
         smallest = c.particles == self.particles[0] and (c.sampling, c.batch_size) == self.batches[0]
         if smallest and (not second_order or c.estimator == self.own or len(self.estimators) == 1):
@@ -95,9 +103,9 @@ class SearchSpace:
         return c.particles * rows * (model.d if second_order else 1) <= LARGEST_STEP
 
     def grid(self, estimator: str, backend: str = "") -> list[Candidate]:
-        cells = (
-            Candidate(estimator, k, *b, self.noise, backend) for b in self.batches for k in self.particles
-        )
+        only_batches = self.estimators[estimator].for_batches and len(self.estimators) > 1
+        batches = [batch for batch in self.batches if not only_batches or batch[0] != "full"]
+        cells = (Candidate(estimator, k, *b, self.noise, backend) for b in batches for k in self.particles)
         return [cell for cell in cells if self.allows(cell)]
 
     def simplest(self, backend: str, particles: int = 1) -> Candidate:
@@ -108,9 +116,13 @@ class SearchSpace:
     def neighbours(self, c: Candidate) -> list[Candidate]:
         """One notch away along one axis."""
         near = [c.but(particles=k) for k in _beside(self.particles, c.particles)]
+        own = ("full" if c.sampling == "full" else self.scheme, c.batch_size)
         near += [
-            c.but(sampling=s, batch_size=b) for s, b in _beside(self.batches, (c.sampling, c.batch_size))
+            c.but(sampling=s if "full" in (s, c.sampling) else c.sampling, batch_size=b)
+            for s, b in _beside(self.batches, own)
         ]
+        if "sampling" not in self.pinned and c.sampling != "full":  # only a fit can show what epochs gain
+            near.append(c.but(sampling=self.scheme if c.sampling == "reshuffle" else "reshuffle"))
         if "noise" not in self.pinned and c.particles > 1:
             near += [c.but(noise=noise) for noise in NOISES if noise != c.noise]
         return [cell for cell in near if self.allows(cell)]
@@ -123,6 +135,20 @@ class SearchSpace:
             "noise": c.noise,
         }
         return self.template.but(estimator=self.estimators[c.estimator], **axes | changes)
+
+
+def _race_refusal(estimator: Estimator) -> str | None:
+    if (objective := objective_of(estimator)) is not ELBO:
+        return (
+            f"{estimator.name} optimises {objective.title}, and advise races fits to the best ELBO, which it "
+            "need not reach. Use measure or fit for it."
+        )
+    if not estimator.is_rule:
+        return (
+            f"{estimator.name} chooses its own particles, batch and backend, so advise has nothing to vary. "
+            "To rank it, list it in a study's estimators."
+        )
+    return None
 
 
 def _beside(values: list[Any], value: Any) -> Iterator[Any]:

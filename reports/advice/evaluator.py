@@ -68,7 +68,8 @@ class CandidateEvaluator:
         self.problem, start, _ = prepare(plain)
         self.start = start
         self.space = SearchSpace(config, estimator, pinned, start)
-        self.backends = backends_for(start, config.device, config.backend)
+        own = self.space.setup(self.space.grid(self.space.own)[0]) if self.space.own else start
+        self.backends = backends_for(own, config.device, config.backend)
         if config.backend != "auto":
             refuse(backend_refusal(start.model, self.backend(config.backend).name))
         self.within = within or default_distance(start.family, start.model.d)

@@ -168,7 +168,7 @@ class Screening:
     ) -> tuple[Candidate, float]:
         """What an estimator adds to a step is timed once, and taken to be the same in every cell."""
         seconds = self.evaluator.step_time(cell).value
-        if "hessian" in self.space.estimators[cell.estimator].needs:  # a Hessian's cost grows with the rows
+        if self.space.grows_with_dimension(cell.estimator):  # its cost grows with the rows too
             return cell, seconds
         extra = max(seconds - costs(cell), 0.0)
         best = min(cells, key=lambda c: self.score(c, costs(c) + extra))

@@ -37,7 +37,10 @@ def command(
         bool, typer.Option("--measure", help="Measure the two commits now, and suspects again, interleaved.")
     ] = False,
     study: Annotated[
-        str | None, typer.Option("--study", metavar="STUDY", help="What --measure runs. Default: default.")
+        str | None,
+        typer.Option(
+            "--study", metavar="STUDY", help="What --measure runs. In gradnoise's own checkout, default."
+        ),
     ] = None,
     quick: Quick = False,
     time_limit: TimeLimit = TIME_LIMIT,

@@ -1,24 +1,34 @@
 """Commits of the repository in the working directory."""
 
+import os
 import subprocess
-import tarfile
-from io import BytesIO
+import tempfile
 from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
 
-from ..running.jobs import PACKAGES
-from ..running.process import PROGRAM
 
-
-def _git(*arguments: str) -> bytes:
+def _git(*arguments: str | Path, **environment: str) -> bytes:
     try:
-        done = subprocess.run(["git", *arguments], capture_output=True, check=False)
+        done = subprocess.run(
+            ["git", *arguments], capture_output=True, check=False, env=os.environ | environment
+        )
     except OSError as error:
         raise InputError(f"Cannot run git: {error.strerror}.") from None
     if done.returncode:
         raise InputError(done.stderr.decode(errors="replace").strip().partition("\n")[0])
     return done.stdout
+
+
+def checkout() -> Path:
+    """The top of the working tree."""
+    return Path(os.fsdecode(_git("rev-parse", "--show-toplevel").rstrip(b"\r\n"))).resolve()
+
+
+def ignored_files(folder: Path) -> list[Path]:
+    """The files in a folder of the working tree that git ignores."""
+    listed = _git("-C", folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+    return [folder / os.fsdecode(name) for name in listed.split(b"\0") if name]
 
 
 def resolve(name: str) -> str | None:
@@ -29,21 +39,28 @@ def resolve(name: str) -> str | None:
         return None
 
 
+def require(name: str) -> str:
+    if (commit := resolve(name)) is None:
+        raise InputError(f"{name!r} is not a commit here. Run this in a checkout that has it.")
+    return commit
+
+
 def commit_label(name: str, commit: str) -> str:
     return commit[:8] if commit.startswith(name) else f"{name} ({commit[:8]})"
 
 
 def export(name: str, folder: Path) -> str:
-    """Put a commit's library in `folder`, ready to import, and return its hash. The checkout is untouched."""
-    if (commit := resolve(name)) is None:
-        raise InputError(f"{name!r} is not a commit here. Run this in a checkout that has it.")
-    try:
-        root = _git("rev-parse", "--show-toplevel").decode().strip()
-        archive = _git("-C", root, "archive", "--format=tar", commit, *PACKAGES)
-    except InputError as error:
-        raise InputError(f"{name} does not hold gradnoise's {', '.join(PACKAGES)} folders: {error}") from None
-    with tarfile.open(fileobj=BytesIO(archive)) as files:
-        files.extractall(folder / "gradnoise", filter="data")
-    if not (folder / PROGRAM).is_file():
-        raise InputError(f"{name} is from before gradnoise's first release, and cannot be measured.")
+    """Put a commit's files in `folder`, and return its hash. The checkout and its index are untouched."""
+    commit = require(name)
+    folder.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for command in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={folder}/")):
+            _git(
+                "-C",
+                checkout(),
+                "-c",
+                "core.sparseCheckout=false",
+                *command,
+                GIT_INDEX_FILE=f"{scratch}/index",
+            )
     return commit

@@ -6,11 +6,15 @@ from pathlib import Path
 from gradnoise.datasets.errors import InputError
 
 from ..html.report import Results
+from ..options.config import named_file, split_reference
 from ..running import TIME_LIMIT
 from ..running.runner import check_time_limit
-from ..studies.reading import StudySource, read_study
+from ..studies.reading import StudySource, read_study, read_study_safely
+from ..studies.study import Study
+from .commits import require
 from .judging import judge, judge_alone
 from .measuring import compare_commits
+from .sides import in_gradnoise
 from .sources import check_one_commit, matching_settings, stored_rows
 from .verdict import Comparison
 
@@ -33,8 +37,9 @@ def compare(
             If `old` is None, `new` is judged alone, against its proved bounds and its true gradients.
         fail_on_time: Count a slower stored timing as a regression. Otherwise it is only reported.
         asv_results: Where commits are looked up. The default is asv.conf.json's results folder.
-        measure: Measure two commits of the checkout in the working directory now, side by side.
-            A slowdown that holds when it is measured again is then a regression.
+        measure: Measure two commits of the checkout in the working directory now, side by side: of
+            gradnoise, or of any project whose code the `study` imports. A slowdown that holds when it is
+            measured again is then a regression.
         study, quick, time_limit: What `measure` runs, as for `run`.
 
     Raises:
@@ -50,7 +55,8 @@ def compare(
         if asv_results is not None:
             raise InputError("--measure reads no stored results. Leave out --asv-results.")
         check_time_limit(time_limit)
-        return compare_commits(*names, read_study("default" if study is None else study, quick), time_limit)
+        of_gradnoise = in_gradnoise()
+        return compare_commits(*names, _study(study, quick, of_gradnoise, names), time_limit, of_gradnoise)
     if study is not None or quick:
         raise InputError("--study and --quick say what to measure. Add --measure, or leave them out.")
     folder = None if asv_results is None else Path(asv_results)
@@ -61,6 +67,23 @@ def compare(
     for rows, name in zip(sides, names, strict=True):
         check_one_commit(rows, name)
     return judge(*matching_settings(*sides), names, fail_on_time)
+
+
+def _study(study: StudySource | None, quick: bool, of_gradnoise: bool, commits: tuple[str, str]) -> Study:
+    if of_gradnoise:
+        return read_study("default" if study is None else study, quick)
+    for name in commits:
+        require(name)
+    if study is None:
+        raise InputError(
+            "Add --study FILE, with a study that names this project's estimator as file.py:name."
+        )
+    return read_study_safely(study, quick, {}, _check_exists)  # only each commit's own copy is ever run
+
+
+def _check_exists(reference: str) -> None:
+    if not named_file(reference):
+        raise InputError(f"There is no file {split_reference(reference)[0]}.")
 
 
 def _name(source: object, fallback: str) -> str:

@@ -28,8 +28,8 @@ from .changes import (
     time_changes,
     variance_changes,
 )
-from .commits import commit_label, export
 from .judging import TIME_RATIO, VARIANCE_RATIO, judge
+from .sides import ProjectSide, Side
 from .verdict import Comparison
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
@@ -41,51 +41,55 @@ Pair = tuple[CellResult, CellResult]
 
 @dataclass(frozen=True)
 class CommitPair:
-    """The old commit's process and the new one's."""
+    """The old commit and the new one."""
 
-    processes: tuple[CellProcess, CellProcess]
+    sides: tuple[Side, Side]
     time_limit: float
 
     def measure(self, job: Job, turn: int) -> Pair:
         """The job on one side straight after the other. The sides take turns to go first."""
         order = (1, 0) if turn % 2 else (0, 1)
-        replies = {side: self.processes[side].ask(job.request(), self.time_limit) for side in order}
+        replies = {side: self.sides[side].ask(job, self.time_limit) for side in order}
         return CellResult(job.rows(replies[0])), CellResult(job.rows(replies[1]))
 
     def restart(self) -> None:
-        for process in self.processes:
-            process.stop()
+        for side in self.sides:
+            side.process.stop()
 
 
-def compare_commits(old: str, new: str, study: Study, time_limit: float) -> Comparison:
-    """Both commits' libraries run the same cells, with this environment's dependencies."""
+def compare_commits(old: str, new: str, study: Study, time_limit: float, of_gradnoise: bool) -> Comparison:
+    """Both commits' code runs the same cells, with this environment's dependencies."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        names = (
-            commit_label(old, export(old, scratch / "old")),
-            commit_label(new, export(new, scratch / "new")),
-        )
-        jobs = make_jobs(study.cells(), scratch)
-        with CellProcess() as own:
-            inspect_inputs(jobs, own, time_limit, note)
-        first, second = (stack.enter_context(CellProcess(scratch / side)) for side in ("old", "new"))
-        if reason := first.start():
-            raise InputError(f"{old} cannot be measured. {reason}")
+        jobs, kind = make_jobs(study.cells(), scratch), Side if of_gradnoise else ProjectSide
+        first, second = kind(old, scratch / "old", jobs), kind(new, scratch / "new", jobs)
+        if of_gradnoise:
+            with CellProcess() as own:
+                inspect_inputs(jobs, own, time_limit, note)
         commits = CommitPair((first, second), time_limit)
+        stack.callback(commits.restart)
+        if reason := first.process.start():
+            raise InputError(f"{old} cannot be measured. {reason}")
         pairs = {}
         with progress("Cells", len(jobs)) as update:
             for turn, job in enumerate(jobs):
                 pairs[job] = commits.measure(job, turn)
                 update(turn + 1, job.cell.sweep)
+        for side in commits.sides:
+            side.check_imports(jobs[-1], time_limit)
+        if not of_gradnoise and all(before.outcome != "ok" for before, _ in pairs.values()):
+            raise InputError(f"No cell could be measured at {first.label}. {pairs[jobs[0]][0].reason}")
         suspects, confirmed = _retime(commits, pairs)
         redrawn = _redraw(commits, pairs)
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
-    result = judge(old_rows, new_rows, names, confirmed=confirmed)
+    result = judge(old_rows, new_rows, (first.label, second.label), confirmed=confirmed)
     notes = {
         f"Measured again with {MORE_DRAWS} times the draws: {counted(redrawn, 'cell')}.": redrawn,
         f"Timed again: {counted(suspects, 'suspect')}, of which {len(confirmed):,} held up.": suspects,
     }
-    return replace(result, notes=(*result.notes, *(text for text in notes if notes[text])))
+    return replace(
+        result, notes=(*first.notes, *second.notes, *result.notes, *(text for text in notes if notes[text]))
+    )
 
 
 def _with(job: Job, **options: Any) -> Job:

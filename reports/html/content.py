@@ -46,7 +46,7 @@ class Answer(NamedTuple):
 
 
 class Section(NamedTuple):
-    """Its paragraphs, answers and figures are shown. The rest is folded away."""
+    """Its paragraphs, answers, summary and figures are shown. The rest is folded away."""
 
     id: str
     title: str
@@ -56,3 +56,4 @@ class Section(NamedTuple):
     more_figures: Sequence[CaptionedFigure] = ()
     findings: Sequence[Statement] = ()
     tables: Sequence[Table] = ()
+    summary: Table | None = None

@@ -8,16 +8,21 @@ from .sweeps import RIVAL_OPTIONS, SweepView, short
 
 
 def cost_metric(view: SweepView) -> str:
-    """A training step, or a single call in results from the first release, which has no steps."""
-    return "step_seconds" if len(view.metric("step_seconds")) else "gradient_seconds"
+    """A training step or, where some rival has no step of its own to compare, a single call.
+
+    The first release timed no steps, and a finished function's step has our Adam around it, in NumPy.
+    """
+    finished = len(view.metric("own_noise")) and len(view.metric("gradient_seconds"))
+    return "step_seconds" if len(view.metric("step_seconds")) and not finished else "gradient_seconds"
 
 
 def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
     """The rows of `brackets` with `who`, `bias_z`, `heavy_tails`, and the least `seconds` and `product`.
 
-    The options that separate one ranking from another come second.
+    The options that separate one ranking from another come second. Gradients of different objectives are
+    different vectors, so they are never in one ranking.
     """
-    facets = view.besides(*RIVAL_OPTIONS, "backend")
+    facets = [*view.besides(*RIVAL_OPTIONS, "backend"), *(["objective"] if view.mixes_objectives else [])]
     keys = [*RIVAL_OPTIONS, *facets]
     rows = brackets(view.rows).drop_duplicates(keys)
     timed = [key for key in keys if key != "at"]
@@ -57,6 +62,19 @@ def gains(view: SweepView) -> pd.DataFrame:
     return rows.assign(
         gain=gain, gain_se=gain * np.hypot(rows.se / rows.value, rows.se_uniform / rows.value_uniform)
     )
+
+
+def signal_to_noise(view: SweepView) -> pd.DataFrame:
+    """The length of the mean gradient ÷ the root of the variance, where the draws show that it is not 0.
+
+    The error allows for all of the noise lying along the mean, so it is on the large side.
+    """
+    rows = view.metric("variance").query("value > 0")
+    square = (rows.cell.map(view.metric("esn").set_index("cell").value) / rows.value - 1).clip(lower=0)
+    draws = rows.draws.astype(float)
+    error = np.sqrt(4 * square / draws + 2 / draws**2 + (square * rows.se / rows.value) ** 2)
+    ratio = np.sqrt(square.where(square > 2 * error))
+    return rows.assign(value=ratio, se=error / (2 * ratio)).dropna(subset="value")
 
 
 def leaders(rows: pd.DataFrame, column: str) -> pd.DataFrame:

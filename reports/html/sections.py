@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from gradnoise.estimators.rules import ESTIMATORS
+
 from ..results.backend_verdict import BY_HAND, TRAINING_STEP
+from ..wording import EPOCHS, STATE
 from .content import Answer, CaptionedFigure, Section
 from .findings import findings
 from .sweeps import SweepView
 from .tables import sweep_tables
+from .wins import wins_table
 
 SHOWN = 3  # figures in a section
 MOST_PANELS = 6  # a larger figure is shown only if the section has no other
@@ -39,6 +43,11 @@ BOUNDS = (
     "and are far too high where most rows lie in a flat part of their loss. Its lower bound is for the "
     "worst model that is as smooth, so it may lie above the measurement."
 )
+FINISHED = (
+    "A finished function is timed as it is, so where one takes part, every rival is ranked by the time of a "
+    "single call."
+)
+OBJECTIVES = "Gradients of different objectives are different vectors, so their variances are ranked apart."
 
 
 def how_to_read(table: pd.DataFrame) -> str:
@@ -57,7 +66,12 @@ def sections(
     paragraphs = {
         "backends": [STEPS, BY_HAND] if TRAINING_STEP in steps else [BY_HAND] if steps else [],
         "noise": [BOUNDS] if (table.metric == "bound").any() else [],
+        "estimators": [text for text, there in _caveats(table).items() if there],
     }
+    for view in views:
+        if (view.rows.sampling == "reshuffle").any():
+            own_topic = "estimators" if view.is_ranking or len(view.metric("training_gap")) else "noise"
+            paragraphs[own_topic] = [*dict.fromkeys([*paragraphs[own_topic], EPOCHS])]
     found, tables = findings(table, views), [each for view in views for each in sweep_tables(view)]
     leading = [answer.topic for answer in first]
     for topic in dict.fromkeys([*leading, *TITLES]):
@@ -75,7 +89,18 @@ def sections(
                 [figure for figure in own if not any(figure is other for other in shown)],
                 found.get(topic, []),
                 own_tables,
+                wins_table(views) if topic == "estimators" and not aside else None,
             )
+
+
+def _caveats(table: pd.DataFrame) -> dict[str, bool]:
+    measured = table[table.outcome == "ok"]
+    stateful = [name for name, rule in ESTIMATORS.items() if rule.has_state]
+    return {
+        STATE: bool(measured.estimator.isin(stateful).any() or (measured.metric == "state_updates").any()),
+        FINISHED: bool((measured.metric == "own_noise").any()),
+        OBJECTIVES: measured.objective.nunique() > 1,
+    }
 
 
 def _shown(drawn: list[CaptionedFigure], most: int) -> list[CaptionedFigure]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.rules.objectives import OBJECTIVES
 
 from ..options.config import MODEL_OPTIONS, OPTIONS
 from ..options.problems import GENERATED
@@ -83,6 +84,15 @@ class SweepView:
     @property
     def is_ranking(self) -> bool:
         return bool(self.rivals) and len(self.metric("variance")) > 1
+
+    @property
+    def mixes_objectives(self) -> bool:
+        return self.rows.objective.nunique() > 1
+
+    @property
+    def is_about_the_elbo(self) -> bool:
+        """Or about the energy, whose variance also falls as 1/K."""
+        return all(name in OBJECTIVES and OBJECTIVES[name].linear for name in self.rows.objective.unique())
 
     @property
     def is_peers(self) -> bool:
@@ -163,6 +173,8 @@ def label(option: str, value: Any) -> str:
         return "full batch" if text == "full" else f"{text} sampling"
     if option == "particles":
         return counted(int(value), "particle")
+    if option == "objective":
+        return f"for {OBJECTIVES[text].title if text in OBJECTIVES else text}"
     if option == "rescale":
         return "rescaled" if value else "not rescaled"
     return {"at": f"at {POINT_NAMES.get(text, text)}", "dim": f"d = {text}"}.get(

@@ -34,6 +34,8 @@ def sweep_tables(view: SweepView) -> Iterator[Table]:
         yield _variances(view)._replace(topic=topic)
     if "elbo" in metrics:
         yield _elbos(view)._replace(topic=topic)
+    if "training_gap" in metrics:
+        yield _training(view)._replace(topic="estimators")
     if metrics & {"pareto_k", "sd_ratio"}:
         yield from (each._replace(topic="accuracy") for each in _accuracy(view) if each.rows)
     if view.contests:
@@ -50,6 +52,15 @@ def _elbos(view: SweepView) -> Table:
         for row in _each(view.metric("elbo").drop_duplicates(keys or ["data"]))
     ]
     return Table(f"{view.name}: ELBO", [*keys, "ELBO (nats)"], cells, "A value with no ± is exact.")
+
+
+def _training(view: SweepView) -> Table:
+    sizes = view.metric("training_step_size").set_index("cell").value
+    rows = [
+        [*_where(row, view.swept), with_error(row.value, row.se), number(sizes.get(row.cell, np.nan))]
+        for row in _each(view.metric("training_gap"))
+    ]
+    return Table(f"{view.name}: after training", [*view.swept, "best ELBO − ELBO (nats)", "step size"], rows)
 
 
 def _accuracy(view: SweepView) -> Iterator[Table]:

@@ -16,6 +16,7 @@ from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.refusals import refuse, training_refusal
+from gradnoise.estimators.rules.objectives import ELBO
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.point import Point
 
@@ -102,9 +103,13 @@ def fit(
                 f"Use a step_size below {step_size:g}, or more particles."
             )
         update(steps, "checking against the optimum")
-        target = find_target(setup.model, setup.base, setup.family, math.inf, within / 100, near=last.point)
-        converged, gap = _check_convergence(target, last.point, within)
-        best = target.best.point if target.best.converged else None
+        converged, gap, best = False, math.nan, None
+        if setup.objective is ELBO:  # another objective's optimum is not known
+            target = find_target(
+                setup.model, setup.base, setup.family, math.inf, within / 100, near=last.point
+            )
+            converged, gap = _check_convergence(target, last.point, within)
+            best = target.best.point if target.best.converged else None
         quality = Quality.of(
             problem,
             setup.base,

@@ -15,6 +15,7 @@ from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
 from gradnoise.estimators.rules import is_built_in
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.state import updates_to_prepare
 
 from ..options.config import Config
 from ..options.preparing import configure, prepare
@@ -82,6 +83,9 @@ def measure_config(config: Config, in_full: bool = True) -> Measurement:
         heavy_tails=profile.heavy_tails,
         bias=test.bias,
         bias_note=test.note,
+        objective=setup.objective.name,
+        own_noise=not setup.estimator.is_rule,
+        state_updates=updates_to_prepare(setup) if setup.estimator.has_state else 0,
         rounding=cancellation_error(setup, profile.mean, profiler.backend.dtype),
         noise=ParameterNoise.of(setup, profile, at_optimum=bool(fit and fit.converged)),
         fit=CheckedFit(**vars(fit), quality=quality) if fit else None,

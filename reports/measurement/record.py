@@ -16,7 +16,7 @@ from gradnoise.estimators.measuring.moments import Estimate
 from ..html import figures
 from ..html.content import Answer, CaptionedFigure, Section, Statement, Table
 from ..html.page import render_page, this_machine, write_page
-from ..wording import counted, duration, number, paragraphs, with_error
+from ..wording import EPOCHS, STATE, counted, duration, number, paragraphs, with_error
 from .parameters import ParameterNoise
 from .quality import Quality, WithQuality
 from .tables import data_frame
@@ -66,6 +66,9 @@ class Measurement:
     seconds_per_gradient: Estimate | None
     heavy_tails: bool = False  # if so, the standard errors cannot be trusted
     bias_note: str = ""  # why there is no verdict on bias, or what it leaves out
+    objective: str = "elbo"  # what the gradient is of
+    own_noise: bool = False  # whether it is a finished function, which draws its own
+    state_updates: int = 0  # those that prepared the estimator's state, which was then held fixed
     rounding: float = 0.0  # how far rounding alone may move the root of the variance or of the ESN
     noise: ParameterNoise = field(default_factory=lambda: ParameterNoise([], False, 0), compare=False)
 
@@ -130,6 +133,8 @@ class Measurement:
             "bounds_note",
             "heavy_tails",
             "bias_note",
+            "objective",
+            "state_updates",
         )
         records = {name: getattr(self, name) for name in (*ESTIMATES, "exact", "seconds_per_gradient")}
         bias, fit = self.bias, self.fit
@@ -184,6 +189,10 @@ class Measurement:
         if self.seconds_per_gradient:
             where = f"on {self.options['backend']} in {self.options['dtype']}"
             sentences.append(f"One gradient takes {duration(*self.seconds_per_gradient)} {where}.")
+        if self.state_updates:
+            sentences.append(f"{STATE} It had {self.state_updates:,} updates here.")
+        if self.options["sampling"] == "reshuffle":
+            sentences.append(EPOCHS)
         return [sentence for sentence in sentences if sentence]
 
     def _bias(self) -> str:

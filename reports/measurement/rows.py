@@ -33,7 +33,11 @@ def variance_rows(result: Measurement) -> list[Row]:
     elif result.bias_note:
         rows.append({"metric": "no_bias_test", "value": 1.0, "note": result.bias_note})
     rows.append({"metric": "heavy_tails", "value": float(result.heavy_tails)})
-    shared = {name: result.options[name] for name in ("model", "backend")}
+    if result.own_noise:
+        rows.append({"metric": "own_noise", "value": 1.0})
+    if result.state_updates:
+        rows.append({"metric": "state_updates", "value": float(result.state_updates)})
+    shared = {name: result.options[name] for name in ("model", "backend")} | {"objective": result.objective}
     return [shared | {"n": result.n, "d": result.d, "draws": result.draws} | row for row in rows]
 
 
@@ -63,6 +67,7 @@ def size_columns(config: Config, setup: Setup) -> Row:
         "n": setup.model.n,
         "d": setup.model.d,
         "model": setup.model.name,
+        "objective": setup.objective.name,
         **machine_columns(config, setup.model),
     }
 

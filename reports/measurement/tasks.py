@@ -6,7 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 from gradnoise.datasets.errors import InputError, unknown_name
-from gradnoise.estimators.fitting.elbo import Elbo
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.fitting.elbo import Elbo, gain_over_elbo
+from gradnoise.estimators.fitting.fixed_steps import gap_after_training
+from gradnoise.estimators.measuring.backend_choice import backends_for
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import sample_times
 from gradnoise.estimators.setup import Setup
@@ -58,7 +61,20 @@ def _memory(config: Config, setup: Setup) -> list[Row]:
 
 def _elbo(config: Config, setup: Setup) -> list[Row]:
     elbo = Elbo(setup.model, setup.base, setup.family).at(setup.point)
-    return [{"metric": "elbo", **elbo._asdict(), "backend": setup.model.home}]
+    rows = [{"metric": "elbo", **elbo._asdict()}]
+    if setup.objective.loss:
+        rows.append(
+            {"metric": "gain_over_elbo", **gain_over_elbo(setup, config.draw_count, config.seed)._asdict()}
+        )
+    return [row | {"backend": setup.model.home} for row in rows]
+
+
+def _training(config: Config, setup: Setup) -> list[Row]:
+    backend = find_backend(backends_for(setup, config.device, config.backend)[0], config.dtype, config.device)
+    found = gap_after_training(setup, backend, config.seed, quick=config.draw_count <= QUICK_DRAWS)
+    rows = [{"metric": "training_gap", **found.gap._asdict()}]
+    rows += [{"metric": f"training_{name}", "value": getattr(found, name)} for name in ("steps", "step_size")]
+    return [row | {"backend": found.backend} for row in rows]
 
 
 def _on_setup(measure: Callable[[Config, Setup], list[Row]]) -> Callable[[Config], list[Row]]:
@@ -83,6 +99,7 @@ class Task(NamedTuple):
 TASKS = {
     "variance": Task(_variance, timed=False, by_backend=False),
     "elbo": Task(_on_setup(_elbo), timed=False, by_backend=False),
+    "training": Task(_on_setup(_training), timed=False, by_backend=False),
     "accuracy": Task(_on_setup(accuracy), timed=False, by_backend=False),
     "memory": Task(_on_setup(_memory), timed=False),
     "time": Task(_on_setup(partial(time_alone, "time")), in_turns=True),
@@ -111,5 +128,5 @@ def execute(cell: Cell) -> list[Row]:
     for row in results:
         if not all(math.isfinite(row.get(column) or 0) for column in ("value", "se")):
             return cell.failed(f"{row['metric']} is not finite: {row['value']} ± {row.get('se')}.")
-    shared = {name: results[0][name] for name in ("n", "d", "model", "backend", "threads")}
+    shared = {name: results[0][name] for name in ("n", "d", "model", "backend", "threads", "objective")}
     return cell.rows(results + [shared | {"metric": "warning", "note": note} for note in notes])

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import psutil
 
+from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.backend import Backend
-from gradnoise.estimators.finished import host_for
+from gradnoise.estimators.finished import Host, host_for
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.measuring.output_check import (
@@ -130,6 +131,8 @@ def take_turns(
     reference = None
     for name in backends:
         with on_its_own(name):
+            if not setup.estimator.is_rule and len(backends) > 1:
+                _keep_one_backend(config, setup, name, backends)
             code = running[name] = timed_code(task, config.but(backend=name), setup, calls, cache)
             found[name] = {
                 "backend": code.backend.name,
@@ -149,6 +152,13 @@ def take_turns(
             found[name]["load"] = share
             code.check_finite()
     return found
+
+
+def _keep_one_backend(config: Config, setup: Setup, name: str, backends: Sequence[str]) -> None:
+    """A finished function is the same whichever is asked for, so it is timed under one of their names."""
+    own = Host(setup, config.dtype, config.device).name
+    if name != (own if own in backends else backends[0]):
+        raise InputError(f"{setup.estimator.name} is a finished function, and was timed on {own} only.")
 
 
 class _OtherLoad:

@@ -46,14 +46,19 @@ class Config:
     data_seed: int = _option(0, int, "Seed of synthetic data.", 0)
     groups: int = _option(20, int, "Groups of the hierarchical problem.", 1)
     estimator: Any = _option(
-        "reparam", str, "reparam, energy, stl, score, vargrad, taylor, price or file.py:name."
+        "reparam",
+        str,
+        "reparam, energy, stl, score, vargrad, taylor, price, learned, joint, measure-valued, iwae, dreg "
+        "or file.py:name.",
     )
     base: str = _option(
         "gaussian", str, "gaussian, uniform, laplace, student-t:NU, rademacher or exponential."
     )
     family: str = _option("dense", str, "dense, triangular, diagonal or low-rank:R.")
     sampling: str = _option(
-        "full", str, "full, uniform, without-replacement, proportional, optimal-scalar or optimal-matrix."
+        "full",
+        str,
+        "full, uniform, without-replacement, reshuffle, proportional, optimal-scalar or optimal-matrix.",
     )
     batch_size: int = _option(1, int, "Rows in a batch, unless sampling is full.", 1)
     particles: int = _option(1, int, "Draws of the noise in one estimate.", 1)
@@ -69,7 +74,7 @@ class Config:
         "start",
         str,
         "start, fit, midway between them, adam:N steps into a training run, step:N of proximal SGD, "
-        "or an .npz file with m and C.",
+        "or an .npz file with m and C (for low-rank, m, s and F).",
     )
     draws: int | None = _option(
         None,

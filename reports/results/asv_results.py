@@ -10,6 +10,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.bounds.kinds import ASSUMED, BOUNDS, PROVED, Bound, Status
 from gradnoise.estimators.measuring.timing import quartile_error
 from gradnoise.estimators.models.likelihoods import QUADRATIC_MODELS
+from gradnoise.estimators.rules import ESTIMATORS
 
 from ..options.config import Config
 from ..options.names import resolve_names
@@ -55,7 +57,8 @@ def _read_file(content: dict[str, Any]) -> list[Row]:
     for name, values in content["results"].items():
         record = dict(zip(content["result_columns"], values, strict=False))
         if str(record.get("version")).startswith('["gradnoise"'):
-            by_version.setdefault(record["version"], {})[name.rpartition(".")[2].partition("_")[2]] = record
+            metric = name.rpartition(".")[2].partition("_")[2].partition("__")[0]
+            by_version.setdefault(record["version"], {})[metric] = record
     for version in by_version:
         if json.loads(version)[1] > FORMAT:
             raise InputError("These results come from a newer gradnoise. Upgrade it to read them.")
@@ -89,10 +92,27 @@ def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Ro
         if any(entry["value"] is None or math.isinf(entry["value"]) for entry in present.values()):
             yield from cell.failed("The benchmark failed. `asv run --show-stderr` gives the cause.")
         elif present:
-            yield from cell.rows([_size(cell) | row for row in _metrics(cell, present)])
+            columns = _size(cell) | _tracked_columns(present)
+            yield from cell.rows([columns | row for row in _metrics(cell, present)])
         else:
-            reason = resolve_names(cell.config).refusal(cell.config)
-            yield from cell.skipped(reason or "asv skipped it: not selected, or a library is missing.")
+            yield from cell.skipped(_why_skipped(cell.config))
+
+
+def _why_skipped(config: Config) -> str:
+    """Reading results runs none of the user's files."""
+    reason = None
+    if config.estimator in ESTIMATORS:
+        with suppress(InputError):  # a name of another version
+            reason = resolve_names(config.but(data="quadratic", at="start")).refusal(config)
+    return reason or "asv skipped it: not selected, not possible, or a library is missing."
+
+
+def _tracked_columns(entries: dict[tuple[str, str], Row]) -> Row:
+    """Another project's benchmarks track these, since its models and estimators are in no registry."""
+    counts: Row = {
+        name: int(entry["value"]) for (metric, name), entry in entries.items() if metric == "column"
+    }
+    return counts | {metric: name for metric, name in entries if metric == "objective"}
 
 
 def _entry(record: dict[str, Any], index: int) -> Row:
@@ -123,7 +143,9 @@ def _metrics(cell: Cell, entries: dict[tuple[str, str], Row]) -> Iterator[Row]:
             yield {"metric": metric, "value": entry["value"], **ends}
         elif metric == "gradient" and ("call_seconds", "") in entries:
             continue  # the same call was also timed in turns
-        elif metric != "bound_is_proved" and not metric.endswith(("_se", "_margin")):
+        elif metric not in ("bound_is_proved", "column", "objective") and not metric.endswith(
+            ("_se", "_margin")
+        ):
             error = entries.get((f"{metric}_se", name))
             row = {
                 "metric": "gradient_seconds" if metric in ("gradient", "call_seconds") else metric,

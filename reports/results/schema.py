@@ -11,7 +11,7 @@ Row = dict[str, Any]  # JSON values only
 SETTINGS = ("data", *OPTIONS)
 TEXT = ("cell", "sweep", "axis", "swept", "task", "outcome", "metric", "name", "side", "of", "status", "note")
 PROVENANCE = ("machine", "hardware", "versions", "commit", "date")
-COLUMNS = (*TEXT, "value", "se", "low", "high", "samples", "n", "d", *SETTINGS, *PROVENANCE)
+COLUMNS = (*TEXT, "value", "se", "low", "high", "samples", "n", "d", *SETTINGS, *PROVENANCE, "objective")
 # The values of `name` in a comparison with the peers.
 OURS = "gradnoise"
 PEER_LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")

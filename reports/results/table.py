@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from gradnoise.estimators.rules import ESTIMATORS
+
 from .schema import COLUMNS, PROVENANCE, TEXT, Row
 
 
@@ -12,6 +14,9 @@ def make_table(rows: Iterable[Row]) -> pd.DataFrame:
     table = pd.DataFrame(list(rows), columns=list(COLUMNS))
     for name in (*TEXT, *PROVENANCE):
         table[name] = table[name].astype(object).fillna("").astype(str)
+    # Stored rows may not name their objective. A user's estimator was then one of the ELBO or the energy.
+    usual = table.estimator.map({name: rule.objective_name for name, rule in ESTIMATORS.items()})
+    table["objective"] = table.objective.astype(object).fillna(usual).fillna("elbo").astype(str)
     return table.astype(
         {"value": float, "se": float, "low": float, "high": float, "n": "Int64", "d": "Int64"}
     )

@@ -1,20 +1,23 @@
 """A user's data, models and points as files, to be fingerprinted and to be copied to workers."""
 
 import ast
+import dis
 import hashlib
 import io
 import os
 import sys
-import sysconfig
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from gradnoise.datasets.errors import InputError
+
+from .libraries import imported_names, is_installed
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,23 @@ class Input:
     files: dict[str, Path]  # by their names relative to the first, which is the one that the option names
     digest: str
     stamps: tuple[object, ...]
+    imports: tuple[str, ...] = ()  # the top-level modules that its code imports
 
     @classmethod
-    def of(cls, path: Path) -> "Input":
+    def of(cls, path: Path, imports: Iterable[str] = ()) -> "Input":
         files = {path.name: path}
         if path.suffix == ".py":
             _add_companions(path, path.parent, files)
         stamps = tuple(map(_stamp, files.values()))
-        return cls(files, digest_files(files), stamps)
+        names = {*imports}.union(*(imported_names(file) for file in files.values() if file.suffix == ".py"))
+        return cls(files, digest_files(files), stamps, tuple(sorted(names)))
+
+    @classmethod
+    def of_library(cls, sources: dict[str, str], installed: list[str]) -> "Input":
+        """What `libraries.find_libraries` found. An installed package is known by when it was installed."""
+        files = {name: Path(file) for name, file in sources.items()}
+        stamps, times = tuple(map(_stamp, files.values())), [_stamp(Path(file)) for file in installed]
+        return cls(files, f"{digest_files(files)} {times}", stamps)
 
     @property
     def name(self) -> str:
@@ -112,7 +124,7 @@ def pickled_input(value: Any, label: str, folder: Path) -> Input:
     path = folder / f"{hashlib.sha256(content.getbuffer()).hexdigest()[:32]}.pickle"
     if not path.exists():
         path.write_bytes(content.getbuffer())
-    return Input.of(path)
+    return Input.of(path, pickler.imports | {x.__name__.partition(".")[0] for x in pickler.modules})
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -121,8 +133,12 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.modules: set[ModuleType] = set()
+        self.imports: set[str] = set()  # what the functions import when they run
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            found = (step.argval for step in dis.get_instructions(value) if step.opname == "IMPORT_NAME")
+            self.imports |= {name.partition(".")[0] for name in found if name}
         if isinstance(value, ModuleType | FunctionType | type):
             name = value.__name__ if isinstance(value, ModuleType) else value.__module__
             if name in sys.modules:
@@ -134,5 +150,4 @@ def _is_users(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None) or ""
     if not file.endswith(".py") or module.__name__.partition(".")[0] in ("gradnoise", "__main__"):
         return False
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return not installed and not Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+    return not is_installed(Path(file))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -53,12 +54,13 @@ class Job:
         identity = {name: own[name] for name in ("cell", "sweep", "axis", "swept", *OBJECT_FIELDS)}
         return [row | identity for row in reply["rows"]]
 
-    def fingerprint(self, environment: str) -> str:
+    def fingerprint(self, environment: str, libraries: Iterable[Input] = ()) -> str:
         """It covers all that the result depends on: the options, the inputs' content and the software."""
         cell = self.cell
         digests = {name: source.digest for name, source in self.inputs.items()}
+        software = [environment, *(library.digest for library in libraries)]
         options = [getattr(cell.config, name) for name in OPTIONS if name not in OBJECT_FIELDS]
-        parts = [cell.key, cell.axis, cell.config.labels(), options, digests, self.rivals, environment]
+        parts = [cell.key, cell.axis, cell.config.labels(), options, digests, self.rivals, software]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 

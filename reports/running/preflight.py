@@ -7,6 +7,7 @@ from gradnoise.datasets.errors import InputError
 
 from ..options.config import MODEL_OPTIONS, split_reference
 from . import TIME_LIMIT
+from .inputs import Input
 from .jobs import Job
 from .process import CellProcess, Message
 
@@ -14,8 +15,22 @@ from .process import CellProcess, Message
 def try_estimator(process: CellProcess, time_limit: float, reference: str) -> None:
     """Load a user's estimator in another process, where a file that hangs or crashes can be ended."""
     request = {"task": "inspect", "options": {"data": "quadratic", "estimator": reference}, "objects": {}}
-    if reason := process.ask(request, time_limit).get("failed"):
-        raise InputError(f"Cannot load {reference}. {reason}")
+    reply = process.ask(request, time_limit)
+    if "failed" in reply:
+        raise InputError(f"Cannot load {reference}. {reply['failed']}")
+    if "skipped" in reply:
+        raise InputError(reply["skipped"])
+
+
+def imported_code(jobs: list[Job], process: CellProcess, time_limit: float) -> dict[Job, list[Input]]:
+    """For each job, the libraries that its inputs import, as the process that runs the cells finds them."""
+    known: dict[str, Input] = {}
+    for job in jobs:
+        for source in job.inputs.values():
+            if source.imports and source.digest not in known:
+                reply = process.ask(job.request() | {"task": "imports", "names": source.imports}, time_limit)
+                known[source.digest] = Input.of_library(reply.get("sources", {}), reply.get("installed", []))
+    return {job: [known[x.digest] for x in job.inputs.values() if x.imports] for job in jobs}
 
 
 def inspect_inputs(

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -34,10 +35,11 @@ class CellProcess:
     """It lives from cell to cell, which keeps frameworks imported and data and fits cached.
 
     With `library`, the folder of an exported commit, it is that commit's own program and code that run.
+    Modules are sought in `paths` before anywhere else.
     """
 
-    def __init__(self, library: Path | None = None) -> None:
-        self.library = library
+    def __init__(self, library: Path | None = None, paths: Sequence[Path] = ()) -> None:
+        self.library, self.paths = library, paths
         self._threads: int | None = None
         self._child: subprocess.Popen[str] | None = None
 
@@ -83,7 +85,7 @@ class CellProcess:
     def _spawn(self) -> None:
         library = [str(self.library)] if self.library else []
         program = self.library / PROGRAM if self.library else serve.__file__
-        paths = [*library, *filter(None, [os.environ.get("PYTHONPATH")])]
+        paths = [*library, *map(str, self.paths), *filter(None, [os.environ.get("PYTHONPATH")])]
         child = subprocess.Popen(
             [sys.executable, "-P", program, *library],
             stdin=subprocess.PIPE,

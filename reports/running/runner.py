@@ -22,8 +22,9 @@ from ..studies.study import Study
 from ..wording import counted
 from . import TIME_LIMIT
 from .cluster import connect
+from .inputs import Input
 from .jobs import Job, assignments, environment, make_jobs
-from .preflight import inspect_inputs, try_estimator
+from .preflight import imported_code, inspect_inputs, try_estimator
 from .process import CellProcess, Message
 from .turns import QUICK_EFFORT, Effort, time_in_turns
 
@@ -70,6 +71,7 @@ def run(
             plan = read_study_safely(study, quick, overrides, partial(try_estimator, process, time_limit))
             jobs = make_jobs(plan.cells(), Path(stack.enter_context(tempfile.TemporaryDirectory())))
             notes = inspect_inputs(jobs, process, time_limit, note)
+            libraries = imported_code(jobs, process, time_limit)
         effort = QUICK_EFFORT if quick else Effort()
         runner: Runner
         if workers is None and scheduler is None:
@@ -80,9 +82,9 @@ def run(
             software, runner = cluster.environment, partial(cluster.run, time_limit, effort)
         if folder:
             stack.enter_context(store.locked(folder))
-        fingerprints = {job: job.fingerprint(software) for job in jobs}
+        fingerprints = {job: job.fingerprint(software, libraries[job]) for job in jobs}
         stored = _stored(folder, fingerprints) if folder else {}
-        rows, reused = _complete(plan, fingerprints, stored, notes, folder, runner)
+        rows, reused = _complete(plan, fingerprints, stored, notes, libraries, folder, runner)
         _check_measured(rows)
         results = Results(plan.title, plan.description, make_table(rows), reused=reused)
         if folder:
@@ -128,6 +130,7 @@ def _complete(
     fingerprints: dict[Job, str],
     stored: dict[Job, list[Row]],
     notes: dict[Job, list[str]],
+    libraries: dict[Job, list[Input]],
     folder: Path | None,
     runner: Runner,
 ) -> tuple[list[Row], int]:
@@ -157,7 +160,7 @@ def _complete(
         for job, reply in _with_rivals(
             runner, [*fingerprints], set(done), lambda detail: update(len(done), detail)
         ):
-            for source in job.inputs.values():
+            for source in (*job.inputs.values(), *libraries[job]):
                 source.check_unchanged()
             rows = done[job] = _with_warnings(job.rows(reply), notes.get(job, []))
             if folder:

@@ -2,13 +2,14 @@
 
 import os
 import pickle
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.errors import Unavailable
+from gradnoise.datasets.errors import InputError, Unavailable
 from gradnoise.estimators.measuring.threads import limit_threads
 
 from ..measurement.outcomes import collected_warnings, outcome_of
@@ -20,10 +21,11 @@ from ..options.names import user_files
 from ..options.points import given_arrays
 from ..options.preparing import prepare
 from ..options.problems import find_problem
-from ..options.user_code import find_estimator
+from ..options.user_code import find_estimator, find_model
 from ..progress import no_progress
 from ..results.cells import Cell
 from ..results.provenance import provenance
+from .libraries import find_libraries, loaded_files
 
 
 @lru_cache(maxsize=4)
@@ -40,6 +42,15 @@ def _inspect(config: Config) -> dict[str, Any]:
         if "at" in user_files(config) or not isinstance(config.at, str):
             given_arrays(config.at)
     return {"description": problem.description, "warnings": notes}
+
+
+def _imports(config: Config, names: list[str]) -> dict[str, Any]:
+    """The user's files are run first, since they may say where a library is to be found."""
+    with collected_warnings(), suppress(InputError):  # its cells will say what is wrong
+        find_estimator(config.estimator)
+        find_model(config.data)
+    sources, installed = find_libraries(names)
+    return {"sources": sources, "installed": installed, "loaded": loaded_files()}
 
 
 def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, Any]:
@@ -66,6 +77,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         config = Config.of(**request["options"], **objects)
         if request["task"] == "inspect":
             return _inspect(config)
+        if request["task"] == "imports":
+            return _imports(config, request["names"])
         if "turns" in request:
             return _take_turns(request["task"], config, request["turns"])
         return {"rows": execute(Cell(request["task"], config))}

@@ -15,6 +15,7 @@ from ..options.limits import check_limit
 from ..options.names import resolve_names
 from ..options.posteriors import POSTERIORS
 from ..options.preparing import warn_of_idle_options
+from ..options.user_code import find_estimator
 from ..results.schema import SETTINGS
 from ..wording import QUICK_NOTICE
 from . import BUILT_IN
@@ -30,13 +31,13 @@ def read_study(source: StudySource, quick: bool = False, **overrides: Any) -> St
 
     `overrides` replace an option in every sweep.
     """
-    return read_study_safely(source, quick, overrides, lambda reference: None)
+    return read_study_safely(source, quick, overrides, find_estimator)
 
 
 def read_study_safely(
-    source: StudySource, quick: bool, overrides: dict[str, Any], try_estimator: Callable[[str], None]
+    source: StudySource, quick: bool, overrides: dict[str, Any], try_estimator: Callable[[str], object]
 ) -> Study:
-    """Reading a study runs its estimators' files. `try_estimator` is given each first, and may refuse it."""
+    """It runs none of the user's files. `try_estimator` is given each `file.py:name`, and may refuse it."""
 
     def parse(content: dict[str, Any], title: str, folder: Path) -> Study:
         study = _parse(content, title, folder, quick, overrides)
@@ -145,5 +146,7 @@ def _check_values(study: Study) -> None:
         first = {name: values[0] for name, values in sweep.axes.items()}
         for name, values in sweep.axes.items():
             for value in values:
-                resolve_names(Config(**first | {name: value}))
+                config = Config(**first | {name: value})
+                in_a_file = isinstance(config.estimator, str) and split_reference(config.estimator)[1]
+                resolve_names(config.but(estimator="reparam") if in_a_file else config)
         warn_of_idle_options([cell.config for cell in sweep.cells()])

@@ -3,11 +3,17 @@
 With h = f + log q at each of K particles, the loss is −E log mean e^(−h). With one particle it is −ELBO.
 """
 
+import numpy as np
+
 from ...arrays import Array, Ops
 from ..rule import Draws, Estimator, SurrogateInputs, Terms
 from .objective import Objective
 
 NAME = "importance-weighted"
+
+
+def loss(h: np.ndarray) -> np.ndarray:
+    return np.log(h.shape[1]) - np.logaddexp.reduce(-h, axis=1)
 
 
 def _weights(xp: Ops, h: Array) -> Array:
@@ -47,4 +53,4 @@ def dreg_surrogate(q: SurrogateInputs) -> Array:
 
 IWAE = Estimator("iwae", iwae_terms, ("entropy", "score"), iwae_surrogate, objective=NAME)
 DREG = Estimator("dreg", dreg_terms, ("entropy", "score"), dreg_surrogate, objective=NAME)
-IMPORTANCE_WEIGHTED = Objective(NAME, "the importance-weighted bound", (IWAE, DREG))
+IMPORTANCE_WEIGHTED = Objective(NAME, "the importance-weighted bound", (IWAE, DREG), loss=loss)

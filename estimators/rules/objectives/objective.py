@@ -1,6 +1,9 @@
 """What an objective is: the function of q whose gradient an estimator estimates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from ..rule import Estimator
 
@@ -14,3 +17,5 @@ class Objective:
     # Whether it is the mean of the energy, with or without the entropy. Only then is its gradient the same
     # for any number of particles, however they are drawn, and on a batch of rows.
     linear: bool = False
+    # From f + log q at each particle, of shape (S, K), each estimate's loss. For −ELBO it is their mean.
+    loss: Callable[[np.ndarray], np.ndarray] | None = None

@@ -13,7 +13,7 @@ from ..rankings import leaders, ranking
 from ..sweeps import SweepView, grouped, label, short
 
 QUESTION = "Which estimator should I use?"
-MOST_SHOWN = 7
+MOST_SHOWN = 10
 
 
 def which_estimator(views: list[SweepView]) -> Answer | None:
@@ -25,6 +25,8 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
     ]
     contested = [rows for rows in settings if rows.estimator.nunique() > 1]
     settings = contested or [rows for rows in settings if len(rows)]
+    # One answer is about one objective: the first that was measured.
+    settings = [rows for rows in settings if rows.objective.iloc[0] == settings[0].objective.iloc[0]]
     if not settings:
         return None
     timed = all(rows["product"].notna().any() for rows in settings)
@@ -44,6 +46,8 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
         first = settings[0].iloc[0]
         text = f"That is on {label('data', first.data)} {label('at', first['at'])}. {text}"
 
+    if any(view.mixes_objectives for view in views):
+        text += f" This ranks those {label('objective', settings[0].objective.iloc[0])} only."
     if doubtful := sum(leaders(rows, column).heavy_tails.any() for rows in settings):
         text += f" In {counted(doubtful, 'setting')} heavy tails may flatter the leader."
 

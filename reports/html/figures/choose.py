@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from ..content import CaptionedFigure
+from ..rankings import signal_to_noise
 from ..sweeps import COSTS, SweepView, cost_topic
 from .accuracy import accuracy_figure
 from .axes import XAxis
 from .costs import compiling_figure, cost_figure, start_figure
-from .estimators import ranking_figures
+from .estimators import ranking_figures, signal_figure, training_figure
 from .variance import bounds_figures, series_figure, trajectory_figures
 
 
@@ -16,15 +17,20 @@ def sweep_figures(view: SweepView) -> Iterator[CaptionedFigure]:
     yield from (figure._replace(topic=topic) for figure in _variance_figures(view))
     if len(view.metric("pareto_k", "sd_ratio")):
         yield accuracy_figure(view)._replace(topic="accuracy")
+    if len(view.metric("training_gap")):
+        yield training_figure(view)._replace(topic="estimators")
     yield from _cost_figures(view)
 
 
 def _variance_figures(view: SweepView) -> Iterator[CaptionedFigure]:
     metrics, axis = set(view.rows.metric), XAxis(view.axis, view.rows)
     if view.is_ranking:
-        if axis.ordered:
+        by_particles = view.axis == "particles" and axis.ordered and not view.is_about_the_elbo
+        if by_particles and len(signal_to_noise(view)):
+            yield signal_figure(view)
+        elif axis.ordered:
             yield series_figure(view, "variance", view.rivals)
-        yield from ranking_figures(view)
+        yield from (figure._replace(detail=by_particles) for figure in ranking_figures(view))
     elif "variance" in metrics:
         if view.compares_schemes:
             yield series_figure(view, "variance", ["sampling"])

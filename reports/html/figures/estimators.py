@@ -1,4 +1,4 @@
-"""Time against variance, for rival estimators."""
+"""Rival estimators: time against variance, signal against noise, and how far a fit gets."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 
 from ...options.config import MODEL_OPTIONS
 from ..content import CaptionedFigure
-from ..rankings import cost_metric, ranking
+from ..rankings import cost_metric, ranking, signal_to_noise
 from ..sweeps import COSTS, SweepView, grouped, problem_of, short
-from .axes import XAxis, draw_estimates, log_y
+from .axes import XAxis, draw_estimates, draw_series, log_y
 from .bounds import BAND_LEGEND, draw_ranges
-from .style import OTHER_COLOURS, literal_text, log_ticks, panel_figure
+from .style import OTHER_COLOURS, literal_text, log_ticks, panel_figure, series_styles
 
 NOISE_MARKERS = {"iid": "o", "antithetic": "s", "sobol": "^"}
 BANDS = "A band is the range in which that variance is proved to lie, and most are narrower than their line."
@@ -57,6 +57,41 @@ def ranking_figures(view: SweepView) -> Iterator[CaptionedFigure]:
         yield panel_figure(
             f"{view.name}: time against variance", caption + ending, panels, legend, scales=scales
         )
+
+
+def signal_figure(view: SweepView) -> CaptionedFigure:
+    caption = (
+        "The length of the mean gradient ÷ the root of its variance. Higher is better. An "
+        "importance-weighted gradient is of another function for each number of particles, and its mean "
+        "shrinks as they grow, so its variance alone would flatter it. A ratio that "
+        "the draws cannot tell from 0 is left out."
+    )
+    return _lines(view, signal_to_noise(view), view.rivals, "signal ÷ noise", caption)
+
+
+def training_figure(view: SweepView) -> CaptionedFigure:
+    rows, steps = view.metric("training_gap"), int(view.metric("training_steps").value.iloc[0])
+    caption = (
+        f"How far the ELBO is below its best after {steps:,} steps of Adam, each with its best step size, "
+        "over fresh seeds. Lower is better. The steps are counted, not timed."
+    )
+    options = [name for name in view.others() if name in ("estimator", "noise", "sampling")]
+    return _lines(view, rows[rows.value > 0], options, "best ELBO − ELBO (nats)", caption)
+
+
+def _lines(
+    view: SweepView, rows: pd.DataFrame, options: list[str], what: str, caption: str
+) -> CaptionedFigure:
+    axis, styles = XAxis(view.axis, view.rows), series_styles([name for name, _ in grouped(rows, options)])
+
+    def lines(title: str, part: pd.DataFrame, ax: Axes) -> None:
+        draw_series(ax, axis, dict(grouped(part, options)), styles)
+        axis.finish(ax, title, what)
+
+    panels = [partial(lines, *pair) for pair in grouped(rows, view.others(*options, "backend"))]
+    return panel_figure(
+        f"{view.name}: {what}", caption + view.setting(), panels, styles if options else {}, axis.room
+    )
 
 
 def _lifted(rows: pd.DataFrame) -> pd.DataFrame:

@@ -29,7 +29,18 @@ BACKEND_COLOURS = {
     "torch-compile": _PALETTE[1],
 }
 # For anything that is not a backend, so that a backend's colour never means something else.
-OTHER_COLOURS = ("#222222", "#8e44ad", "#c9a400", "#e377c2", "#8c564b", "#56b4e9", "#949494", "#a50f3c")
+OTHER_COLOURS = (
+    "#222222",
+    "#8e44ad",
+    "#c9a400",
+    "#e377c2",
+    "#8c564b",
+    "#56b4e9",
+    "#949494",
+    "#a50f3c",
+    "#17a589",
+    "#1f3f8f",
+)
 TICK_GAP = 0.08  # inches between two labels
 _TEXT = TextToPath()
 MARKERS = "osD^vP*X"
