@@ -1,0 +1,152 @@
+"""The example project, as its maintainer would use it, with faults planted in a copy."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from gradnoise.datasets import InputError
+from gradnoise.reports import asv_benchmarks, compare, load_results, run
+
+LIBRARY = Path("src/tinyvi/__init__.py")
+FAULTS = {
+    "bias": ("return slopes.mean(0),", "return 1.2 * slopes.mean(0),"),
+    "variance": ("PARTICLES = 4", "PARTICLES = 2"),
+    "time": ("    noise =", "    __import__('time').sleep(0.001)\n    noise ="),
+}
+STUDY = {
+    "data": "benchmarks/problem.py:model",
+    "estimator": "benchmarks/problem.py:ours",
+    "family": "diagonal",
+    "particles": 4,
+    "measure": "variance",
+    "draws": 512,
+}
+
+
+def commit():
+    subprocess.run(["git", "add", "--all"], check=True)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    subprocess.run(["git", *author, "commit", "--quiet", "--allow-empty", "--message=change"], check=True)
+    return subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True).stdout.strip()
+
+
+def plant(fault):
+    assert FAULTS[fault][0] in LIBRARY.read_text()
+    LIBRARY.write_text(LIBRARY.read_text().replace(*FAULTS[fault]))
+    return commit()
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """A checkout whose library is importable from the working tree, as an editable install is."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/tinyvi", tmp_path / "tinyvi"))
+    for name in ("PYTHONPATH", "ASV_PYTHONPATH"):
+        monkeypatch.setenv(name, str(Path("src").resolve()))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    return commit()
+
+
+def kinds(result):
+    return {finding.kind for finding in result.regressions}
+
+
+@pytest.mark.parametrize(
+    ("fault", "found"),
+    [(None, set()), ("bias", {"bias", "bound", "variance"}), ("variance", {"variance", "bound"})],
+)
+def test_the_gate_measures_each_commits_own_library(fault, found):
+    plant(fault) if fault else commit()
+    LIBRARY.write_text("raise RuntimeError('the working tree was imported')")
+    assert kinds(compare("HEAD~1", "HEAD", measure=True, study=STUDY)) == found
+
+
+def test_the_gate_confirms_a_slowdown(monkeypatch):
+    """A millisecond's sleep is tens of times the gradient's cost, on any machine."""
+    monkeypatch.setattr("gradnoise.reports.gate.measuring.ROUNDS", 3)
+    plant("time")
+    assert kinds(compare("HEAD~1", "HEAD", measure=True, study=STUDY | {"measure": "loop"})) == {"time"}
+
+
+def test_a_commit_from_before_the_study_borrows_it_but_no_newer_module(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    Path("src").rename("python")
+    Path("benchmarks").rename("../benchmarks")
+    commit()
+    Path("../benchmarks").rename("benchmarks")
+    commit()
+    result = compare("HEAD~1", "HEAD", measure=True, study=STUDY)
+    assert result.passed and "lacks benchmarks/problem.py" in result.notes[0]
+    Path("python/tinyvi/newer.py").touch()
+    Path("benchmarks/problem.py").write_text("import tinyvi.newer")
+    with pytest.raises(InputError, match=r"No cell could be measured at.*tinyvi\.newer"):
+        compare("HEAD~1", "HEAD", measure=True, study=STUDY)
+
+
+def test_what_would_measure_the_same_code_twice_is_refused():
+    problem = Path("benchmarks/problem.py")
+    problem.write_text(
+        f"import sys; sys.path.insert(0, {str(Path('src').resolve())!r})\n{problem.read_text()}"
+    )
+    commit()
+    for study, cause in (
+        (None, "Add --study"),
+        ({"data": "quadratic"}, "uses no code that"),
+        (STUDY | {"estimator": lambda draws: None}, "given as an object"),
+        (STUDY, r"imported .*tinyvi/__init__\.py from the working tree"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            compare("HEAD", "HEAD", measure=True, study=study)
+
+
+def test_a_run_measures_again_once_the_library_or_what_it_imports_has_changed():
+    Path("src/helper.py").touch()
+    LIBRARY.write_text(f"{LIBRARY.read_text()}\n\ndef later():\n    import helper\n")
+    first = run(STUDY, "out")
+    assert run(STUDY, "out").reused == 1
+    Path("src/helper.py").write_text("CHANGED = True")
+    assert run(STUDY, "out").reused == 0
+    plant("variance")
+    assert "variance" in kinds(compare(first, run(STUDY, "out")))
+
+
+def test_its_own_test_passes_and_then_fails():
+    def output():
+        return subprocess.run(
+            [sys.executable, "-m", "pytest", "tests"], capture_output=True, text=True
+        ).stdout
+
+    assert "1 passed" in output()
+    plant("bias")
+    assert "tinyvi is biased" in output()
+
+
+def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, tmp_path):
+    def asv(*arguments):
+        environment = os.environ | {"HOME": str(tmp_path)}
+        subprocess.run([sys.executable, "-m", "asv", *arguments], env=environment, check=True)
+
+    study = Path("benchmarks/study.toml")
+    study.write_text(
+        study.read_text().replace(', "reparam", "stl"', "") + 'measure = "variance"\ndraws = 2048\n'
+    )
+    asv("machine", "--yes")
+    asv("run", "--python=same", "--set-commit-hash", project)
+    asv("run", "--python=same", "--set-commit-hash", plant("variance"))
+    assert kinds(compare("HEAD~1", "HEAD")) == {"variance", "bound"}
+    results = load_results(".asv/results")
+    row = results.table.query("metric == 'variance'").iloc[0]
+    assert (row.estimator, row.d, row.draws, row.objective) == ("problem.py:ours", 8, 2048, "elbo")
+    results.write("page.html")
+    assert "bound is exceeded" in Path("page.html").read_text()
+
+
+def test_a_task_that_asv_cannot_track_is_refused():
+    Path("peers.toml").write_text('data = "diabetes"\nmeasure = "peers-profile"')
+    with pytest.raises(InputError, match="asv cannot track “peers-profile”"):
+        asv_benchmarks("peers.toml")
