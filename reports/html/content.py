@@ -33,6 +33,7 @@ class CaptionedFigure(NamedTuple):
     narrow: "Figure | None" = None
     topic: str = ""  # the section of the page that it belongs in
     detail: bool = False  # whether it is always folded away
+    essential: bool = False  # whether it is shown however many figures come before it
 
 
 class Answer(NamedTuple):

@@ -105,4 +105,5 @@ def _caveats(table: pd.DataFrame) -> dict[str, bool]:
 
 def _shown(drawn: list[CaptionedFigure], most: int) -> list[CaptionedFigure]:
     main = [figure for figure in drawn if not figure.detail]
-    return [figure for figure in main if len(figure.figure.axes) <= MOST_PANELS][:most] or main[:1]
+    small = [figure for figure in main if len(figure.figure.axes) <= MOST_PANELS]
+    return [figure for place, figure in enumerate(small) if place < most or figure.essential] or main[:1]

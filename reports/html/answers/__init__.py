@@ -14,7 +14,8 @@ def answers(views: list[SweepView]) -> list[Answer]:
     """Those that these sweeps can answer, with the ones that they are most about first."""
     backend, estimator, theory = which_backend(views), which_estimator(views), does_theory_hold(views)
     noise = how_noisy([view for view in views if not view.is_ranking])
-    ordered = [backend, noise, theory, estimator] if noise else [estimator, backend, theory]
+    about_rivals = not noise or 2 * sum(view.is_ranking for view in views) >= len(views) > 2
+    ordered = [estimator, backend, theory, noise] if about_rivals else [backend, noise, theory, estimator]
     if quality := fit_quality(views):
         ordered = [*quality, estimator, backend, noise, theory]
     return [*filter(None, ordered), *against_the_peers(views)]

@@ -29,8 +29,9 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
     settings = [rows for rows in settings if rows.objective.iloc[0] == settings[0].objective.iloc[0]]
     if not settings:
         return None
-    timed = all(rows["product"].notna().any() for rows in settings)
+    timed = [rows for rows in settings if rows["product"].notna().any()]
     column, words = ("product", "variance × time") if timed else ("value", "variance")
+    settings = timed or settings
     wins = Counter(
         short("estimator", name) for rows in settings for name in leaders(rows, column).estimator.unique()
     )

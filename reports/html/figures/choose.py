@@ -18,7 +18,7 @@ def sweep_figures(view: SweepView) -> Iterator[CaptionedFigure]:
     if len(view.metric("pareto_k", "sd_ratio")):
         yield accuracy_figure(view)._replace(topic="accuracy")
     if len(view.metric("training_gap")):
-        yield training_figure(view)._replace(topic="estimators")
+        yield training_figure(view)._replace(topic="estimators", essential=True)
     yield from _cost_figures(view)
 
 
@@ -27,7 +27,7 @@ def _variance_figures(view: SweepView) -> Iterator[CaptionedFigure]:
     if view.is_ranking:
         by_particles = view.axis == "particles" and axis.ordered and not view.is_about_the_elbo
         if by_particles and len(signal_to_noise(view)):
-            yield signal_figure(view)
+            yield signal_figure(view)._replace(essential=True)
         elif axis.ordered:
             yield series_figure(view, "variance", view.rivals)
         yield from (figure._replace(detail=by_particles) for figure in ranking_figures(view))
