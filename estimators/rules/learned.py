@@ -89,4 +89,4 @@ def _weight(draws: Draws) -> Array:
     return draws.xp.clip(1 + cross / draws.xp.where(square > 0, square, square + 1), 0, 2)
 
 
-LEARNED = Estimator("learned", terms, init=init, update=update)
+LEARNED = Estimator("learned", terms, init=init, update=update, rival="taylor")

@@ -26,5 +26,10 @@ def terms(draws: Draws) -> Terms:
 
 
 MEASURE_VALUED = Estimator(
-    "measure-valued", terms, ("entropy", "gaussian", "diagonal"), spare_noise=2, energies_per_dimension=3
+    "measure-valued",
+    terms,
+    ("entropy", "gaussian", "diagonal"),
+    spare_noise=2,
+    energies_per_dimension=3,
+    rival="score",
 )

@@ -178,6 +178,7 @@ class Estimator:
     spare_noise: int = 0  # draws from the base that each particle needs beside u
     energies_per_dimension: int = 0  # the further points, for each dimension, at which a particle takes f
     for_batches: bool = False  # whether it is meant for subsampling, and gains little on the full batch
+    rival: str | None = None  # the estimator whose place it takes, if that is not its objective's reference
 
     @property
     def objective_name(self) -> str:

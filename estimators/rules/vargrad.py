@@ -18,4 +18,4 @@ def surrogate(q: SurrogateInputs) -> Array:
     return 0.5 * q.xp.var(q.log_q(z, q.m, q.C) + q.energy(z), correction=1)
 
 
-VARGRAD = Estimator("vargrad", terms, ("entropy", "score", "independent-particles"), surrogate)
+VARGRAD = Estimator("vargrad", terms, ("entropy", "score", "independent-particles"), surrogate, rival="score")

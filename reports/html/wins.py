@@ -9,6 +9,7 @@ import pandas as pd
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 from gradnoise.estimators.measuring.timing import TIE
+from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.rules.objectives import OBJECTIVES
 
 from ..wording import counted, number, with_error
@@ -72,7 +73,7 @@ def _ratio(
         return lead, "no variance above rounding error" if lead > 0 else "noise where its rival has none"
     ratio, error = own[0] / other[0], math.hypot(own[1] / own[0], other[1] / other[0])
     clear = abs(math.log(ratio)) > max(ERRORS * error, math.log(TIE))
-    amount = f"{number(ratio, 2)} times as much" if ratio > 1 else f"1/{number(1 / ratio, 2)} as much"
+    amount = f"{number(ratio, 2)} times as much" if ratio > 0.1 else f"1/{number(1 / ratio, 2)} as much"
     return clear * math.log(ratio) * (-1 if less_is_better else 1), amount
 
 
@@ -88,6 +89,15 @@ def _against_first(rows: pd.DataFrame, option: str) -> Iterator[tuple[pd.Series,
     return ((rows.iloc[i], rows.iloc[0]) for i in range(1, len(rows)))
 
 
+def _rival_pairs(rows: pd.DataFrame) -> Iterator[tuple[pd.Series, pd.Series]]:
+    """The same, and each with the estimator whose place it takes."""
+    for own, first in _against_first(rows, "estimator"):
+        yield own, first
+        rival = getattr(ESTIMATORS.get(own.estimator), "rival", None)
+        if rival != first.estimator and len(found := rows[rows.estimator == rival]):
+            yield own, found.iloc[0]
+
+
 def _estimators(view: SweepView) -> Iterator[Duel]:
     if not view.is_ranking or "estimator" not in view.rivals:
         return
@@ -96,7 +106,7 @@ def _estimators(view: SweepView) -> Iterator[Duel]:
     measure, value, se = measures[bool(ranked["product"].notna().any())]
     shown = [name for name in (*facets, "noise") if name in view.swept]
     for _, rows in grouped(ranked, [*facets, "noise"]):
-        for own, other in _against_first(rows, "estimator"):
+        for own, other in _rival_pairs(rows):
             doubtful = any(x.heavy_tails or x.bias_z > BIAS_LIMIT or pd.isna(x[value]) for x in (own, other))
             if not doubtful:
                 names = short("estimator", own.estimator), short("estimator", other.estimator)

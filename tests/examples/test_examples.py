@@ -80,9 +80,21 @@ def test_the_study_tests_the_new_estimator_for_bias_and_ranks_it():
     assert values["variance", "fit", ANCHORED] < values["variance", "fit", "reparam"]
 
 
+def test_the_guides_estimator_with_state_is_unbiased_and_quieter_than_score():
+    source, namespace = (
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-estimators.md").read_text("utf-8"), re.S)[-1],
+        {},
+    )
+    exec(source, namespace)
+    own, plain = (measure("quadratic", estimator=each, dim=4) for each in (namespace["running"], "score"))
+    assert not own.bias.detected and "held fixed" in str(own).replace("\n", " ")
+    assert own.variance.value < plain.variance.value / 10
+
+
 def test_the_examples_and_the_guide_use_only_public_names():
-    guide = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-models.md").read_text("utf-8"), re.DOTALL)
-    for source in (*guide, *(path.read_text("utf-8") for path in EXAMPLES.glob("*.py"))):
+    pages = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("own-*.md"))
+    guide = re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
+    for source in (*guide, *(path.read_text("utf-8") for path in EXAMPLES.rglob("*.py"))):
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("gradnoise.estimators"):
                 assert node.module == "gradnoise.estimators"

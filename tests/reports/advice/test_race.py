@@ -131,10 +131,23 @@ def test_given_options_pin_their_axes():
 
 def test_an_own_estimator_joins_the_others_and_impossible_ones_are_left_out():
     joined = space(estimator=Estimator("stl", ESTIMATORS["reparam"].terms), base="uniform")
-    assert list(joined.estimators) == ["reparam", "stl (yours)", "taylor"]
+    assert list(joined.estimators) == ["reparam", "stl (yours)", "taylor", "learned", "joint"]
     assert "biased" in joined.left_out["stl"]
     with pytest.raises(InputError, match="--particles 2 or more"):
         space(estimator="vargrad", particles=1)
+
+
+def test_joint_is_raced_on_batches_only_and_a_leader_on_batches_tries_epochs():
+    free = space()
+    assert {c.sampling for c in free.grid("joint")} == {"uniform"}
+    assert "full batch only" in space(n=20).left_out["joint"]
+    assert not {"iwae", "dreg", "measure-valued"} & free.estimators.keys()
+    leader = Candidate("reparam", 1, "uniform", 256, "iid")
+    assert (shuffled := leader.but(sampling="reshuffle")) in free.neighbours(leader)
+    assert {leader, shuffled.but(batch_size=64), PLAIN.but(backend="")} <= {*free.neighbours(shuffled)}
+    assert shuffled not in space(sampling="uniform").neighbours(leader)
+    with pytest.raises(InputError, match="advise races fits to the best ELBO"):
+        space(estimator="iwae")
 
 
 def test_when_no_fit_arrives_the_nearest_is_given_longer():
