@@ -170,7 +170,7 @@ class Host(NumpyBackend):
         is_pair = isinstance(result, tuple | list) and all(hasattr(part, "shape") for part in result)
         shapes = [tuple(part.shape) for part in result] if is_pair else None
         if shapes != [part.shape for part in wanted]:
-            found = f"arrays of shapes {shapes}" if is_pair else f"a {type(result).__name__}"
+            found = f"arrays of shapes {shapes}" if is_pair else f"an object of type {type(result).__name__}"
             raise UserCodeFailed(
                 f"{name} must return two arrays, shaped like m and C, which in the {self.setup.family.name} "
                 f"family is {wanted[0].shape} and {wanted[1].shape}. It returned {found}."
