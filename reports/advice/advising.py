@@ -312,7 +312,11 @@ class Adviser:
 
 
 def is_tie(leader: Entry, other: Entry) -> bool:
-    """Whether `other` is as good. One that missed the target on some seed is not, however wide its error."""
-    if leader.seconds is None or other.seconds is None or other.count("reached") < len(other.runs):
+    """Whether `other` is as good. A miss rules that out, however wide its error, unless both have missed."""
+    if (
+        leader.seconds is None
+        or other.seconds is None
+        or (leader.always_arrived and not other.always_arrived)
+    ):
         return False
     return other.seconds.value < leader.seconds.value or tied(leader.seconds, other.seconds)

@@ -50,6 +50,10 @@ class Entry:
         return sum(run.outcome == outcome for run in self.runs)
 
     @property
+    def always_arrived(self) -> bool:
+        return self.count("reached") == len(self.runs)
+
+    @property
     def rank_key(self) -> tuple[bool, bool, float]:
         return rank_key(self.runs)
 

@@ -108,6 +108,11 @@ def test_ties():
     assert not ties(runs(1, 1) + runs(5, outcome="slow"))
 
 
+def test_a_leader_that_missed_does_not_beat_a_rival_for_missing():
+    leader = Entry(PLAIN, finals=runs(1, 1, 1) + runs(2, outcome="slow"))
+    assert is_tie(leader, Entry(PLAIN, finals=runs(1, 1) + runs(2, 2, outcome="slow")))
+
+
 def test_costs_extend_from_the_corners_to_every_cell():
     def seconds(c):
         rows = 5000 if c.sampling == "full" else c.batch_size

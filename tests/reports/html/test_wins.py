@@ -58,7 +58,7 @@ def test_signal_to_noise_and_the_gain_over_the_elbo_are_the_exact_ones(weighted)
 
 def test_an_estimator_is_also_set_against_the_one_whose_place_it_takes():
     sweep = {"estimator": ["reparam", "score", "measure-valued", "stl"], "at": ["start", "fit"]}
-    found = entries(views_of(sweep | {"data": "quadratic", "dim": 4, "family": "diagonal"}))
+    found = entries(views_of(sweep | {"data": "quadratic", "dim": 4, "family": "diagonal", "particles": 64}))
     assert found["measure-valued", "variance, against score"][0].startswith("In 2 of 2")
     wins, loses = found["stl", "variance, against reparam"]
     assert "at the fit" in wins and "at the start" in loses
