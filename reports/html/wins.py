@@ -73,7 +73,8 @@ def _ratio(
         return lead, "no variance above rounding error" if lead > 0 else "noise where its rival has none"
     ratio, error = own[0] / other[0], math.hypot(own[1] / own[0], other[1] / other[0])
     clear = abs(math.log(ratio)) > max(ERRORS * error, math.log(TIE))
-    amount = f"{number(ratio, 2)} times as much" if ratio > 0.1 else f"1/{number(1 / ratio, 2)} as much"
+    as_fraction = 1e-6 < ratio <= 0.1
+    amount = f"1/{number(1 / ratio, 2)} as much" if as_fraction else f"{number(ratio, 2)} times as much"
     return clear * math.log(ratio) * (-1 if less_is_better else 1), amount
 
 

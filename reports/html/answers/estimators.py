@@ -41,7 +41,7 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
     if len(settings) > 1:
         headline += f" most often: in {wins[most[0]]} of {len(settings)} settings."
         if rest := [f"{name} in {count}" for name, count in wins.most_common() if name not in most]:
-            text = f"Counting ties, so had {listed(rest)}. {text}"
+            text = f"Others led or tied too: {listed(rest)}. {text}"
     else:
         headline += ", in a tie." if len(most) > 1 else "."
         first = settings[0].iloc[0]

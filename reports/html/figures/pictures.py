@@ -18,6 +18,7 @@ from .style import BACKEND_COLOURS, literal_text, log_ticks, scientific, small_f
 
 UNDECIDED = "#e4e4e4"
 NEUTRAL = "#33475b"
+MOST_SPACIOUS_ROWS = 6  # with more, a number above its dot would cover the next row, so it stands at the side
 
 
 def backend_map(verdicts: pd.DataFrame, x_label: str) -> Figure:
@@ -65,9 +66,11 @@ def ratio_chart(
     x_label: str,
     intervals: Mapping[str, tuple[float, float]] | None = None,
 ) -> Figure:
-    """For each label a dot for every ratio, their median written above a large one, and any interval."""
+    """For each label a dot for every ratio, a large one and a number for their median, and any interval."""
     intervals = intervals or {}
     labels = [literal_text(BACKEND_TITLES.get(name, name), 16) for name in ratios]
+    medians = [f"{_short(float(np.median(values)))}×" for values in ratios.values()]
+    crowded = len(ratios) > MOST_SPACIOUS_ROWS
 
     def draw(ax: Axes) -> None:
         for place, (name, values) in enumerate(ratios.items()):
@@ -86,18 +89,18 @@ def ratio_chart(
                 x=[*values], y=[place] * len(values), color=colour, alpha=0.3, s=22, linewidth=0, ax=ax
             )
             ax.plot(middle, place, "o", color=colour, markersize=8)
-            ax.annotate(
-                f"{_short(middle)}×",
-                (middle, place),
-                (0, 7),
-                textcoords="offset points",
-                ha="center",
-                weight="bold",
-                bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},
+            where: dict[str, Any] = (
+                {"xy": (1, place), "xycoords": ax.get_yaxis_transform(), "xytext": (5, 0), "va": "center"}
+                if crowded
+                else {"xy": (middle, place), "xytext": (0, 7), "ha": "center"}
             )
+            backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+            ax.annotate(medians[place], textcoords="offset points", weight="bold", bbox=backing, **where)
         shown = [value for values in (*ratios.values(), *intervals.values()) for value in values]
         _finish(ax, labels, shown, x_label)
 
+    if crowded:
+        return small_figure(draw, _margin(labels), right=_margin(medians))
     return small_figure(draw, _margin(labels))
 
 

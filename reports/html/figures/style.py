@@ -168,10 +168,15 @@ def thin_ticks(ax: Axes) -> None:
 
 
 def small_figure(
-    draw: Panel, left: float, below: float = 0.55, height: float = 2.75, above: float = 0.1
+    draw: Panel,
+    left: float,
+    below: float = 0.55,
+    height: float = 2.75,
+    above: float = 0.1,
+    right: float = 0.15,
 ) -> Figure:
     """One panel, of the size that an answer has room for. The margins are in inches."""
-    width, right = 4.0, 0.15
+    width = 4.0
     with theme():
         figure = Figure((width, height))
         ax = figure.add_axes(

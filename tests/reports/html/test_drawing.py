@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 from pages import measured, timings
 from playwright.sync_api import sync_playwright
@@ -15,6 +16,7 @@ from support import colliding_ticks
 
 from gradnoise.estimators.variational.bases import BASES
 from gradnoise.reports import Results
+from gradnoise.reports.html.figures.pictures import ratio_chart
 from gradnoise.reports.html.figures.style import BACKEND_COLOURS
 from gradnoise.reports.results.bound_checks import bound_ratios, tightest
 from gradnoise.reports.results.table import make_table, to_csv
@@ -173,6 +175,16 @@ def test_no_tick_labels_collide(results):
     for source in (results, Results("", "", make_table(crowded))):
         for title, figure in source.figures().items():
             assert colliding_ticks(figure) == [], title
+
+
+@pytest.mark.parametrize("rows", [3, 6, 7, 12])
+def test_a_median_covers_no_dot_and_stays_in_its_picture(rows):
+    figure = ratio_chart({f"row {row}": [25_000.0] for row in range(rows)}, "ratio")
+    (ax,), renderer = figure.axes, FigureCanvasAgg(figure).get_renderer()
+    dots = ax.transData.transform([(25_000, row) for row in range(rows)])
+    assert len(ax.texts) == rows
+    for box in (text.get_window_extent(renderer) for text in ax.texts):
+        assert not box.padded(2).count_contains(dots) and box.x1 < figure.bbox.x1
 
 
 def test_results_print_briefly_and_display_their_answers(results):
