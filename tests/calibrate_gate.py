@@ -137,7 +137,7 @@ def alarmed(result, kind, dim, sampling):
 def rows_of(commit, study):
     """What a run of that commit would store."""
     with tempfile.TemporaryDirectory() as name:
-        export(commit, folder := Path(name).resolve())
+        export(commit, (folder := Path(name).resolve()) / "gradnoise")
         with CellProcess(folder) as process:
             jobs = make_jobs(read_study(study).cells(), folder)
             replies = one_by_one(process, 600, Effort(), jobs, lambda detail: None)

@@ -12,7 +12,8 @@ from gradnoise.estimators.models.adapters.programs import Program
 
 from ..measurement.fitting import converged_within
 from ..measurement.quality import Quality
-from ..options.fit_options import positive, with_fit_defaults
+from ..options.fit_options import with_fit_defaults
+from ..options.limits import positive
 from ..options.preparing import configure
 from ..options.user_code import find_model
 from ..results.backend_verdict import ONE_PROCESS, BackendVerdict

@@ -8,8 +8,8 @@ from gradnoise import reports
 
 from .. import advice
 from ..advice.budget import DEFAULT_BUDGET, Budget
-from ..options.config import OPTIONS
-from ..options.fit_options import MEASURE_ONLY, positive
+from ..options.config import MEASURE_ONLY, OPTIONS
+from ..options.limits import positive
 from ..progress import note, progress
 from ..wording import TERMINAL_COLUMNS
 from .options import Data, Json, Page, check_page, given, with_options
@@ -18,7 +18,7 @@ from .output import print_evidence, print_json, stray_output_to_stderr
 NAMES = tuple(name for name in OPTIONS if name not in MEASURE_ONLY)
 HELP = {
     "estimator": "Race this built-in estimator alone, or add file.py:name to the built-in ones.",
-    "family": "dense, triangular or diagonal. Default: triangular.",
+    "family": "dense, triangular, diagonal or low-rank:R. Default: triangular.",
     "sampling": "Use only this scheme, as in `measure`. Default: full and uniform are both tried.",
     "batch_size": "Use only batches of this many rows. Default: several sizes are tried.",
     "particles": "Use only this many particles. Default: several counts are tried.",

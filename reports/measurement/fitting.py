@@ -20,8 +20,8 @@ from gradnoise.estimators.rules.objectives import ELBO
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.point import Point
 
-from ..options.fit_options import positive, with_fit_defaults
-from ..options.limits import check_limit
+from ..options.fit_options import with_fit_defaults
+from ..options.limits import check_limit, positive
 from ..options.preparing import configure, prepare
 from ..progress import progress
 from ..wording import number, paragraphs, with_error

@@ -128,6 +128,7 @@ class Config:
 
 
 OPTIONS = {option.name: option for option in fields(Config) if option.default is not MISSING}
+MEASURE_ONLY = ("draws", "precision")  # the options that a fit does not have
 OBJECT_FIELDS = ("data", "estimator", "at")
 
 

@@ -1,15 +1,11 @@
 """The options of `advise` and `fit`: those of a measurement, with the defaults that suit a fit."""
 
-import math
-import numbers
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.variational.families import find_family
 
-from .config import Config
-
-MEASURE_ONLY = ("draws", "precision")
+from .config import MEASURE_ONLY, Config
 
 
 def with_fit_defaults(data: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -31,9 +27,3 @@ def with_fit_defaults(data: Any, options: dict[str, Any]) -> dict[str, Any]:
             "--at is where a fit begins, and at its optimum nothing is left to do. Leave it out."
         )
     return defaults | options
-
-
-def positive(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
-    return float(value)

@@ -1,5 +1,9 @@
 """The largest job that gradnoise takes on. docs/command-line.md states each limit."""
 
+import math
+import numbers
+from typing import Any
+
 from gradnoise.datasets.errors import InputError
 
 LIMITS = {
@@ -28,3 +32,9 @@ def check_estimate_size(d: int, rows: int, particles: int, subsampled: bool, poi
             f"{numbers:,} numbers, and the limit is {NUMBERS_IN_AN_ESTIMATE:,}. "
             "Use fewer particles or a smaller batch."
         )
+
+
+def positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
+    return float(value)

@@ -51,7 +51,7 @@ def test_the_suite_measures_what_a_commit_knows_and_skips_the_rest(commit, tmp_p
     monkeypatch.chdir(ROOT)
     if commit:
         require_first_release()
-        export(commit, tmp_path)
+        export(commit, tmp_path / "gradnoise")
     else:
         (tmp_path / "gradnoise").symlink_to(ROOT)
     # Without `site`, the editable install cannot supply a module that the commit lacks.

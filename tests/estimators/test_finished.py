@@ -101,7 +101,7 @@ def overwrites(m, C, seed):
     [
         (lambda: in_numpy, r"from_gradient\(in_numpy\)"),
         (lambda: from_gradient(lambda m, C: None), r"function of \(m, C, seed\)"),
-        (lambda: from_gradient(lambda m, C, seed: m), "must return two arrays.*a ndarray"),
+        (lambda: from_gradient(lambda m, C, seed: m), "must return two arrays.*type ndarray"),
         (lambda: from_gradient(lambda m, C, seed: (m, m)), r"\(3,\) and \(3, 3\)\. It returned arrays of"),
         (lambda: from_gradient(in_torch), 'given NumPy arrays.*backend="torch"'),
         (lambda: from_gradient(overwrites), "changed the m or C"),

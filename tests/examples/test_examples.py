@@ -86,7 +86,10 @@ def test_the_guides_estimator_with_state_is_unbiased_and_quieter_than_score():
         {},
     )
     exec(source, namespace)
-    own, plain = (measure("quadratic", estimator=each, dim=4) for each in (namespace["running"], "score"))
+    own, plain = (
+        measure("diabetes", estimator=each, at="fit", particles=16)
+        for each in (namespace["running"], "score")
+    )
     assert not own.bias.detected and "held fixed" in str(own).replace("\n", " ")
     assert own.variance.value < plain.variance.value / 10
 

@@ -54,7 +54,7 @@ def test_the_bracket_holds_at_any_degree(kind, shape, rescaled, degree, **option
     setup = random_setup(kind, 3, shape[0], particles=shape[1], **options)
     if rescaled:
         setup = setup.but(model=rescale(setup.model).model)
-    esn, variance, _ = enumerate_moments(setup, 3 if kind == "linear" else 70)
+    esn, variance, _ = enumerate_moments(setup, {"linear": 3, "poisson": 70, "logistic": 180}[kind])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(series, "DEGREES", (degree,))
         for of, truth in (("esn", esn), ("variance", variance)):

@@ -37,7 +37,7 @@ def asked(monkeypatch):
     requests, ask = [], CellProcess.ask
 
     def recorded(self, request, time_limit):
-        if request["task"] != "inspect":
+        if request["task"] not in ("inspect", "imports"):
             requests.append(request["options"])
         return ask(self, request, time_limit)
 
@@ -176,7 +176,7 @@ def test_a_file_that_changes_during_the_run_is_not_stored(monkeypatch):
     ask = CellProcess.ask
 
     def after_an_edit(self, request, time_limit):
-        if request["task"] != "inspect":
+        if request["task"] not in ("inspect", "imports"):
             Path("data.csv").write_text("x,y\n1,2.5\n2,0.5\n3,1.5\n4,1\n")
         return ask(self, request, time_limit)
 
