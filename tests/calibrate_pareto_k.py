@@ -29,7 +29,7 @@ def main():
     print("| Case | Mean k̂ | Spread | Stated error | adequate | unclear | poor |")
     for name, config in cases.items():
         setup = prepare(config).setup
-        found = [coverage(setup.model, setup.base, setup.m, setup.C, seed) for seed in seeds]
+        found = [coverage(setup.model, setup.base, setup.point, seed) for seed in seeds]
         shapes, verdicts = [each.pareto_k for each in found], Counter(each.verdict for each in found)
         figures = [
             f"{x:.2f}" for x in (np.mean(shapes), np.std(shapes), np.mean([each.se for each in found]))
