@@ -11,6 +11,7 @@ from .family import Family
 class Diagonal(Family):
     name = "diagonal"
     closed_form = True
+    largest_matrix = 1024
     guide = "AutoDiagonalNormal"
 
     def pattern(self, d: int) -> np.ndarray:
