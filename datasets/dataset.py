@@ -1,14 +1,17 @@
 """The record that every source of data becomes."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError, unknown_name
 from .messages import counted
+from .sparse import canonical, is_sparse
 
 Array = NDArray[np.float64]
+Matrix = Any  # An `Array` or a `scipy.sparse.csr_array`.
 MODELS = ("linear", "logistic", "poisson")
 
 
@@ -27,7 +30,8 @@ class Dataset:
 
     Attributes:
         name: The catalogue name or the file's name.
-        X: Shape (rows, features), finite C-contiguous float64, without an intercept column.
+        X: Shape (rows, features), finite float64, without an intercept column. It is a C-contiguous array,
+            or a `scipy.sparse.csr_array` with sorted indices, no duplicates and no stored zeros.
         y: Shape (rows,), float64; 0 or 1 when the model is logistic, and counts when it is poisson.
         model: "linear", "logistic" or "poisson".
         features: One name for each column of `X`.
@@ -36,7 +40,7 @@ class Dataset:
     """
 
     name: str
-    X: Array = field(repr=False)
+    X: Matrix = field(repr=False)
     y: Array = field(repr=False)
     model: str
     features: tuple[str, ...] = field(repr=False)
@@ -45,13 +49,15 @@ class Dataset:
 
     def __post_init__(self) -> None:
         check_model(self.model)
-        X = np.ascontiguousarray(self.X, dtype=np.float64)
+        X = self.X if is_sparse(self.X) else np.ascontiguousarray(self.X, dtype=np.float64)
         y = np.ascontiguousarray(self.y, dtype=np.float64)
-        if X.ndim != 2 or X.size == 0 or y.shape != X.shape[:1] or len(self.features) != X.shape[1]:
+        if X.ndim != 2 or 0 in X.shape or y.shape != X.shape[:1] or len(self.features) != X.shape[1]:
             raise InputError(
                 f"{self.name}: X has shape {X.shape}, y has shape {y.shape} and {len(self.features)} "
                 "features are named. Give a non-empty 2-D X, one target a row and one name a column."
             )
+        if is_sparse(X):
+            X = canonical(X)
         if not np.isfinite([X.min(), X.max(), y.min(), y.max()]).all():  # Avoids a temporary as large as X.
             raise InputError(f"{self.name} holds NaN or infinite values. Remove those rows.")
         if self.model == "logistic" and not np.all((y == 0) | (y == 1)):
