@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from .catalogue import CATALOGUE
+from .columns.block import SparseRule, block_features
 from .columns.features import as_feature
 from .columns.matrix import complete_rows, design_matrix, drop_summary_row
 from .columns.selection import select_columns
 from .dataset import Dataset, check_model
 from .errors import InputError, unknown_name
+from .limits import MAX_FEATURES, MAX_VALUES
 from .messages import warn
 from .readers.memory import from_dataset, from_memory
 from .readers.raw_table import RawTable
 from .scaling import standardize_in_place, warn_of_uneven_scales
+from .sparse import is_sparse
 from .target import as_target, encode_target
 
 
@@ -31,13 +34,15 @@ def load(
 ) -> Dataset:
     """Read data for a regression model. The caller's objects are never changed.
 
+    X is dense, unless the source is sparse and X has more than 8,192 features or 250,000,000 values.
+
     Args:
         source: A catalogue name, a path, a DataFrame, a 2-D array, a SciPy sparse matrix or a Dataset.
         y: The target, one value a row, when `source` is in memory and holds only features.
         target: A column's name, or its position from 0; a name wins. The default is the last column.
         model: "linear", "logistic" or "poisson". The default is logistic if the target has two values.
         drop: Columns to leave out, by name or position.
-        standardize: Give each feature mean 0 and variance 1.
+        standardize: Give each feature mean 0 and variance 1, which makes X dense.
 
     Raises:
         InputError: The data is broken, ambiguous or past a limit.
@@ -45,6 +50,23 @@ def load(
     Warns:
         InputWarning: Rows or columns were left out, or something was assumed.
     """
+    return load_with(_wider_than_a_table, source, y, target, model, drop, standardize)
+
+
+def load_with(
+    prefers_sparse: SparseRule,
+    source: Any,
+    y: Any,
+    target: str | int | None,
+    model: str | None,
+    drop: Iterable[str | int] | str | int,
+    standardize: bool,
+) -> Dataset:
+    """`load`, with the rule that says when a sparse source stays so although a dense X would fit."""
+
+    def stays_sparse(rows: int, features: int, nonzeros: int) -> bool:
+        return rows * features > MAX_VALUES or (not standardize and prefers_sparse(rows, features, nonzeros))
+
     if model is not None:
         check_model(model)
     dropped = list(drop) if isinstance(drop, Iterable) and not isinstance(drop, str) else [drop]
@@ -61,8 +83,11 @@ def load(
         source = load_entry(source)
     if isinstance(source, Dataset):
         if target is None and model in (None, source.model) and not dropped and not standardize:
+            X = source.X
+            if is_sparse(X) and not stays_sparse(X.shape[0], X.shape[1], X.nnz):
+                return replace(source, X=X.toarray())
             return source
-        data = _interpret(from_dataset(source), target, model, dropped, standardize)
+        data = _interpret(from_dataset(source), target, model, dropped, standardize, stays_sparse)
         if data.target == source.target and model in (None, source.model):
             return replace(data, y=source.y, model=source.model, positive=source.positive)
         return data
@@ -73,26 +98,43 @@ def load(
         table = read_file(_existing_file(source))
     else:
         table = from_memory(source, y)
-    data = _interpret(table, target, model, dropped, standardize)
+    data = _interpret(table, target, model, dropped, standardize, stays_sparse)
     if not standardize:
         warn_of_uneven_scales(data)
     return data
 
 
+def _wider_than_a_table(rows: int, features: int, nonzeros: int) -> bool:
+    return features > MAX_FEATURES
+
+
 def _interpret(
-    table: RawTable, target: str | int | None, model: str | None, drop: Sequence[str | int], standardize: bool
+    table: RawTable,
+    target: str | int | None,
+    model: str | None,
+    drop: Sequence[str | int],
+    standardize: bool,
+    stays_sparse: SparseRule,
 ) -> Dataset:
     """The Dataset that `table` holds. The table is changed on the way, and the options are `load`'s."""
     if table.rows == 0:
         raise InputError(f"{table.name} has no rows of data. Check that it was saved completely.")
     drop_summary_row(table)
-    target_column, others = select_columns(table, target, drop)
+    target_column, positions, others = select_columns(table, target, drop)
     response = as_target(table, target_column)
+    block = block_features(table, positions)
     features = [feature for column in others if (feature := as_feature(table, column))]
-    keep = complete_rows(table, [*features, response])
+    keep = complete_rows(table, block, [*features, response])
     y, model, positive = encode_target(table, response, keep, model)
-    X, names = design_matrix(table, features, keep)
+    X, names = design_matrix(table, block.positions, features, keep, stays_sparse)
     if standardize:
+        if is_sparse(X):
+            raise InputError(
+                f"{table.name} is too large to standardise: centring makes sparse data dense, and "
+                f"{X.shape[0]:,} rows × {X.shape[1]:,} features is past the limit of {MAX_VALUES:,} values. "
+                "Leave out --standardize (standardize=True), and scale the features beforehand without "
+                "centring them."
+            )
         standardize_in_place(X)
     return Dataset(table.name, X, y, model, names, response.name, positive)
 

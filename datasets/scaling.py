@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .dataset import Array, Dataset
+from .dataset import Array, Dataset, Matrix
 from .messages import warn
+from .sparse import is_sparse
 
 SCALE_RATIO = 100.0
 
@@ -23,6 +24,8 @@ def warn_of_uneven_scales(data: Dataset) -> None:
     """Warn when one feature is so much larger than another that it decides the gradient's variance."""
     scales = _root_mean_square(data.X)
     low, high = data.X.min(axis=0), data.X.max(axis=0)
+    if is_sparse(data.X):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
     # A rare indicator has a small mean square but an ordinary scale, so smallness is judged by the peak.
     peaks = np.where(low == high, np.inf, np.maximum(-low, high))
     large, small = int(scales.argmax()), int(peaks.argmin())
@@ -34,5 +37,8 @@ def warn_of_uneven_scales(data: Dataset) -> None:
         )
 
 
-def _root_mean_square(X: Array) -> Array:
+def _root_mean_square(X: Matrix) -> Array:
+    if is_sparse(X):
+        with np.errstate(over="ignore"):
+            return np.sqrt(np.bincount(X.indices, X.data**2, X.shape[1]) / X.shape[0])
     return np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))

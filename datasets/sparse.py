@@ -33,3 +33,9 @@ def canonical(matrix: Any) -> Any:
         result.sum_duplicates()
         result.eliminate_zeros()
     return result.astype(np.float64, copy=False)
+
+
+def side_by_side(left: Any, right: Any) -> Any:
+    """The columns of a sparse matrix and then those of a dense one, as a `csr_array`."""
+    sparse = sys.modules["scipy.sparse"]
+    return sparse.hstack([left, sparse.csr_array(right)], format="csr")

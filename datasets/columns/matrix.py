@@ -4,19 +4,22 @@ import re
 
 import numpy as np
 
-from ..dataset import Array
+from ..dataset import Matrix
 from ..errors import InputError
 from ..limits import check_size
 from ..messages import counted, quoted, warn
-from ..readers.raw_table import Mask, RawTable
+from ..readers.raw_table import Mask, Positions, RawTable
+from .block import GAPS_NAMED, BlockFeatures, SparseRule, join_block
 from .features import Feature
 
-_BLOCK_ROWS = 4096
+_ROWS_AT_ONCE = 4096
 _SUMMARY = re.compile(r"(?:grand )?totals?:?|sum|summe|gesamt|mean|average", re.I)
 
 
 def drop_summary_row(table: RawTable) -> None:
     """Remove a last row that starts with a word such as Total, with a warning."""
+    if table.block.names:
+        return
     first, last = table.columns[0], table.rows - 1
     if first.codes is None or last == 0 or first.codes[last] < 0:
         return
@@ -33,17 +36,16 @@ def drop_summary_row(table: RawTable) -> None:
                 column.codes, column.levels = column.codes[:last] if used else None, column.levels[:used]
 
 
-def complete_rows(table: RawTable, features: list[Feature]) -> Mask:
+def complete_rows(table: RawTable, block: BlockFeatures, features: list[Feature]) -> Mask:
     """Which rows have a value for every feature. A warning counts the others."""
-    incomplete = np.zeros(table.rows, dtype=bool)
-    gaps = []
+    incomplete, gaps = block.incomplete.copy(), list(block.gaps)
     for feature in features:
         missing = feature.missing()
         if count := int(np.count_nonzero(missing)):
             incomplete |= missing
             gaps.append((count, feature.name))
     if gaps:
-        worst = sorted(gaps, key=lambda gap: -gap[0])[:5]
+        worst = sorted(gaps, key=lambda gap: -gap[0])[:GAPS_NAMED]
         detail = ", ".join(f"{count:,} in {quoted(name)}" for count, name in worst)
         if len(gaps) > len(worst):
             detail += ", …"
@@ -59,8 +61,13 @@ def complete_rows(table: RawTable, features: list[Feature]) -> Mask:
     return ~incomplete
 
 
-def design_matrix(table: RawTable, features: list[Feature], keep: Mask) -> tuple[Array, tuple[str, ...]]:
-    """X for the rows to `keep`, and its columns' names. Text is one-hot coded without its first level."""
+def design_matrix(
+    table: RawTable, positions: Positions, features: list[Feature], keep: Mask, stays_sparse: SparseRule
+) -> tuple[Matrix, tuple[str, ...]]:
+    """X for the rows to `keep`, and its columns' names. Text is one-hot coded without its first level.
+
+    The columns at `positions` in the table's block come first, and then the `features`.
+    """
     coded = {f: np.unique(f.values[keep])[1:] for f in features if f.levels is not None}
     rows = np.flatnonzero(keep)
     width = len(features) - len(coded) + sum(map(len, coded.values()))
@@ -69,7 +76,7 @@ def design_matrix(table: RawTable, features: list[Feature], keep: Mask) -> tuple
         remedy = f"Column {quoted(widest.name)} has the most levels: leave it out with --drop."
         check_size(len(rows), width, f"{table.name}, once its text is one-hot coded,", remedy)
 
-    names: list[str] = []
+    names = [table.block.names[position] for position in positions]
     for feature in features:
         if feature.levels is None:
             names.append(feature.name)
@@ -83,8 +90,13 @@ def design_matrix(table: RawTable, features: list[Feature], keep: Mask) -> tuple
         )
 
     X = np.empty((len(rows), width))
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block = rows[start : start + _BLOCK_ROWS]
-        parts = [f.values[block, None] == coded[f] if f in coded else f.values[block, None] for f in features]
-        np.concatenate(parts, axis=1, out=X[start : start + _BLOCK_ROWS])
+    if features:
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            parts = [
+                f.values[some, None] == coded[f] if f in coded else f.values[some, None] for f in features
+            ]
+            np.concatenate(parts, axis=1, out=X[start : start + _ROWS_AT_ONCE])
+    if len(positions):
+        X = join_block(table.block.values, keep, positions, X, stays_sparse)
     return X, tuple(names)

@@ -2,38 +2,55 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from numbers import Integral
 
 import numpy as np
 
 from ..errors import InputError, unknown_name
+from ..limits import MAX_FEATURES
 from ..messages import counted, listed, quoted, warn
 from ..readers.cells import normalize
-from ..readers.raw_table import Column, RawTable
+from ..readers.raw_table import Column, Positions, RawTable
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
 
 
 def select_columns(
     table: RawTable, target: str | int | None, drop: Sequence[str | int]
-) -> tuple[Column, list[Column]]:
-    """The target and the other columns. Positions do not count an unnamed index or a blank column."""
+) -> tuple[Column, Positions, list[Column]]:
+    """The target, the other positions in the table's block, and the other columns.
+
+    Positions do not count an unnamed index or a blank column.
+    """
     columns = table.columns if table.origin == "matrix" else _without_index_and_blanks(table)
-    _name_uniquely(table, columns)
-    dropped = {_find(table, columns, key) for key in drop}
-    kept = [column for column in columns if column not in dropped]
-    chosen = None if target is None else _find(table, columns, target)
-    if chosen is not None and chosen in dropped:
+    in_block = len(table.block.names)
+    names = _unique_names(table, [*table.block.names, *(column.name for column in columns)])
+    table.block.names = names[:in_block]
+    for column, name in zip(columns, names[in_block:], strict=True):
+        column.name = name
+
+    finder = _Finder(table.name, names)
+    is_kept = np.ones(len(names), dtype=bool)
+    is_kept[[finder.position(key) for key in drop]] = False
+    chosen = None if target is None else finder.position(target)
+    if chosen is not None and not is_kept[chosen]:
         raise InputError(
-            f"{table.name}: column {quoted(chosen.name)} is both the target and dropped. Pick one."
+            f"{table.name}: column {quoted(names[chosen])} is both the target and dropped. Pick one."
         )
+    kept = np.flatnonzero(is_kept)
     if len(kept) < 2:
         raise InputError(
             f"{table.name} has {counted(len(kept), 'column')} to use, but a target and at least one feature "
             f"are needed. {'Drop fewer columns.' if drop else 'Add the missing column.'}"
         )
-    chosen = chosen or kept[-1]
-    return chosen, [column for column in kept if column is not chosen]
+    chosen = int(kept[-1]) if chosen is None else chosen
+    others = kept[kept != chosen]
+    return (
+        table.block.column(chosen) if chosen < in_block else columns[chosen - in_block],
+        others[others < in_block],
+        [columns[position - in_block] for position in others[others >= in_block]],
+    )
 
 
 def _without_index_and_blanks(table: RawTable) -> list[Column]:
@@ -53,37 +70,59 @@ def _is_index(column: Column) -> bool:
     return bool(_UNNAMED.fullmatch(column.name)) and not (np.floor(column.numbers) < column.numbers).any()
 
 
-def _name_uniquely(table: RawTable, columns: list[Column]) -> None:
-    given = {column.name for column in columns}
+def _unique_names(table: RawTable, given: list[str]) -> list[str]:
+    taken = set(given)
+    if len(taken) == len(given) and "" not in taken:
+        return given
+    names, renamed = [], []
     seen: set[str] = set()
-    renamed = []
-    for position, column in enumerate(columns):
-        if not column.name or column.name in seen:
-            stem = name = column.name or f"x{position}"
-            copy = 1
-            while name in given or name in seen:
-                copy += 1
-                name = f"{stem} ({copy})"
-            if column.name or table.origin == "named":
+    copies: dict[str, int] = {}
+    for position, old in enumerate(given):
+        name = old
+        if not old or old in seen:
+            stem = name = old or f"x{position}"
+            while name in taken:
+                copies[stem] = copies.get(stem, 1) + 1
+                name = f"{stem} ({copies[stem]})"
+            taken.add(name)
+            if old or table.origin == "named":
                 renamed.append(name)
-            column.name = name
-        seen.add(column.name)
+        seen.add(name)
+        names.append(name)
     if renamed:
         warn(f"{table.name}: columns with no name or a repeated one are called {listed(renamed)}.")
+    return names
 
 
-def _find(table: RawTable, columns: list[Column], key: str | int) -> Column:
-    if isinstance(key, bool) or not isinstance(key, str | Integral):
-        raise InputError(f"A column is chosen by its name or its position from 0, not by {key!r}.")
-    text = normalize(str(key))
-    for column in columns:
-        if column.name == text:
-            return column
-    if re.fullmatch(r"-?\d{1,18}", text):
-        if -len(columns) <= int(text) < len(columns):
-            return columns[int(text)]
-        raise InputError(f"{table.name} has no column {text}. Positions run from 0 to {len(columns) - 1}.")
-    alike = [column for column in columns if column.name.casefold() == text.casefold()]
-    if len(alike) != 1:
-        raise unknown_name("column", key, [column.name for column in columns])
-    return alike[0]
+class _Finder:
+    """Finds columns by name or position. The names are indexed on first use, so each key costs little."""
+
+    def __init__(self, source: str, names: list[str]) -> None:
+        self._source, self._names = source, names
+
+    def position(self, key: str | int) -> int:
+        if isinstance(key, bool) or not isinstance(key, str | Integral):
+            raise InputError(f"A column is chosen by its name or its position from 0, not by {key!r}.")
+        text, count = normalize(str(key)), len(self._names)
+        if text in self._exact:
+            return self._exact[text]
+        if re.fullmatch(r"-?\d{1,18}", text):
+            if -count <= int(text) < count:
+                return int(text) % count
+            raise InputError(f"{self._source} has no column {text}. Positions run from 0 to {count - 1}.")
+        if (position := self._in_any_case.get(text.casefold())) is None:
+            # Seeking the nearest of millions of names would take minutes. The target is often the last.
+            raise unknown_name("column", key, self._names[:-1][:MAX_FEATURES] + self._names[-1:])
+        return position
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self._names)}
+
+    @cached_property
+    def _in_any_case(self) -> dict[str, int | None]:
+        """None stands for a name that several columns have."""
+        positions: dict[str, int | None] = {}
+        for position, name in enumerate(map(str.casefold, self._names)):
+            positions[name] = None if name in positions else position
+        return positions

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import InputError
-from ..limits import check_bytes, check_size
+from ..limits import check_array_size, check_bytes, check_size
 from ..messages import listed
-from .memory import from_memory
+from .memory import from_memory, holds_numbers
 from .raw_table import RawTable
 
 
@@ -60,7 +60,7 @@ def _read_array(file: IO[bytes], what: str) -> Any:
                 f"{what} holds pickled objects, which are never loaded since they can run code. "
                 "Save it as a dense array of numbers or strings."
             )
-        check_size(math.prod(shape[:1]), math.prod(shape[1:]), what)
+        check_array_size(math.prod(shape[:1]), math.prod(shape[1:]), what, holds_numbers(dtype))
         check_bytes(math.prod(shape) * dtype.itemsize, what)
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from ..dataset import Array, default_names
+from ..dataset import default_names
 from ..errors import InputError
-from ..limits import MAX_FEATURES, check_size
+from ..limits import MAX_MATRIX_FEATURES, check_sparse_size
 from ..messages import quoted
-from .raw_table import Column, ColumnBuilder, RawTable
+from .raw_table import Block, ColumnBuilder, RawTable
 from .text import Line, lines
 
 _BLOCK_CHARACTERS = 1 << 23
@@ -32,7 +33,7 @@ def looks_like_libsvm(head: list[Line]) -> bool:
 
 def read_libsvm(path: Path) -> RawTable:
     """The features, numbered from x0, then the label. Indices start at 1 unless the file uses 0."""
-    blocks: list[Array] = []
+    values, indices, row_ends = array("d"), array("i"), array("i", [0])  # These grow without being copied.
     labels: list[str] = []
     numbers = array("q")
     width, first_index = 1, 1
@@ -42,21 +43,23 @@ def read_libsvm(path: Path) -> RawTable:
         labels.extend(label for _, label, _ in entries)
         width = max(width, sparse.shape[1])
         first_index = int(sparse.indices.min(initial=first_index))
-        check_size(len(numbers), width - first_index, path.name)
-        blocks.append(sparse.toarray())
+        sparse.eliminate_zeros()
+        check_sparse_size(len(numbers), width - first_index, len(values) + sparse.nnz, path.name)
+        row_ends.frombytes((len(values) + sparse.indptr[1:]).astype(np.intc).tobytes())
+        indices.frombytes(sparse.indices.astype(np.intc).tobytes())
+        values.frombytes(sparse.data.tobytes())
 
-    X = np.zeros((len(numbers), width), order="F")
-    stop = len(X)
-    while blocks:
-        block = blocks.pop()
-        X[stop - len(block) : stop, : block.shape[1]] = block
-        stop -= len(block)
-    label = ColumnBuilder("label", len(X))
+    names = default_names(width - first_index)
+    positions = np.asarray(indices)
+    positions -= first_index
+    X = scipy.sparse.csr_array(
+        (np.asarray(values), positions, np.asarray(row_ends)), (len(numbers), len(names))
+    )
+    label = ColumnBuilder("label", len(numbers))
     label.extend(pd.Series(labels, dtype=object))
-    columns = [
-        Column(name, X[:, first_index + j]) for j, name in enumerate(default_names(width - first_index))
-    ]
-    return RawTable(path.name, [*columns, label.finish()], lambda row: f"line {numbers[row]}", "matrix")
+    return RawTable(
+        path.name, [label.finish()], lambda row: f"line {numbers[row]}", "matrix", block=Block(X, names)
+    )
 
 
 def _blocks(path: Path) -> Iterator[list[_Entry]]:
@@ -93,7 +96,7 @@ def _parse_or_explain(name: str, entries: list[_Entry]) -> Any:
         return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
 
     with suppress(ValueError, OverflowError):
-        if (sparse := parse(pairs for _, _, pairs in entries)).shape[1] <= MAX_FEATURES + 1:
+        if (sparse := parse(pairs for _, _, pairs in entries)).shape[1] <= MAX_MATRIX_FEATURES + 1:
             return sparse
     rising = [_sorted_pairs(pairs, f"{name}, line {number}") for number, _, pairs in entries]
     try:
@@ -116,9 +119,10 @@ def _sorted_pairs(pairs: str, where: str) -> str:
             raise InputError(
                 f"{where}: {quoted(pair)} is not a whole index, a colon and a number. Correct it."
             ) from None
-        if position > MAX_FEATURES:
+        if position > MAX_MATRIX_FEATURES:
             raise InputError(
-                f"{where}: index {position:,} is past the limit of {MAX_FEATURES:,} features. Keep fewer."
+                f"{where}: index {position:,} is past the limit of {MAX_MATRIX_FEATURES:,} features. "
+                "Keep fewer."
             )
         if position < 0 or position in by_index:
             raise InputError(f"{where}: the index in {quoted(pair)} is negative or repeated. Correct it.")

@@ -7,16 +7,17 @@ import numpy as np
 
 from ..dataset import Dataset, default_names
 from ..errors import InputError
-from ..limits import check_size
+from ..limits import check_array_size, check_size, check_sparse_size
+from ..sparse import canonical, is_sparse
 from .cells import normalize
-from .raw_table import Column, ColumnBuilder, RawTable
+from .raw_table import Block, Column, ColumnBuilder, RawTable
 
 _ACCEPTED = "Give a catalogue name, a path, a DataFrame, a 2-D array or a sparse matrix."
 
 
 def from_dataset(data: Dataset) -> RawTable:
-    columns = [Column(name, values) for name, values in zip(data.features, data.X.T, strict=True)]
-    return RawTable(data.name, [*columns, Column(data.target, data.y)], _position, "matrix")
+    block = Block(data.X, data.features)
+    return RawTable(data.name, [Column(data.target, data.y)], _position, "matrix", block=block)
 
 
 def from_memory(source: Any, y: Any, name: str | None = None) -> RawTable:
@@ -32,13 +33,14 @@ def from_memory(source: Any, y: Any, name: str | None = None) -> RawTable:
         columns = [_from_series(_title(title), series) for title, series in source.items()]
         table = RawTable(name, columns, _position, "named")
     else:
-        name = name or "array"
-        matrix = _matrix(source, name, target_columns)
-        titles = default_names(matrix.shape[1])
-        table = RawTable(name, list(map(_from_vector, titles, matrix.T)), _position, "matrix")
-    if y is not None and table.columns:
+        table = _from_matrix(source, name or "array", target_columns)
+    if y is not None and (table.columns or table.block.names):
         table.columns.append(_target(table, source, y))
     return table
+
+
+def holds_numbers(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf"
 
 
 def _position(row: int) -> str:
@@ -57,22 +59,32 @@ def _is_pandas(value: Any, kind: str) -> bool:
 def _as_array(value: Any, what: str) -> Any:
     try:
         if isinstance(value, np.ma.MaskedArray):
-            return np.ma.filled(value.astype(np.float64 if value.dtype.kind in "biuf" else object), np.nan)
+            return np.ma.filled(value.astype(np.float64 if holds_numbers(value.dtype) else object), np.nan)
         return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     except (ValueError, TypeError) as error:
         raise InputError(f"{what} is not a rectangular array ({error}). Give rows of one length.") from error
 
 
-def _matrix(source: Any, name: str, target_columns: int) -> Any:
-    matrix = source if hasattr(source, "toarray") else _as_array(source, name)
+def _from_matrix(source: Any, name: str, target_columns: int) -> RawTable:
+    matrix = source if is_sparse(source) else _as_array(source, name)
     if matrix.ndim == 0:
         raise InputError(f"Cannot read data from an object of type {type(source).__name__}. {_ACCEPTED}")
     if matrix.ndim != 2:
         raise InputError(
             f"{name} has shape {matrix.shape}, but rows × columns is needed. Use X.reshape(len(X), -1)."
         )
-    check_size(matrix.shape[0], matrix.shape[1] - target_columns, name)
-    return matrix.toarray(order="F") if hasattr(matrix, "toarray") else matrix
+    rows, width = matrix.shape
+    numeric = holds_numbers(matrix.dtype)
+    if not is_sparse(matrix):
+        check_array_size(rows, width - target_columns, name, numeric)
+    elif numeric:
+        check_sparse_size(rows, width - target_columns, matrix.nnz, name)
+        matrix = canonical(matrix)
+    else:
+        raise InputError(f"{name} is a sparse matrix of {matrix.dtype}. Give one of real numbers.")
+    if numeric and width:
+        return RawTable(name, [], _position, "matrix", block=Block(matrix, default_names(width)))
+    return RawTable(name, list(map(_from_vector, default_names(width), matrix.T)), _position, "matrix")
 
 
 def _target(table: RawTable, source: Any, y: Any) -> Column:
@@ -101,7 +113,7 @@ def _target(table: RawTable, source: Any, y: Any) -> Column:
 
 
 def _from_vector(name: str, values: Any) -> Column:
-    if values.dtype.kind in "biuf":
+    if holds_numbers(values.dtype):
         return Column(name, values.astype(np.float64, copy=False))
     return _from_series(name, _to_pandas(values.astype(object) if values.dtype.kind in "SV" else values))
 

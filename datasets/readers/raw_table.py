@@ -1,19 +1,21 @@
 """What every reader returns: named columns of numbers and text, not yet interpreted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dataset import Array
+from ..dataset import Array, Matrix
 from ..errors import InputError
 from ..messages import quoted
+from ..sparse import is_sparse
 from .cells import MISSING, format_number, normalize, plain_number
 
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.int32]
+Positions = NDArray[np.intp]
 
 
 @dataclass(eq=False)
@@ -49,6 +51,23 @@ class Column:
 
 
 @dataclass(eq=False)
+class Block:
+    """Columns of numbers that stay together as one matrix, so that each costs no more than its name.
+
+    Attributes:
+        values: A dense array or a canonical sparse one, with NaN where a cell is missing. It is only read.
+    """
+
+    values: Matrix = field(default_factory=lambda: np.empty((0, 0)))
+    names: Sequence[str] = ()
+
+    def column(self, position: int) -> Column:
+        part = self.values[:, position : position + 1]
+        numbers = part.toarray() if is_sparse(part) else part.astype(np.float64)
+        return Column(self.names[position], numbers[:, 0])
+
+
+@dataclass(eq=False)
 class RawTable:
     """Columns of equal length, and where they came from, so that a message can name a cell.
 
@@ -56,6 +75,7 @@ class RawTable:
         locate: Turns a row's position into the place where a user finds it, such as "line 7".
         origin: "named" and "headerless" tables may hold row labels; a "matrix" holds only data.
         decimal: The decimal mark that the source was read with, or None for a point assumed by default.
+        block: The numbers of a "matrix". Its columns come before `columns`.
     """
 
     name: str
@@ -63,10 +83,11 @@ class RawTable:
     locate: Callable[[int], str]
     origin: Literal["named", "headerless", "matrix"]
     decimal: str | None = None
+    block: Block = field(default_factory=Block)
 
     @property
     def rows(self) -> int:
-        return len(self.columns[0].numbers) if self.columns else 0
+        return len(self.columns[0].numbers) if self.columns else self.block.values.shape[0]
 
     def error(self, row: int, column: Column, problem: str) -> InputError:
         return InputError(f"{self.name}, {self.locate(int(row))}, column {quoted(column.name)}: {problem}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from charset_normalizer import CharsetMatch, from_bytes
 
 from ..errors import InputError
-from ..limits import MAX_FEATURES, MAX_LINE_CHARACTERS, check_bytes, check_size
+from ..limits import MAX_LINE_CHARACTERS, check_bytes, check_size
 from .compression import open_decompressed
 
 Line = tuple[int, str]  # A line's number, from 1, and its text.
@@ -69,7 +69,7 @@ def _check_line(name: str, number: int, line: str) -> None:
     if len(line) >= MAX_LINE_CHARACTERS:
         raise InputError(
             f"{name}, line {number}: the line reaches the limit of {MAX_LINE_CHARACTERS:,} "
-            f"characters. Write one row a line, with at most {MAX_FEATURES:,} features."
+            "characters. Write one row a line, or keep fewer features."
         )
 
 

@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradnoise.datasets import Dataset, InputError, load, synthetic
+from gradnoise.datasets import Dataset, InputError, synthetic
 from gradnoise.datasets.catalogue import CATALOGUE
+from gradnoise.datasets.loading import load_with
 from gradnoise.datasets.posteriors import GROUP_FEATURES, grouped_data
+from gradnoise.datasets.sparse import sparse_pays
 from gradnoise.estimators.fitting.curvature import rescale_by_curvature
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.models.likelihoods.logistic import LOGISTIC
 from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.models.posteriors.hierarchical import Hierarchical
 from gradnoise.estimators.models.quadratic import Quadratic
+from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.models.rescaling import Rescaled
+from gradnoise.estimators.variational.families import LARGEST_SQUARE, find_family
 
 from ..progress import progress
 from .config import MODEL_OPTIONS, Config, named_file
@@ -137,13 +141,23 @@ def find_problem(config: Config) -> Problem:
         find_model(config.data) or (file.resolve(), file.stat().st_mtime_ns, file.stat().st_size)
     )
     key = options, stamp
-    problem = _problems[key] = _problems.pop(key) if key in _problems else _build(config)
+    known = _problems.pop(key, None)
+    if known and isinstance(known.model, Regression) and known.model.lean != _is_lean(config, known.model.d):
+        known = None
+    problem = _problems[key] = known or _build(config)
     while len(_problems) > 1 and sum(map(_numbers, _problems.values())) > CACHED_NUMBERS:
         del _problems[next(iter(_problems))]
     return problem
 
 
+def _is_lean(config: Config, d: int) -> bool:
+    """Whether a regression is made without d × d matrices. `prepare` refuses what needs too large a one."""
+    return d > LARGEST_SQUARE or (d > find_family(config.family).largest_matrix and not config.rescale)
+
+
 def _numbers(problem: Problem) -> int:
+    if isinstance(model := problem.model, Regression) and model.lean:
+        return model.X.size + 20 * model.d + 100_000
     return (problem.model.n + 20 * problem.model.d) * problem.model.d + 100_000
 
 
@@ -156,7 +170,8 @@ def _build(config: Config) -> Problem:
         problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}{frozen}")
     else:
         data = read_data(source, None, config)
-        model = regression(data, config.prior_variance, config.noise_variance, config.intercept)
+        lean = _is_lean(config, data.X.shape[1] + config.intercept)
+        model = regression(data, config.prior_variance, config.noise_variance, config.intercept, lean)
         problem = Problem(model, data.describe(), data.positive)
     if not config.rescale:
         return problem
@@ -168,6 +183,5 @@ def _build(config: Config) -> Problem:
 
 
 def read_data(source: Any, y: Any, config: Config) -> Dataset:
-    return load(
-        source, y, target=config.target, model=config.model, drop=config.drop, standardize=config.standardize
-    )
+    """A sparse source gives a sparse X where that pays, and no dense copy is made on the way."""
+    return load_with(sparse_pays, source, y, config.target, config.model, config.drop, config.standardize)

@@ -31,17 +31,23 @@ def test_the_limits_leave_room():
     limits.check_size(10_000, 8192, "data")
 
 
-@pytest.mark.parametrize("index", [8193, 2_000_000_000, 10**30])
+@pytest.mark.parametrize("index", [10_000_001, 2_000_000_000, 10**30])
 def test_libsvm_index(read, index):
     refused(f"line 2: index {index:,} is past the limit", read, f"1 1:1\n-1 {index}:1\n")
 
 
-def test_libsvm_product(read):
-    refused("40,000 rows × 8,000 features", read, gzip.compress(b"1 8000:1\n" * 40_000))
+def test_stored_values(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 5)
+    refused("stores at least 6 values; the limit is 5", read, "1 1:1 9:1\n" * 3)
+    refused("stores at least 6 values; the limit is 5", load, scipy.sparse.eye_array(6))
 
 
 def test_memory_and_synthetic():
-    refused("250,000,000 values", load, scipy.sparse.csr_array((1_000_000, 1000)))
+    refused("250,000,000 values", load, np.broadcast_to(0.0, (1_000_000, 1000)))
+    refused("limit is 10,000,000", load, np.broadcast_to(0.0, (2, 10_000_002)))
+    refused("9,000 features; the limit is 8,192", load, np.broadcast_to("a", (2, 9001)))
+    refused("10,000,001 features; the limit is 10,000,000", load, scipy.sparse.coo_array((2, 10_000_002)))
+    refused("1,000,000,000 rows", load, scipy.sparse.coo_array((10**9, 2)))
     refused("1,000,000,000,000 rows", synthetic, 10**12, 2)
     refused("10,000 features", synthetic, 2, 10_000)
 
