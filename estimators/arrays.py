@@ -2,13 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 Array = Any  # a NumPy array, a JAX array or a PyTorch tensor
 Shape = tuple[int, ...]
 Arrays = dict[str, Any]  # a model's data, by name
+
+
+class SparseRows(NamedTuple):
+    """A sparse matrix in JAX or PyTorch, with SciPy's names for the parts of its CSR form."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    rows: Array  # the row of each value
 
 
 def _lerp(old: Array, new: Array, weight: Any) -> Array:
@@ -35,6 +44,8 @@ class Ops:
     bits: int  # the mantissa width of the dtype
     # (points, rows) -> the inner product of every pair, laid out whichever way is fastest
     all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
+    # the same for (K, d) points and sparse rows, as `Backend.put` gives them: (K, rows)
+    sparse_products: Callable[[Array, Any], Array] = lambda points, rows: (rows @ points.T).T
     # the inner product of each row of one matrix with the same row of another
     row_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(1)
     column_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(0)  # the same for columns

@@ -28,11 +28,11 @@ def _smoothness(model: Regression, base: Base, point: Point) -> np.ndarray:
 
 
 def _root_of_scalar_bound(model: Regression, base: Base, point: Point) -> np.ndarray:
-    return np.sqrt(row_norms(model, point.m, point.C)[0].dense_esn(base, point.width))
+    return np.sqrt(row_norms(model, point)[0].dense_esn(base, point.width))
 
 
 def _root_of_matrix_bound(model: Regression, base: Base, point: Point) -> np.ndarray:
-    return np.sqrt(row_norms(model, point.m, point.C)[1].dense_esn(base, point.width))
+    return np.sqrt(row_norms(model, point)[1].dense_esn(base, point.width))
 
 
 SCHEMES = {

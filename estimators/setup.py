@@ -8,8 +8,8 @@ import numpy as np
 
 from .backends.numpy import OPS
 from .batches import Sampler
-from .models.model import Model, Smoothness
-from .refusals import combination_refusal, model_refusal, point_refusal, refuse, size_refusal
+from .models.model import Model
+from .refusals import combination_refusal, model_refusal, point_refusal, refuse
 from .rules.objectives import Objective, objective_of
 from .rules.reparam import REPARAM
 from .rules.rule import Estimator
@@ -42,7 +42,6 @@ class Setup:
             )
             or model_refusal(self.model, self.estimator, self.sampling, self.batch_size)
             or point_refusal(self.point, self.has_entropy, self.coordinates)
-            or size_refusal(self.point, self.sampling)
         )
 
     def but(self, **changes: Any) -> "Setup":
@@ -63,11 +62,6 @@ class Setup:
     def width(self) -> int:
         """The length of u."""
         return self.point.width
-
-    @property
-    def smoothness(self) -> Smoothness | None:
-        """The model's constants, unless they are matrices too large for the family."""
-        return self.model.smoothness if self.point.has_matrices else None
 
     @property
     def has_entropy(self) -> bool:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Ops, Random
+from gradnoise.datasets.sparse import is_sparse
+
+from ..arrays import Array, Ops, Random, SparseRows
 from ..batches import Batch
 
 
@@ -35,18 +37,25 @@ class Backend:
         raise NotImplementedError
 
     def put(self, tree: Any) -> Any:
-        """NumPy arrays, alone or in dictionaries and batches, on the device and in the dtype."""
+        """NumPy and sparse arrays, alone or in dictionaries and batches, on the device and in the dtype."""
         if tree is None:
             return None
         if isinstance(tree, dict):
             return {name: self.put(value) for name, value in tree.items()}
         if isinstance(tree, Batch):
             return Batch(*map(self.put, tree))
+        if is_sparse(tree):
+            return self.transfer_sparse(tree.astype(self.dtype, copy=False))
         array = np.asarray(tree)
         return self.transfer(array.astype(self.dtype, copy=False) if array.dtype.kind == "f" else array)
 
     def transfer(self, array: np.ndarray) -> Array:
         raise NotImplementedError
+
+    def transfer_sparse(self, matrix: Any) -> Any:
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        indices = (part.astype(np.int64) for part in (matrix.indices, matrix.indptr, rows))
+        return SparseRows(self.transfer(matrix.data), *map(self.transfer, indices))
 
     def get(self, array: Array) -> np.ndarray:
         """An array on the host, in float64."""

@@ -14,7 +14,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops, Shape, flatten
+from ..arrays import Array, Ops, Shape, SparseRows, flatten
 from .backend import Backend
 from .jax_softplus import softplus
 
@@ -23,6 +23,14 @@ def all_products(points: Array, rows: Array) -> Array:
     """XLA is faster with a few points on the right of the product, and with many on the left."""
     points = flatten(points)
     return rows @ points.T if len(points) <= 32 else points @ rows.T
+
+
+def sparse_products(points: Array, X: SparseRows) -> Array:
+    """On the CPU this is as fast as `jax.experimental.sparse`, or faster."""
+    trusted: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    terms = points.T.at[X.indices].get(**trusted) * X.data[:, None]
+    zeros = jnp.zeros((len(X.indptr) - 1, len(points)), points.dtype)
+    return zeros.at[X.rows].add(terms, indices_are_sorted=True, **trusted).T
 
 
 def _cholesky(matrices: Array) -> Array:
@@ -106,6 +114,7 @@ class JaxBackend(Backend):
             dot=lambda a, b: (a * b).sum(),
             bits=int(np.finfo(self.dtype).nmant),
             all_products=all_products,
+            sparse_products=sparse_products,
             take_along=lambda x, index: jnp.take_along_axis(x, index, -1),
             cholesky=_cholesky,
         )

@@ -96,5 +96,8 @@ class NumpyBackend(Backend):
     def transfer(self, array: np.ndarray) -> np.ndarray:
         return array
 
+    def transfer_sparse(self, matrix: Any) -> Any:
+        return matrix
+
     def random(self, seed: int) -> NumpyRandom:
         return NumpyRandom(seed, self.dtype)

@@ -11,7 +11,7 @@ import torch
 
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops, Shape
+from ..arrays import Array, Ops, Shape, SparseRows
 from .backend import Backend
 
 
@@ -59,6 +59,12 @@ def gpu_products(tf32: bool) -> Iterator[None]:
             each.fp32_precision = precision
 
 
+def sparse_products(points: Array, X: SparseRows) -> Array:
+    """PyTorch's own sparse tensors have no second derivatives, and transpose the matrix at each gradient."""
+    terms = points.gather(1, X.indices.expand(len(points), -1)) * X.data
+    return points.new_zeros(len(points), len(X.indptr) - 1).scatter_add(1, X.rows.expand_as(terms), terms)
+
+
 def _cholesky(matrices: Array) -> Array:
     factors, failed = torch.linalg.cholesky_ex(matrices)
     return factors * torch.where(failed == 0, 1.0, torch.nan)[..., None, None]
@@ -84,6 +90,7 @@ class TorchBackend(Backend):
             dot=lambda a, b: a.reshape(-1) @ b.reshape(-1),
             bits=int(np.finfo(self.dtype).nmant),
             take_along=lambda x, index: torch.take_along_dim(x, index, -1),
+            sparse_products=sparse_products,
             cholesky=_cholesky,
             lerp=torch.Tensor.lerp_,
             add_ratio=lambda x, factor, above, below: x.addcdiv_(above, below, value=factor),

@@ -4,19 +4,21 @@ import numpy as np
 
 from ..arrays import squared
 from ..backends.numpy import OPS
+from ..models.gram import gram
 from ..models.likelihoods.linear import Linear
 from ..models.likelihoods.poisson import Poisson
-from ..models.regression import gram
+from ..models.regression import Regression
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN
 from .affine import OneRow, affine_rows
 from .forms import PLAIN, Form, Parts
 from .local import local_integrals
+from .quadrature import loss_moments
 
 
 def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
-    """E g and E guᵀ, before the family's mask."""
-    if not setup.point.has_matrices:
+    """E g and E guᵀ, before the family's mask. A lean model has only `true_gradient`."""
+    if setup.model.lean:
         return None
     if quadratic := setup.model.quadratic:
         return quadratic.M @ (setup.m - quadratic.center), quadratic.M @ setup.C
@@ -32,10 +34,24 @@ def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
 
 def true_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
     """What the setup's estimator should average to, with C's part packed."""
-    if not setup.objective.linear or (mean := mean_gradient(setup)) is None:
+    if not setup.objective.linear or (mean := _packed_mean(setup)) is None:
         return None
-    G = setup.family.pack(OPS, mean[1]) - setup.entropy_gradient
-    return mean[0], setup.in_coordinates(G)
+    return mean[0], setup.in_coordinates(mean[1] - setup.entropy_gradient)
+
+
+def _packed_mean(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
+    model, point = setup.model, setup.point
+    if not (isinstance(model, Regression) and model.lean):
+        mean = mean_gradient(setup)
+        return mean and (mean[0], setup.family.pack(OPS, mean[1]))
+    if setup.base is not GAUSSIAN and not isinstance(model, Linear):
+        return None
+    moments = model.loss_moments if isinstance(model, Linear | Poisson) else loss_moments
+    with np.errstate(all="ignore"):
+        _, slopes, curvatures = moments(model.predictor(point.m), model.spreads(point))
+        a, B = model.prior.pull_within(point)
+        mean = a + slopes @ model.X, B + model.gram_times_scale(curvatures, point)
+        return mean if np.isfinite(sum(map(squared, mean))) else None
 
 
 def true_gradient_error(setup: Setup) -> float:
@@ -47,7 +63,7 @@ def true_gradient_error(setup: Setup) -> float:
 
 
 def one_row(setup: Setup) -> OneRow | None:
-    if isinstance(setup.model, Linear):
+    if isinstance(setup.model, Linear) and not setup.model.lean:
         return OneRow(*_linear_rows(setup, setup.model)[:2])
     integrals = local_integrals(setup)
     return integrals.one_row if integrals else None

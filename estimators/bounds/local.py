@@ -49,6 +49,6 @@ def local_refusal(setup: Setup) -> str:
 
 @lru_cache(maxsize=1)
 def _integrals(setup: Setup) -> LocalIntegrals | str:
-    if not isinstance(model := setup.model, Logistic) or not setup.point.has_matrices:
+    if not isinstance(model := setup.model, Logistic) or model.lean:
         return ""
     return GaussianIntegrals(setup, model) if setup.base is GAUSSIAN else any_base_integrals(setup, model)

@@ -5,7 +5,9 @@ import math
 import numpy as np
 from scipy import special
 
+from ..models.likelihoods.linear import Linear
 from ..models.regression import Regression
+from ..models.sparse_rows import row_squares
 from ..setup import Setup
 from .forms import FORMS, PLAIN
 from .residual import residual_bound
@@ -20,7 +22,7 @@ def unseen_spread(setup: Setup, draws: int) -> float:
     An estimator of no known form is taken to meet the same events as the energy's gradient.
     """
     model, form = setup.model, FORMS.get(setup.estimator.pathwise or "", PLAIN)
-    if not isinstance(model, Regression) or not setup.point.has_matrices or model.quadratic:
+    if not isinstance(model, Regression) or isinstance(model, Linear):
         return 0.0
     s = model.spreads(setup.point)
     series = model.slope_series(model.predictor(setup.m), s, 1)
@@ -31,9 +33,5 @@ def unseen_spread(setup: Setup, draws: int) -> float:
     if form.from_hessian:  # the curvature is felt only while the predictor is near its step
         chance, size = chance * np.minimum(1, 4 * (1 + distance) / np.maximum(s, 1)), series.derivative_square
     rho = np.sqrt(np.maximum(size, 0)) * (draws * setup.particles * chance < FEWEST_HITS)
-    one_row = (
-        (rho * np.linalg.norm(model.X, axis=1)) ** 2 @ setup.sampler.inverse_probabilities
-        if setup.sampler
-        else 0
-    )
+    one_row = (rho**2 * row_squares(model.X)) @ setup.sampler.inverse_probabilities if setup.sampler else 0
     return math.sqrt((residual_bound(model, rho) + setup.share * one_row) / setup.particles)

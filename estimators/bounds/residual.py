@@ -5,12 +5,14 @@ For any positive λ, ‖Σ x_n r_n‖² ≤ ‖Xᵀdiag(λ)X‖₂ · Σ r_n²/�
 
 import numpy as np
 
-from ..models.regression import Regression, gram
+from ..models.gram import gram, gram_norm
+from ..models.regression import Regression
 
 
 def residual_bound(model: Regression, rho: np.ndarray) -> float:
     """With λ = ρ."""
-    return float(np.linalg.eigvalsh(gram(model.X, rho))[-1] * rho.sum())
+    norm = gram_norm(model.X, rho) if model.lean else np.linalg.eigvalsh(gram(model.X, rho))[-1]
+    return float(norm * rho.sum())
 
 
 def residual_bounds(model: Regression, rho: np.ndarray) -> tuple[float, float]:

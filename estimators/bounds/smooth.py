@@ -43,7 +43,7 @@ def smoothness_bounds(setup: Setup, constants: Smoothness) -> Iterator[Bound]:
 def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
     model, base, d, share = setup.model, setup.base, setup.width, setup.share
     v, symmetric = setup.m - constants.center, base.skew == 0
-    scalar = Norms.of(constants.scalar * v, constants.scalar * setup.C)
+    scalar = Norms.of(constants.scalar * v, constants.scalar * setup.packed)
     matrix, published = (
         None if M is None else Norms.of(M @ v, M @ setup.C) for M in (constants.matrix, constants.published)
     )
@@ -52,11 +52,9 @@ def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
             return {}
         # Every bound is linear in the norms, so the batch's mix of two bounds is the bound of the mix.
         weights = setup.sampler.inverse_probabilities
-        scalars, matrices = (np.array(rows) @ weights for rows in row_norms(model, setup.m, setup.C))
-        scalar, matrix, published = (
-            Norms(*((1 - share) * np.array(full) + share * one))
-            for full, one in ((scalar, scalars), (matrix, matrices), (published, matrices))
-        )
+        scalars, matrices = (np.array(rows) @ weights for rows in row_norms(model, setup.point))
+        scalar = _mixed(scalar, scalars, share)
+        matrix, published = (full and _mixed(full, matrices, share) for full in (matrix, published))
         if not (model.prior.is_isotropic or model.quadratic):
             matrix = None  # after rescaling, a row's Hessians no longer commute
 
@@ -73,9 +71,13 @@ def _from_smoothness(setup: Setup, constants: Smoothness) -> dict[str, float]:
     return values
 
 
+def _mixed(full: Norms, one_row: np.ndarray, share: float) -> Norms:
+    return Norms(*((1 - share) * np.array(full) + share * one_row))
+
+
 def _unit_floor(setup: Setup, v: np.ndarray) -> float:
     """The convexity floor of a 1-strongly convex energy."""
-    base, C = setup.base, setup.C
+    base, C = setup.base, setup.packed
     if setup.family is DENSE:
         return Norms.of(v, C).dense_variance(base, len(v))
     if setup.family is TRIANGULAR:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..arrays import squared
+from ..models.likelihoods.linear import Linear
 from ..models.regression import Regression
-from ..refusals import no_matrices
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN
+from ..variational.families import DIAGONAL
 from .affine import OneRow, affine_esn
 from .exact import mean_gradient, one_row, quadratic_variance, true_gradient, true_gradient_error
 from .forms import FORMS, PLAIN, Form
@@ -44,12 +45,38 @@ def theory(setup: Setup) -> Theory:
         return Theory(note=f"No bound covers {setup.noise} noise, whose particles depend on each other.")
     if (form := FORMS.get(setup.estimator.pathwise or "")) is None:
         return Theory(note=f"No bound covers the {setup.estimator.name} estimator.")
-    if not setup.point.has_matrices:
-        return Theory(note=f"There are no bounds, because each {no_matrices(setup.family)}")
+    if isinstance(setup.model, Regression) and setup.model.lean:
+        return _lean_theory(setup, setup.model, form)
     known = _energy_theory(setup) if form is PLAIN else _rival_theory(setup, form)
     series = _series(setup, form, known.exact if setup.model.quadratic else None)
     note = " ".join(filter(None, ["" if series.bounds else known.note, series.note]))
     return Theory(known.exact or series.exact, known.bounds + series.bounds, note)
+
+
+def _lean_theory(setup: Setup, model: Regression, form: Form) -> Theory:
+    """The bounds that need no d × d matrix. A linear regression's series is exact, on any base."""
+    bounds: list[Bound] = []
+    notes, linear = [], isinstance(model, Linear)
+    if form is PLAIN and not model.grows_exponentially:
+        notes.append(
+            f"The matrix and local bounds are left out, because the {setup.family.name} family makes no "
+            f"d × d matrix beyond {setup.family.largest_matrix:,} dimensions."
+        )
+        if constants := model.smoothness:
+            convert = _Conversion(setup)
+            bounds = [each for bound in smoothness_bounds(setup, constants) for each in convert(bound)]
+        else:
+            notes.append("So are those from smoothness, because the mode was not found. Use --standardize.")
+    if form.less_score and setup.family is not DIAGONAL:
+        series = Theory(
+            note=f"The bounds on {setup.estimator.name} need a d × d matrix, and the {setup.family.name} "
+            f"family makes none beyond {setup.family.largest_matrix:,} dimensions."
+        )
+    elif setup.base is GAUSSIAN or (linear and not form.less_score):
+        series = _bracket(setup, model, form)
+    else:
+        series = Theory(note="The series bracket needs a Gaussian base.")
+    return Theory(series.exact, (*bounds, *series.bounds), " ".join(filter(None, [series.note, *notes])))
 
 
 def _energy_theory(setup: Setup) -> Theory:
@@ -84,6 +111,10 @@ def _series(setup: Setup, form: Form, exact: Exact | None) -> Theory:
         return Theory(bounds=_series_bounds(Range.at(exact.esn), Range.at(exact.variance)))
     if setup.base is not GAUSSIAN or not isinstance(model, Regression):
         return Theory()
+    return _bracket(setup, model, form)
+
+
+def _bracket(setup: Setup, model: Regression, form: Form) -> Theory:
     if reason := series_refusal(model):
         return Theory(note=reason)
     if (bracket := series_bracket(setup, model, form)) is None:
@@ -97,8 +128,8 @@ def _series(setup: Setup, form: Form, exact: Exact | None) -> Theory:
         )
     elif variance.high > AIM * variance.low:
         note = f"{holds}, because the variance is too small beside the error allowed for in its integrals."
-    # With one row nothing is truncated, and only rounding parts the two ends.
-    agree = setup.share == 1 and variance.high <= (1 + 1e-4) * variance.low
+    # With one row or a linear model nothing is truncated, and only rounding parts the two ends.
+    agree = (setup.share == 1 or isinstance(model, Linear)) and variance.high <= (1 + 1e-4) * variance.low
     exact = Exact(sum(esn) / 2, sum(variance) / 2) if agree else None
     return Theory(exact, _series_bounds(esn, variance), note)
 
@@ -120,9 +151,10 @@ class _Conversion:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.share = setup, setup.share
-        self.mean, self.P = mean_gradient(setup), setup.family.pattern(setup.model.d)
+        self.mean = mean_gradient(setup)
         self.row = one_row(setup) if self.share else OneRow(0.0, 0.0)
         if self.mean and self.row:
+            self.P = setup.family.pattern(setup.model.d)
             self.energy_mean = squared(self.mean[0]) + squared(self.P * self.mean[1])
             self.own_mean = sum(map(squared, true_gradient(setup) or ()))
             self.data_part = self.share * (self.row.mean_square - self.energy_mean)

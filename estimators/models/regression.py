@@ -9,14 +9,17 @@ from typing import Self
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.sparse import is_sparse
 
 from ..arrays import Array, Arrays, Ops, flatten, times
 from ..backends.numpy import OPS
 from ..batches import Batch
 from ..variational.point import Point
-from .model import Model
+from .gram import gram, gram_norm
+from .mode import ModeNotFound, find_mode
+from .model import Model, Smoothness
 from .slope_series import SlopeSeries
+from .sparse_rows import Matrix, SparseBatch, column_squares, dense
 
 TILE = 2**15  # numbers in a tile of logits: small enough to stay in a core's own cache
 
@@ -63,15 +66,20 @@ class Prior:
 
 
 class Regression(Model):
-    """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″, if it has one."""
+    """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″, if it has one.
+
+    Only a `lean` one may have a sparse X, and its prior is isotropic.
+    """
 
     theta: float
     names: list[str] | None = None  # of the columns of X
 
-    def __init__(self, X: np.ndarray, offset: np.ndarray | None, prior: Prior) -> None:
-        self.X, self.offset, self.prior = X, offset, prior
+    def __init__(self, X: Matrix, offset: np.ndarray | None, prior: Prior, lean: bool = False) -> None:
+        self.X, self.offset, self.prior, self.lean, self.sparse = X, offset, prior, lean, is_sparse(X)
         self.n, self.d = X.shape
         self.arrays = {"X": X}
+        if self.sparse:
+            self.arrays["window"] = np.arange(np.diff(X.indptr).max())
         if offset is not None:
             self.arrays["offset"] = offset
         if not prior.is_isotropic:
@@ -90,7 +98,7 @@ class Regression(Model):
         raise NotImplementedError
 
     def slope_series(self, mu: np.ndarray, s: np.ndarray, degree: int) -> SlopeSeries:
-        """φ′(μ + st) for each row, up to `degree` + 2. A quadratic needs none."""
+        """φ′(μ + st) for each row, up to `degree` + 2."""
         raise NotImplementedError
 
     def row_roots(self, start: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -103,36 +111,16 @@ class Regression(Model):
 
     @cached_property
     def mode(self) -> np.ndarray:
-        """The energy's minimum, by Newton's method with backtracking.
-
-        The bounds take the gradient there to be zero. SciPy's solvers stall before it is, at the
-        rounding error of the energy, and they wake SciPy's BLAS threads, which disturb a timing.
-        """
-
-        def energy(z: np.ndarray) -> float:
-            with np.errstate(over="ignore"):
-                return float(self.energy(OPS, self.arrays, z[None], None)[0])
-
-        z = self.prior.center
-        for _ in range(200):
-            g = self.gradient(self.arrays, z[None], None)[0]
-            try:
-                step = np.linalg.solve(self.hessian(self.arrays, z[None, None], None)[0], g)
-            except np.linalg.LinAlgError:
-                break
-            here, decrement, size = energy(z), float(g @ step), 1.0
-            if abs(decrement) < 1e-13 * max(abs(here), 1):
-                return z - step
-            while energy(z - size * step) > here - 1e-4 * size * decrement and size > 1e-12:
-                size /= 2
-            z = z - size * step
-        raise InputError(
-            "The posterior's mode was not found: the features are badly scaled. Use --standardize."
-        )
+        return find_mode(self)
 
     @property
     def rescaling_curvature(self) -> np.ndarray:
         return self.largest_hessian
+
+    @property
+    def width(self) -> int:
+        """JAX and PyTorch hold a product for each value of a sparse X."""
+        return super().width + (self.X.nnz if self.sparse else 0)
 
     def coordinate_names(self) -> list[str]:
         return self.names or super().coordinate_names()
@@ -152,7 +140,7 @@ class Regression(Model):
         else:
             prior = 0.5 * ((z - arrays["prior_center"]) * self._prior_gradient(arrays, z)).sum(-1)
         prior = prior + self.prior.constant
-        losses = self.loss(xp, self._predict(arrays, z, batch)[1])
+        losses = self.loss(xp, self._predict(xp, arrays, z, batch)[1])
         if batch is None:
             return prior + losses.sum(-1)
         weights = batch.weights[..., None, :]
@@ -161,11 +149,14 @@ class Regression(Model):
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         g = self._prior_gradient(arrays, z)
         if batch is not None:
-            X, eta = self._predict(arrays, z, batch)
+            X, eta = self._predict(OPS, arrays, z, batch)
             weights = batch.weights[..., None, :]
             g *= weights.sum(-1, keepdims=True) / self.n
-            slopes = self.slope(eta) * weights
-            g += slopes * X if X.shape[-2] == 1 else slopes @ X
+            g += _pull(X, self.slope(eta) * weights)
+            return g
+        if self.sparse:
+            X, eta = self._predict(OPS, arrays, z, None)
+            g += _pull(X, self.slope(eta))
             return g
         points, total = flatten(z), flatten(g)
         for rows in self.chunks(max(TILE // len(points), 128)):
@@ -177,33 +168,37 @@ class Regression(Model):
         return total.reshape(z.shape)
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        X, eta = self._predict(arrays, z, batch)
+        X, eta = self._predict(OPS, arrays, z, batch)
         curvature, prior = self.curvature(eta).mean(-2), self.prior.matrix.astype(z.dtype)
         if batch is None:
             return np.stack([gram(X, weights) for weights in curvature]) + prior
-        share = batch.weights.sum(-1)[:, None, None] / self.n
+        X, share = dense(X), batch.weights.sum(-1)[:, None, None] / self.n
         return (X * (curvature * batch.weights)[..., None]).mT @ X + share * prior
 
     def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
-        X, eta = self._predict(arrays, z, batch)
+        X, eta = self._predict(OPS, arrays, z, batch)
         prior = self.prior.precision * v if self.prior.is_isotropic else times(v, arrays["precision"])
         if batch is None:
-            return prior + times(self.curvature(eta) * times(v, X.T), X)
+            return prior + _pull(X, self.curvature(eta) * self._products(OPS, X, v))
         weights = batch.weights[..., None, :]
         share = weights.sum(-1, keepdims=True) / self.n
-        return share * prior + (self.curvature(eta) * weights * (v @ X.mT)) @ X
+        return share * prior + _pull(X, self.curvature(eta) * weights * self._products(OPS, X, v))
 
     def chunks(self, size: int | None = None) -> Iterator[slice]:
         """Slices that cover the rows, by default small enough for (rows, d) temporaries to be cheap."""
-        size = size or max(2**18 // self.d, 256)
+        size = size or max(2**18 // self.d, 1 if self.lean else 256)
         return (slice(start, start + size) for start in range(0, self.n, size))
 
     def predictor(self, z: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """η at one point."""
-        return self.X[rows] @ z + (0.0 if self.offset is None else self.offset[rows])
+        X = self.X if rows == slice(None) else self.X[rows]
+        return X @ z + (0.0 if self.offset is None else self.offset[rows])
 
     def spreads(self, point: Point) -> np.ndarray:
         """The standard deviation of each row's η, under this q."""
+        if self.sparse:
+            own, shared = np.hsplit(point.packed.reshape(self.d, -1), [1])
+            return np.sqrt((self.X * self.X) @ own[:, 0] ** 2 + ((self.X @ shared) ** 2).sum(1))
         along = point.family.spreads_along
         return np.concatenate([along(self.X[rows], point.packed) for rows in self.chunks()])
 
@@ -214,28 +209,59 @@ class Regression(Model):
         def product(V: np.ndarray) -> np.ndarray:
             return gram(X, weights) @ V if V.shape[1] >= self.d else X.T @ (weights[:, None] * (X @ V))
 
-        return point.family.multiply(
-            OPS, point.packed, product, lambda: np.einsum("n,ni,ni->i", weights, X, X)
-        )
+        return point.family.multiply(OPS, point.packed, product, lambda: column_squares(X, weights))
 
     @cached_property
     def largest_hessian(self) -> np.ndarray:
         """M = prior precision + θXᵀX."""
         return self.prior.matrix + self.theta * (self.X.T @ self.X)
 
+    @cached_property
+    def scalar_smoothness(self) -> Smoothness | None:
+        """The constants that need no matrix, or None if the mode is not found."""
+        c = float(self.prior.spectrum[0])
+        try:
+            return Smoothness(self.mode, c + gram_norm(self.X, np.full(self.n, self.theta)), c)
+        except ModeNotFound:
+            return None
+
     def _prior_gradient(self, arrays: Arrays, z: Array) -> Array:
         if self.prior.is_isotropic:
             return self.prior.precision * z
         return times(z - arrays["prior_center"], arrays["precision"])
 
-    def _predict(self, arrays: Arrays, z: Array, batch: Batch | None) -> tuple[Array, Array]:
-        """The rows in use, and η of shape (..., K, rows)."""
+    def _rows(self, xp: Ops, arrays: Arrays, batch: Batch | None) -> Array:
+        """The features of the rows in use."""
         if batch is None:
-            eta = times(z, arrays["X"].T)
-            return arrays["X"], eta if self.offset is None else eta + arrays["offset"]
-        X = arrays["X"][batch.rows]
-        eta = z @ X.mT
-        return X, eta if self.offset is None else eta + arrays["offset"][batch.rows][..., None, :]
+            return arrays["X"]
+        if self.sparse:
+            return SparseBatch.of(xp, arrays["X"], arrays["window"], batch.rows, self.d)
+        return arrays["X"][batch.rows]
+
+    def _products(self, xp: Ops, X: Array, z: Array) -> Array:
+        """Of each point with each row: (..., K, rows)."""
+        if isinstance(X, SparseBatch):
+            return X.predict(xp, z)
+        if self.sparse:
+            return xp.sparse_products(flatten(z), X).reshape(*z.shape[:-1], self.n)
+        return times(z, X.T) if X.ndim == 2 else z @ X.mT
+
+    def _predict(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> tuple[Array, Array]:
+        """The rows in use, and η of shape (..., K, rows)."""
+        X = self._rows(xp, arrays, batch)
+        eta = self._products(xp, X, z)
+        if self.offset is None:
+            return X, eta
+        return X, eta + (arrays["offset"] if batch is None else arrays["offset"][batch.rows][..., None, :])
+
+
+def _pull(X: Matrix | SparseBatch, slopes: np.ndarray) -> np.ndarray:
+    """The sum of the rows, weighted by `slopes` (..., K, rows)."""
+    if isinstance(X, SparseBatch):
+        return X.pull(slopes)
+    if X.ndim == 2:
+        return times(slopes, X)
+    return slopes * X if X.shape[-2] == 1 else slopes @ X
 
 
 @dataclass(frozen=True)
@@ -243,16 +269,6 @@ class Likelihood:
     """One value of `--model`."""
 
     name: str
-    # From (X, y, prior, noise variance). X is a copy of the data, which it may change.
-    build: Callable[[np.ndarray, np.ndarray, Prior, float], Regression]
+    # From (X, y, prior, noise variance, lean). X is a copy of the data, which it may change.
+    build: Callable[[Matrix, np.ndarray, Prior, float, bool], Regression]
     quadratic: bool = False  # whether the posterior is Gaussian, on which more of the bounds are proved
-
-
-def gram(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Xᵀ diag(weights) X for non-negative weights, without a copy of X."""
-    step = max(2**19 // X.shape[1], 256)
-    total = np.zeros((X.shape[1], X.shape[1]), X.dtype)
-    for start in range(0, len(X), step):
-        scaled = X[start : start + step] * np.sqrt(weights[start : start + step, None])
-        total += scaled.T @ scaled
-    return total

@@ -9,7 +9,9 @@ import numpy as np
 
 from ..arrays import row_dots, squared
 from ..models.regression import Regression
+from ..models.sparse_rows import row_squares
 from ..variational.bases import Base
+from ..variational.point import Point
 
 
 class Norms(NamedTuple):
@@ -21,7 +23,8 @@ class Norms(NamedTuple):
 
     @classmethod
     def of(cls, a: np.ndarray, B: np.ndarray) -> "Norms":
-        return cls(squared(a), squared(B), float(a @ B.sum(1)))
+        """B may be packed."""
+        return cls(squared(a), squared(B), float(a @ B.reshape(len(a), -1).sum(1)))
 
     def dense_esn(self, base: Base, d: int) -> Any:
         return (d + 1) * self.location + (d + base.kurtosis) * self.scale + 2 * base.skew * self.cross
@@ -32,12 +35,18 @@ class Norms(NamedTuple):
 
 def row_constants(model: Regression) -> np.ndarray:
     """‖M_n‖₂, or after rescaling an upper bound on it."""
-    return model.prior.spectrum[-1] / model.n + model.theta * row_dots(model.X, model.X)
+    return model.prior.spectrum[-1] / model.n + model.theta * row_squares(model.X)
 
 
-def row_norms(model: Regression, m: np.ndarray, C: np.ndarray) -> tuple[Norms, Norms]:
+def row_norms(model: Regression, point: Point) -> tuple[Norms, Norms]:
     """For each row the norms of (A(m − z̄_n), AC): first with A = ‖M_n‖₂·I, then with A = M_n."""
-    prior, theta = model.prior, model.theta
+    out, L2 = (_lean_norms if model.lean else _full_norms)(model, point), row_constants(model) ** 2
+    return Norms(L2 * out[0], L2 * squared(point.packed), L2 * out[1]), Norms(*out[2:])
+
+
+def _full_norms(model: Regression, point: Point) -> np.ndarray:
+    """With v = m − z̄_n: ‖v‖² and vᵀC1, and then the three norms of (M_n v, M_n C)."""
+    prior, theta, m, C = model.prior, model.theta, point.m, point.C
     B = np.dot(prior.precision, C) / model.n
     out = np.empty((5, model.n))
     for rows in model.chunks():
@@ -54,5 +63,22 @@ def row_norms(model: Regression, m: np.ndarray, C: np.ndarray) -> tuple[Norms, N
             squared(B) + 2 * row_dots(X @ B, W) + row_dots(X, X) * row_dots(W, W),
             A @ B.sum(1) + row_dots(A, X) * W.sum(1),
         )
-    L2 = row_constants(model) ** 2
-    return Norms(L2 * out[0], L2 * squared(C), L2 * out[1]), Norms(*out[2:])
+    return out
+
+
+def _lean_norms(model: Regression, point: Point) -> np.ndarray:
+    """The same where the prior is isotropic and centred on 0. Then v = m + βx and M_n v = cm + αx."""
+    theta, m, c, squares = model.theta, point.m, model.prior.precision / model.n, row_squares(model.X)
+    sums = point.packed.reshape(model.d, -1).sum(1)
+    along_m, along_sums = model.X @ m, model.X @ sums
+    beta = model.row_roots(model.predictor(model.prior.center), squares / c) / c
+    alpha = c * beta + theta * (along_m + beta * squares)
+    return np.array(
+        [
+            np.maximum(squared(m) + beta * (2 * along_m + beta * squares), 0),
+            m @ sums + beta * along_sums,
+            np.maximum(c * c * squared(m) + alpha * (2 * c * along_m + alpha * squares), 0),
+            c * c * squared(point.packed) + theta * (2 * c + theta * squares) * model.spreads(point) ** 2,
+            c * (c * (m @ sums) + alpha * along_sums) + theta * (c * along_m + alpha * squares) * along_sums,
+        ]
+    )

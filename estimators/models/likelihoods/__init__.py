@@ -3,11 +3,15 @@
 import math
 
 import numpy as np
+import scipy
 
 from gradnoise.datasets import Dataset, InputError
+from gradnoise.datasets.limits import MAX_VALUES
+from gradnoise.datasets.sparse import is_sparse, sparse_pays
 
 from ..quadratic import Quadratic
 from ..regression import Prior, Regression
+from ..sparse_rows import Matrix, dense
 from .linear import LINEAR
 from .logistic import LOGISTIC
 from .poisson import POISSON
@@ -21,9 +25,16 @@ QUADRATIC_MODELS = (
 
 
 def regression(
-    data: Dataset, prior_variance: float = 1.0, noise_variance: float = 4.0, intercept: bool = True
+    data: Dataset,
+    prior_variance: float = 1.0,
+    noise_variance: float = 4.0,
+    intercept: bool = True,
+    lean: bool = False,
 ) -> Regression:
-    """The model that `data` names, with a N(0, prior_variance·I) prior. Any intercept comes last."""
+    """The model that `data` names, with a N(0, prior_variance·I) prior. Any intercept comes last.
+
+    A `lean` one makes no d × d matrix unless an estimator asks for a Hessian, and is sparse where that pays.
+    """
     for name, value in (("prior", prior_variance), ("noise", noise_variance)):
         if not (math.isfinite(value) and value > 0):
             raise InputError(f"The {name} variance must be positive and finite, not {value}.")
@@ -32,13 +43,27 @@ def regression(
                 f"The {name} variance must be from {1 / LARGEST_VARIANCE:g} to {LARGEST_VARIANCE:g}, "
                 f"not {value:g}. Beyond those, the bounds overflow float64."
             )
-    X = np.column_stack([data.X, np.ones(len(data.X))]) if intercept else data.X.copy()
+    X = _features(data, intercept, lean)
     if not X.shape[1]:
         raise InputError("The data have no features and there is no intercept, so there is nothing to infer.")
     prior = Prior.isotropic(prior_variance, X.shape[1])
-    model = LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance)
+    model = LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance, lean)
     model.names = _distinct([*data.features, *["intercept"] * intercept])
     return model
+
+
+def _features(data: Dataset, intercept: bool, lean: bool) -> Matrix:
+    """A copy, whose form depends on the values alone and not on how they were stored."""
+    X, ones = data.X, np.ones((len(data.y), int(intercept)))
+    if lean and sparse_pays(len(ones), X.shape[1], X.nnz if is_sparse(X) else int(np.count_nonzero(X))):
+        return scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in (X, ones)], format="csr")
+    if is_sparse(X) and math.prod(X.shape) > MAX_VALUES:
+        raise InputError(
+            f"{data.name} has {X.shape[0]:,} rows × {X.shape[1]:,} features, which would be made dense, "
+            f"and the limit is {MAX_VALUES:,} values. Data stay sparse with --family diagonal or low-rank:R "
+            "and no --rescale, if they have over 1,024 features and at most 5% of the values are not zero."
+        )
+    return np.hstack([dense(X), ones])
 
 
 def _distinct(names: list[str]) -> list[str]:

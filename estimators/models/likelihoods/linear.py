@@ -1,4 +1,4 @@
-"""Bayesian linear regression. On all its rows it is a quadratic, so its cost does not grow with N."""
+"""Bayesian linear regression. On all its rows it is a quadratic, so its cost need not grow with N."""
 
 import math
 from functools import cached_property
@@ -10,20 +10,25 @@ from gradnoise.datasets.errors import InputError
 from ...arrays import Array, Arrays, Ops
 from ...backends.numpy import OPS
 from ...batches import Batch
-from ..model import Smoothness
+from ..model import Model, Smoothness
 from ..quadratic import Quadratic
 from ..regression import Likelihood, Prior, Regression
+from ..slope_series import SlopeSeries
+from ..sparse_rows import Matrix
 
 
 class Linear(Regression):
-    """The offsets are −y, so that η is the residual."""
+    """The offsets are −y, so that η is the residual. A `lean` one has no XᵀX, and works row by row."""
 
     name = "linear"
 
-    def __init__(self, X: np.ndarray, offset: np.ndarray, prior: Prior, noise_variance: float) -> None:
-        super().__init__(X, offset, prior)
+    def __init__(
+        self, X: Matrix, offset: np.ndarray, prior: Prior, noise_variance: float, lean: bool = False
+    ) -> None:
+        super().__init__(X, offset, prior, lean)
         self.theta = 1 / noise_variance
-        self.arrays |= self.quadratic.arrays
+        if self.quadratic:
+            self.arrays |= self.quadratic.arrays
 
     def loss(self, xp: Ops, eta: Array) -> Array:
         return self.theta / 2 * eta * eta + math.log(2 * math.pi / self.theta) / 2
@@ -34,26 +39,43 @@ class Linear(Regression):
     def curvature(self, eta: np.ndarray) -> np.ndarray:
         return np.full_like(eta, self.theta)
 
+    def loss_moments(self, mu: np.ndarray, s: np.ndarray) -> np.ndarray:
+        """E φ, E φ′ and E φ″ for each row, where η has mean μ and standard deviation s."""
+        return np.array([self.loss(OPS, np.hypot(mu, s)), self.slope(mu), self.curvature(mu)])
+
+    def slope_series(self, mu: np.ndarray, s: np.ndarray, degree: int) -> SlopeSeries:
+        """It ends at the first degree."""
+        mean, b = self.slope(mu), np.zeros((degree + 3, len(mu)))
+        b[1] = self.theta * s
+        size = b[1] + np.abs(mean) / 100  # the mean's rounding is far below 1e-14 of it
+        return SlopeSeries(mean, b, b[1] ** 2, 3 * b[1] ** 2, b[1] ** 2, size, np.ones_like(s))
+
     def row_roots(self, start: np.ndarray, reach: np.ndarray) -> np.ndarray:
         return self.theta * start / (1 + self.theta * reach)
 
     def with_parts(self, X: np.ndarray, offset: np.ndarray, prior: Prior) -> "Linear":
         return Linear(X, offset, prior, 1 / self.theta)
 
+    def _form(self, batch: Batch | None) -> Model:
+        """What computes on these rows."""
+        return self.quadratic if batch is None and self.quadratic else super()  # type: ignore[return-value]
+
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        return (self.quadratic.energy if batch is None else super().energy)(xp, arrays, z, batch)
+        return self._form(batch).energy(xp, arrays, z, batch)
 
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return (self.quadratic.gradient if batch is None else super().gradient)(arrays, z, batch)
+        return self._form(batch).gradient(arrays, z, batch)
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return (self.quadratic.hessian if batch is None else super().hessian)(arrays, z, batch)
+        return self._form(batch).hessian(arrays, z, batch)
 
     def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return (self.quadratic.hessian_times if batch is None else super().hessian_times)(arrays, z, v, batch)
+        return self._form(batch).hessian_times(arrays, z, v, batch)
 
     @cached_property
-    def quadratic(self) -> Quadratic:
+    def quadratic(self) -> Quadratic | None:
+        if self.lean:
+            return None
         try:
             shape, center = Quadratic(self.largest_hessian), np.zeros(self.d)
             for _ in range(2):  # the second Newton step removes the first one's rounding error
@@ -68,19 +90,19 @@ class Linear(Regression):
 
     @cached_property
     def mode(self) -> np.ndarray:
-        return self.quadratic.center
+        return self.quadratic.center if self.quadratic else super().mode
 
     @property
-    def smoothness(self) -> Smoothness:
-        return self.quadratic.smoothness
+    def smoothness(self) -> Smoothness | None:
+        return self.quadratic.smoothness if self.quadratic else self.scalar_smoothness
 
     @property
     def width(self) -> int:
-        return self.d
+        return self.d if self.quadratic else super().width
 
 
-def _build(X: np.ndarray, y: np.ndarray, prior: Prior, noise_variance: float) -> Linear:
-    return Linear(X, -y, prior, noise_variance)
+def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, lean: bool) -> Linear:
+    return Linear(X, -y, prior, noise_variance, lean)
 
 
 LINEAR = Likelihood(Linear.name, _build, quadratic=True)

@@ -11,6 +11,7 @@ from ..model import Smoothness
 from ..patterns import Patterns, find_patterns, products
 from ..regression import Likelihood, Prior, Regression
 from ..slope_series import SlopeSeries
+from ..sparse_rows import Matrix, scaled
 from .logistic_series import logistic_series
 
 
@@ -24,7 +25,7 @@ class Logistic(Regression):
         return xp.softplus(eta)
 
     def total_energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        if batch is not None or not self.prior.is_isotropic:
+        if batch is not None or self.sparse or not self.prior.is_isotropic:
             return super().total_energy(xp, arrays, z, batch)
         patterns = arrays.get("patterns")
         eta = products(patterns, flatten(z)) if patterns else xp.all_products(z, arrays["X"])
@@ -42,7 +43,11 @@ class Logistic(Regression):
 
     @cached_property
     def _patterns(self) -> Patterns | None:
-        return find_patterns(self.X) if self.prior.is_isotropic and self.offset is None else None
+        return (
+            find_patterns(self.X)
+            if self.prior.is_isotropic and self.offset is None and not self.lean
+            else None
+        )
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -70,8 +75,10 @@ class Logistic(Regression):
         return Logistic(X, offset, prior)
 
     @cached_property
-    def smoothness(self) -> Smoothness:
+    def smoothness(self) -> Smoothness | None:
         """A mean Hessian H has cI ⪯ H ⪯ M ⪯ LI, which gives H² ⪯ (L + c)M − LcI but not H² ⪯ M²."""
+        if self.lean:
+            return self.scalar_smoothness
         M, c = self.largest_hessian, float(self.prior.spectrum[0])
         spectrum, basis = np.linalg.eigh(M)
         L = float(spectrum[-1])
@@ -79,9 +86,12 @@ class Logistic(Regression):
         return Smoothness(self.mode, L, c, repaired, M)
 
 
-def _build(X: np.ndarray, y: np.ndarray, prior: Prior, noise_variance: float) -> Logistic:
-    X *= (1 - 2 * y)[:, None]
-    return Logistic(X, None, prior)
+def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, lean: bool) -> Logistic:
+    if isinstance(X, np.ndarray):
+        X *= (1 - 2 * y)[:, None]
+    else:
+        X = scaled(X, 1 - 2 * y)
+    return Logistic(X, None, prior, lean)
 
 
 LOGISTIC = Likelihood(Logistic.name, _build)

@@ -4,9 +4,11 @@ import numpy as np
 from scipy import special
 
 from ...arrays import Array, Arrays, Ops
+from ...backends.numpy import OPS
 from ...batches import Batch
 from ..regression import Likelihood, Prior, Regression
 from ..slope_series import SlopeSeries
+from ..sparse_rows import Matrix
 
 
 class Poisson(Regression):
@@ -15,8 +17,10 @@ class Poisson(Regression):
     name = "poisson"
     grows_exponentially = True
 
-    def __init__(self, X: np.ndarray, offset: np.ndarray | None, prior: Prior, counts: np.ndarray) -> None:
-        super().__init__(X, offset, prior)
+    def __init__(
+        self, X: Matrix, offset: np.ndarray | None, prior: Prior, counts: np.ndarray, lean: bool = False
+    ) -> None:
+        super().__init__(X, offset, prior, lean)
         self.counts, self.log_factorials = counts, special.gammaln(counts + 1)
         constants = self.log_factorials - (0.0 if offset is None else counts * offset)
         self.arrays |= {"counts": counts, "constants": constants, "totals": counts @ X}
@@ -35,7 +39,12 @@ class Poisson(Regression):
         constant = self.constant
         if batch is not None:
             constant = (batch.weights * arrays["constants"][batch.rows]).sum(-1)[..., None]
-        return super().energy(xp, arrays, z, batch) - (z * self._totals(arrays, batch)).sum(-1) + constant
+        if batch is not None and self.sparse:
+            products = self._products(xp, self._rows(xp, arrays, batch), z)
+            fit = (products * self._weighted_counts(arrays, batch)).sum(-1)
+        else:
+            fit = (z * self._totals(arrays, batch)).sum(-1)
+        return super().energy(xp, arrays, z, batch) - fit + constant
 
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return super().gradient(arrays, z, batch) - self._totals(arrays, batch)
@@ -44,7 +53,11 @@ class Poisson(Regression):
         """Σ weight·y·x."""
         if batch is None:
             return arrays["totals"]
-        return (batch.weights * arrays["counts"][batch.rows])[..., None, :] @ arrays["X"][batch.rows]
+        counts, X = self._weighted_counts(arrays, batch), self._rows(OPS, arrays, batch)
+        return X.pull(counts) if self.sparse else counts @ X
+
+    def _weighted_counts(self, arrays: Arrays, batch: Batch) -> Array:
+        return (batch.weights * arrays["counts"][batch.rows])[..., None, :]
 
     def loss_moments(self, mu: np.ndarray, s: np.ndarray) -> np.ndarray:
         """E φ, E φ′ and E φ″ for each row, where η is N(μ, s²)."""
@@ -70,8 +83,8 @@ class Poisson(Regression):
         return self.hessian(self.arrays, self.mode[None, None], None)[0]
 
 
-def _build(X: np.ndarray, y: np.ndarray, prior: Prior, noise_variance: float) -> Poisson:
-    return Poisson(X, None, prior, y)
+def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, lean: bool) -> Poisson:
+    return Poisson(X, None, prior, y, lean)
 
 
 POISSON = Likelihood(Poisson.name, _build)

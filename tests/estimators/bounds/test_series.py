@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special
 from support import FAMILIES, NUMPY, enumerate_moments, make_model, make_setup, random_setup
 
-from gradnoise.estimators.bounds import pair_sums, series
+from gradnoise.estimators.bounds import pair_sums, series, series_rows
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.likelihoods.logistic_series import logistic_series
@@ -170,7 +170,9 @@ def test_past_the_size_limit_the_local_bracket_stays_and_a_note_says_why():
 
 def test_the_sums_are_shared_at_one_point_and_not_between_points(monkeypatch):
     calls = []
-    monkeypatch.setattr(series, "pair_sums", lambda *given: calls.append(1) or pair_sums.pair_sums(*given))
+    monkeypatch.setattr(
+        series_rows, "pair_sums", lambda *given: calls.append(1) or pair_sums.pair_sums(*given)
+    )
     setup = random_setup("logistic", 20, 3, estimator="reparam")
     first = ends(setup)
     ends(setup.but(sampling="uniform", batch_size=4, particles=2))
