@@ -40,18 +40,27 @@ def block_size(setup: Setup, backend: Backend) -> int:
     return 1 << max(size, 1).bit_length() - 1
 
 
+def is_summed_on_host(setup: Setup, backend: Backend) -> bool:
+    """Whether a block has so few and such long estimates that reducing it would only add passes over them."""
+    is_long = not (setup.point.has_matrices or uses_factors(setup))
+    return is_long and backend.device == "cpu" and block_size(setup, backend) <= 4
+
+
 def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array, ...]]:
     """(fixed, u, batch) -> the mean and summed squared deviations of the m part, then of the C part.
 
     There is a sum for each coordinate of m, and for each row of C.
     Then come the multiple of −P∘C⁻ᵀ that is in every estimate and was left out, and each estimate's
     squared norm without it, from which the tail is judged.
+    Where it `is_summed_on_host`, there are only the estimates' two parts and that multiple.
     """
-    xp, family = backend.xp, setup.family
+    xp, family, unreduced = backend.xp, setup.family, is_summed_on_host(setup, backend)
 
     def of_seeds(fixed: Arrays, seeds: np.ndarray, batch: None) -> tuple[Array, ...]:
         assert isinstance(backend, Host)
         g, G = map(np.stack, zip(*map(backend.at_point, seeds.tolist()), strict=True))
+        if unreduced:
+            return g, G, 0.0
         return *_centred(xp, g), *_centred(xp, G), 0.0, dot_each(xp, g, g) + dot_each(xp, G, G)
 
     def reduce(fixed: Arrays, u: Array, batch: Batch | None) -> tuple[Array, ...]:
@@ -60,6 +69,7 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
         draws = make_draws(setup, backend, fixed["arrays"], point, u, batch, state, fixed["inverse"])
         terms, u = checked_terms(setup, draws), draws.u
         g = terms.m[:, 0] if setup.particles == 1 else terms.m.mean(1)
+        left_out = terms.entropy if is_number(terms.entropy) else 0.0
         if (
             uses_factors(setup)
             and terms.outer is not None
@@ -68,8 +78,9 @@ def block_function(setup: Setup, backend: Backend) -> Callable[..., tuple[Array,
             *in_C, norms = _factored(xp, family, terms, u, entropy)
         else:
             G = convert(xp, family, setup.coordinates, C, scale_gradients(xp, family, terms, u, C, entropy))
+            if unreduced:
+                return g, G, left_out
             in_C, norms = [*_centred(xp, G)], dot_each(xp, G, G)
-        left_out = terms.entropy if is_number(terms.entropy) else 0.0
         return *_centred(xp, g), *in_C, left_out, norms + dot_each(xp, g, g)
 
     return of_seeds if isinstance(backend, Host) else reduce

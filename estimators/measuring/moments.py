@@ -1,11 +1,14 @@
 """Streaming moments of gradients, and standard errors from independent groups of them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import row_dots
+
+CHUNK = 2**14  # numbers of an array that stay in a core's own cache from one pass over them to the next
+LONG = 4096  # the length beyond which passes over an array cost more than the calls that make them
 
 
 class Estimate(NamedTuple):
@@ -31,12 +34,96 @@ class Scatter:
         """Chan's update, which never subtracts two large numbers."""
         shift = other.mean - self.mean
         share = other.count / (self.count + other.count)
-        rows = shift.reshape(len(shift), -1)
-        self.by_row = self.by_row + other.by_row + self.count * share * row_dots(rows, rows)
+        by_row = _squares_by_row(shift)
+        by_row *= self.count * share
+        by_row += self.by_row + other.by_row
+        self.by_row = by_row
         self.count += other.count
         shift *= share
         shift += self.mean
         self.mean = shift
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """For long vectors BLAS would wake its threads, which then spin on the cores that a model needs."""
+    return float(np.vdot(a, b) if a.size <= LONG else np.einsum("i,i", a.ravel(), b.ravel()))
+
+
+def _squares_by_row(x: np.ndarray) -> np.ndarray:
+    return x * x if x.ndim == 1 else row_dots(x, x)
+
+
+class RunningScatter:
+    """The `Scatter` of arrays that come one at a time, and are too long for the cache.
+
+    It sums their distances from the first, so that it subtracts nothing much larger than their spread.
+    """
+
+    count = 0
+
+    def _begin(self, first: np.ndarray) -> None:
+        self.first, self.sums, self.squares = first.copy(), np.zeros(first.shape), np.zeros(len(first))
+        step = max(CHUNK * len(first) // first.size, 1)
+        self.chunks = [slice(start, start + step) for start in range(0, len(first), step)]
+
+    def add(self, x: np.ndarray) -> None:
+        self.count += 1
+        if self.count == 1:
+            self._begin(x)
+            return
+        for rows in self.chunks:
+            distance = x[rows] - self.first[rows]
+            self.sums[rows] += distance
+            self.squares[rows] += _squares_by_row(distance)
+
+    def finish(self) -> Scatter:
+        for rows in self.chunks:
+            shift = self.sums[rows] / self.count
+            self.squares[rows] -= self.count * _squares_by_row(shift)
+            np.add(self.first[rows], shift, out=self.sums[rows])
+        return Scatter(self.count, self.sums, self.squares)
+
+
+class PooledErrors:
+    """The standard errors of the pooled mean of a vector from each group, without keeping them all."""
+
+    def __init__(self) -> None:
+        self.waiting: list[tuple[int, np.ndarray]] = []
+        self.groups = self.count = 0
+        self.mean: Any = 0.0
+        self.root: Any = 0.0  # of the weighted sum of squared deviations, which itself might overflow
+
+    def add(self, count: int, values: np.ndarray) -> None:
+        self.waiting.append((count, values))
+        if len(values) > LONG or len(self.waiting) >= 256:
+            self._pool()
+
+    def _pool(self) -> None:
+        (count, mean), *others = self.waiting
+        if others:
+            counts, values = map(np.array, zip(*self.waiting, strict=True))
+            count, mean = counts.sum(), np.average(values, axis=0, weights=counts)
+            self.root = _hypot(self.root, _root_of_squares(values - mean, counts))
+        shift, share = mean - self.mean, count / (self.count + count)
+        self.root = _hypot(self.root, shift * (self.count * share) ** 0.5)
+        self.mean += share * shift
+        self.groups, self.count, self.waiting = self.groups + len(self.waiting), self.count + count, []
+
+    def errors(self) -> np.ndarray:
+        if self.waiting:
+            self._pool()
+        return self.root / ((self.groups - 1) * self.count) ** 0.5
+
+
+def _hypot(a: Any, b: np.ndarray) -> np.ndarray:
+    """NumPy's is several times slower than the squares, so it is kept for when they fail."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            squares = b * b
+            squares += a * a
+    except FloatingPointError:
+        return np.hypot(a, b)
+    return np.sqrt(squares, out=squares)
 
 
 @dataclass
@@ -51,13 +138,13 @@ class Moments:
     probe: np.ndarray | None = None
     total: Scatter | None = None
     groups: list[tuple[int, float, float, float]] = field(default_factory=list)
-    row_variances: list[np.ndarray] = field(default_factory=list)  # of each group
+    row_variances: PooledErrors = field(default_factory=PooledErrors)
 
     def add(self, group: Scatter) -> None:
-        mean = group.mean + self.offset
-        along = 0.0 if self.probe is None else float(np.vdot(mean, self.probe))
+        mean = group.mean + self.offset if np.ndim(self.offset) or self.offset else group.mean
+        along = 0.0 if self.probe is None else dot(mean, self.probe)
         self.groups.append((group.count, *_esn_and_variance(group, mean), along))
-        self.row_variances.append(group.by_row / (group.count - 1))
+        self.row_variances.add(group.count, group.by_row / (group.count - 1))
         if self.total is None:
             self.total = group
         else:
@@ -72,8 +159,7 @@ class Moments:
     def variance_by_row(self) -> np.ndarray:
         """Each row's variance, and below it its standard error."""
         assert self.total is not None
-        counts = np.array([group[0] for group in self.groups])
-        errors = _standard_errors(np.array(self.row_variances), counts)
+        errors = self.row_variances.errors()
         return np.array([np.maximum(self.total.by_row, 0) / (self.total.count - 1), errors])
 
     @property
@@ -94,15 +180,15 @@ def esn_and_variance(*parts: Moments) -> tuple[Estimate, Estimate]:
 
 
 def _esn_and_variance(spread: Scatter, mean: np.ndarray) -> tuple[float, float]:
-    return spread.squares / spread.count + float(np.vdot(mean, mean)), spread.squares / (spread.count - 1)
+    return spread.squares / spread.count + dot(mean, mean), spread.squares / (spread.count - 1)
 
 
 def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
-    return float(_standard_errors(values, counts))
-
-
-def _standard_errors(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Of the pooled mean of group statistics, each of whose variance goes as 1 / its count."""
-    deviations = values - np.average(values, axis=0, weights=counts)
+    root = _root_of_squares(values - np.average(values, weights=counts), counts)
+    return float(root / np.sqrt((len(values) - 1) * counts.sum()))
+
+
+def _root_of_squares(deviations: np.ndarray, counts: np.ndarray) -> np.ndarray:
     size = np.maximum(np.abs(deviations).max(0), 1e-300)  # so that squaring cannot overflow
-    return size * np.sqrt(counts @ (deviations / size) ** 2 / (len(values) - 1) / counts.sum())
+    return size * np.sqrt(counts @ (deviations / size) ** 2)

@@ -10,7 +10,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,15 +28,18 @@ from ..drawing import draw
 from ..finished import Host, host_for, seeds_of
 from ..refusals import backend_refusal, refuse
 from ..setup import Setup
-from .blocks import block_function, block_size, fixed_arrays
-from .moments import Estimate, Moments, Scatter, esn_and_variance
+from .blocks import block_function, block_size, fixed_arrays, is_summed_on_host
+from .moments import Estimate, Moments, RunningScatter, Scatter, dot, esn_and_variance
 from .tails import LargestValues, is_heavy
-from .threads import available_threads, single_threaded_blas
+from .threads import ahead, available_threads, behind, single_threaded_blas
 
 GROUPS = 48  # at least this many, given 8 draws for each
 FEWEST_DRAWS = 4
 FEWEST_TO_JUDGE = 128  # below this, too few groups stand behind a standard error for a verdict to rest on it
 Group = tuple[Scatter, Scatter, float, np.ndarray]  # m, C, the entropy's multiple, the largest squared norms
+Sums = tuple[Scatter, Scatter, float]
+Inputs = tuple[Any, Batch | None]  # a block's noise and batches
+WORTH_A_THREAD = 2**15  # numbers in a block's noise
 
 
 class NonFiniteGradient(InputError):
@@ -65,6 +70,8 @@ class Profiler:
         refuse(None if self.own_noise else backend_refusal(setup.model, backend.name))
         self.setup, self.backend, self.block = setup, backend, block_size(setup, backend)
         self.on_host = backend.device == "cpu"
+        self.summed_on_host = is_summed_on_host(setup, backend)
+        self.in_threads = self.on_host and setup.model.thread_safe and not self.own_noise
         self.source = find_backend("numpy", backend.dtype.name) if self.on_host else backend
         with backend.context():
             self.fixed = backend.put(fixed_arrays(setup, backend))
@@ -144,10 +151,9 @@ class Profiler:
         """The groups in order, made on all threads, with only a few in memory at a time."""
         starts = np.cumsum([done, *sizes]).tolist()
         jobs = [((seed, first + i), starts[i], size, draws) for i, size in enumerate(sizes)]
-        in_threads = self.on_host and self.setup.model.thread_safe and not self.own_noise
-        workers = available_threads() if in_threads else 1
+        workers = available_threads() if self.in_threads else 1
         if workers == 1:
-            yield from (self._group(*job) for job in jobs)
+            yield from self._groups_in_turn(jobs)
             return
         with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
             pending: deque[Future[Group]] = deque()
@@ -157,49 +163,97 @@ class Profiler:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def _group(self, seed: tuple[int, int], start: int, size: int, draws: int) -> Group:
-        """`draws` is the most that the whole run may make."""
-        total: Group | None = None
-        largest = LargestValues(draws)
-        block = min(self.block, 1 << size.bit_length() - 1)
-        with self.backend.context():
-            next_block = self._noise(seed)
-            for offset in range(0, size, block):
-                count = min(block, size - offset)
-                u, batch = (
-                    (seeds_of(seed[0], start + offset, count), None) if self.own_noise else next_block(count)
-                )
-                part = self._block(u, batch)
-                if not math.isfinite(part[0].squares + part[1].squares):
-                    raise self._non_finite_error(u, batch, start + offset)
-                largest.add(part[3])
-                if total is None:
-                    total = part
-                else:
-                    total[0].absorb(part[0])
-                    total[1].absorb(part[1])
-        assert total is not None
-        return *total[:3], largest.values
+    def _groups_in_turn(self, jobs: list[tuple[tuple[int, int], int, int, int]]) -> Iterator[Group]:
+        """The model stays on this thread. Much noise is drawn on another, while the model works."""
+        setup = self.setup
+        numbers = min(self.block, jobs[0][2]) * setup.particles * setup.width
+        if not self.on_host or self.own_noise or numbers < WORTH_A_THREAD or available_threads() == 1:
+            yield from (self._group(*job) for job in jobs)
+            return
+        with closing(ahead(block for job in jobs for block in self._inputs(*job[:3]))) as blocks:
+            yield from (self._group(*job, blocks) for job in jobs)
 
-    def _noise(self, seed: tuple[int, int]) -> Callable[[int], tuple[Any, Batch | None]]:
+    def _counts(self, size: int) -> list[int]:
+        """Of the blocks in a group."""
+        block = min(self.block, 1 << size.bit_length() - 1)
+        return [min(block, size - offset) for offset in range(0, size, block)]
+
+    def _inputs(self, seed: tuple[int, int], start: int, size: int) -> Iterator[Inputs]:
+        next_block = self._noise(seed)
+        for count in self._counts(size):
+            yield (seeds_of(seed[0], start, count), None) if self.own_noise else next_block(count)
+            start += count
+
+    def _group(
+        self, seed: tuple[int, int], start: int, size: int, draws: int, drawn: Iterator[Inputs] | None = None
+    ) -> Group:
+        """`draws` is the most that the whole run may make. Its noise may have been `drawn` elsewhere."""
+        largest = LargestValues(draws)
+        with self.backend.context():
+            blocks = islice(drawn or self._inputs(seed, start, size), len(self._counts(size)))
+            total = (self._sum_estimates if self.summed_on_host else self._sum_blocks)(blocks, start, largest)
+        return *total, largest.values
+
+    def _sum_blocks(self, blocks: Iterator[Inputs], start: int, largest: LargestValues) -> Sums:
+        total: Group | None = None
+        for u, batch in blocks:
+            part = self._block(u, batch)
+            if not math.isfinite(part[0].squares + part[1].squares):
+                raise self._non_finite_error(u, batch, start)
+            largest.add(part[3])
+            start += len(u)
+            if total is None:
+                total = part
+            else:
+                total[0].absorb(part[0])
+                total[1].absorb(part[1])
+        assert total is not None
+        return total[:3]
+
+    def _sum_estimates(self, blocks: Iterator[Inputs], start: int, largest: LargestValues) -> Sums:
+        sums = RunningScatter(), RunningScatter()
+
+        def add(estimates: list[list[np.ndarray]]) -> None:
+            for estimate in estimates:
+                for running, part in zip(sums, estimate, strict=True):
+                    running.add(part)
+
+        with behind(add, wanted=not self.in_threads) as add_later:
+            for u, batch in blocks:
+                *parts, entropy = self._reduced(u, batch)
+                # A part that never varies is given once.
+                estimates = [[part[i % len(part)] for part in parts] for i in range(len(u))]
+                norms = np.array([sum(dot(part, part) for part in estimate) for estimate in estimates])
+                if not np.isfinite(norms).all():
+                    raise self._non_finite_error(u, batch, start)
+                largest.add(norms)
+                add_later(estimates)
+                start += len(u)
+        return sums[0].finish(), sums[1].finish(), float(entropy)
+
+    def _noise(self, seed: tuple[int, int]) -> Callable[[int], Inputs]:
         if self.on_host:
             streams: list[Any] = [NumpyRandom((*seed, i), self.source.dtype) for i in range(2)]
         else:
             streams = [self.source.random(int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1))] * 2
         return lambda count: draw(self.setup, self.source.xp, self.tables, (count,), *streams)
 
-    def _block(self, u: Any, batch: Batch | None) -> Group:
+    def _reduced(self, u: Any, batch: Batch | None) -> list[np.ndarray]:
         if self.on_host:
             u, batch = self.backend.put(u), self.backend.put(batch)
-        m, m_squares, C, C_squares, entropy, norms = map(self.backend.get, self.reduce(self.fixed, u, batch))
+        return [*map(self.backend.get, self.reduce(self.fixed, u, batch))]
+
+    def _block(self, u: Any, batch: Batch | None) -> Group:
+        m, m_squares, C, C_squares, entropy, norms = self._reduced(u, batch)
         return Scatter(len(u), m, m_squares), Scatter(len(u), C, C_squares), float(entropy), norms
 
     def _non_finite_error(self, u: Any, batch: Batch | None, start: int) -> NonFiniteGradient:
         """Name the first draw of a block whose gradient is not finite."""
         for i in range(len(u)):
             rows = None if batch is None else Batch(batch.rows[i : i + 1], batch.weights[i : i + 1])
-            parts = self._block(u[i : i + 1], rows)[:2]
-            if all(np.isfinite(part.mean).all() for part in parts):
+            found = self._reduced(u[i : i + 1], rows)
+            parts = found[0], found[1 if self.summed_on_host else 2]
+            if all(np.isfinite(part).all() for part in parts):
                 continue
             if self.own_noise:
                 return NonFiniteGradient(

@@ -3,16 +3,19 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 from threadpoolctl import ThreadpoolController
 
 from gradnoise.datasets.errors import InputWarning
 
+T = TypeVar("T")
 JAX_POOL_SIZE = "PJRT_NPROC"  # without it, JAX sizes its pool once and for all by the cores that it may use
 _limits: list[int] = []
 
@@ -21,6 +24,34 @@ def available_threads() -> int:
     if _limits:
         return _limits[-1]
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """The items, none of which is None. Another thread makes them in order, a few before they are needed."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = deque(pool.submit(next, items, None) for _ in range(2))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(pool.submit(next, items, None))
+            yield item
+
+
+@contextmanager
+def behind(work: Callable[[T], None], wanted: bool) -> Iterator[Callable[[T], None]]:
+    """`work`, done in order on another thread if that is `wanted`. All of it is done when the block ends."""
+    if not wanted or available_threads() == 1:
+        yield work
+        return
+    pending: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as pool:
+
+        def later(item: T) -> None:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 1:
+                pending.pop(0).result()
+
+        yield later
+        for future in pending:
+            future.result()
 
 
 @lru_cache(maxsize=1)
