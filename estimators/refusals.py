@@ -15,7 +15,8 @@ from .rules.objectives import objective_of
 from .rules.rule import Estimator
 from .sampling import SCHEMES
 from .variational.bases import GAUSSIAN, Base
-from .variational.families import DIAGONAL, Family
+from .variational.families import DIAGONAL, LARGEST_SQUARE, Family
+from .variational.noise import SOBOL_DIMENSIONS
 from .variational.point import Point
 
 
@@ -53,6 +54,37 @@ def combination_refusal(
     return family.refusal(base, coordinates)
 
 
+def dimension_refusal(d: int, estimator: Estimator, family: Family, noise: str) -> str | None:
+    """Why these choices cannot be used in so many dimensions, or None. Ask before anything is allocated."""
+    if reason := family.dimension_refusal(d):
+        return reason
+    if "hessian" in estimator.needs and d > LARGEST_SQUARE:
+        return f"{estimator.name} makes d × d Hessians, {_past_the_limit(d)} Use reparam, stl or learned."
+    if estimator.energies_per_dimension and d > LARGEST_SQUARE:
+        return (
+            f"{estimator.name} evaluates the model at {estimator.energies_per_dimension}d points at once, "
+            f"{_past_the_limit(d)} Use reparam or score."
+        )
+    if noise == "sobol" and (width := family.width(d) + estimator.spare_noise) > SOBOL_DIMENSIONS:
+        return (
+            f"Sobol points have at most {SOBOL_DIMENSIONS:,} dimensions, and the noise here has {width:,}. "
+            "Use --noise iid or antithetic."
+        )
+    return None
+
+
+def rescaling_refusal(d: int) -> str | None:
+    if d > LARGEST_SQUARE:
+        return (
+            f"--rescale makes a d × d matrix, {_past_the_limit(d)} Leave it out, and use --family diagonal."
+        )
+    return None
+
+
+def _past_the_limit(d: int) -> str:
+    return f"so its limit is {LARGEST_SQUARE:,} dimensions, and the model has {d:,}."
+
+
 def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size: int) -> str | None:
     """Why this model cannot be used with these choices, or None."""
     if {"hessian", "hessian-vector"} & {*estimator.needs} and not model.has_hessian:
@@ -64,7 +96,7 @@ def model_refusal(model: Model, estimator: Estimator, sampling: str, batch_size:
             f"{estimator.name} is for {objective.title}, which is not linear in the energy, so a batch of "
             "rows would bias it. Use --sampling full."
         )
-    if SCHEMES[sampling].scores and not (isinstance(model, Regression) and model.smoothness):
+    if SCHEMES[sampling].scores and not (isinstance(model, Regression) and hasattr(model, "theta")):
         return (
             f"{sampling} sampling needs each row's smoothness, which is known only for linear and "
             "logistic regression. Use --sampling uniform or without-replacement."
@@ -105,6 +137,8 @@ def training_refusal(estimator: Estimator) -> str | None:
 def proximal_refusal(model: Model, family: Family) -> str | None:
     if not family.closed_form:
         return f"The entropy of the {family.name} family has no known proximal map. Use --at adam:N."
+    if model.d > LARGEST_SQUARE:
+        return f"Proximal SGD takes 1,000 particles at once, {_past_the_limit(model.d)} Use --at adam:N."
     if model.smoothness is None:
         return "Proximal SGD takes its step size from a smoothness constant, and the model has none."
     return None
@@ -121,24 +155,10 @@ def numerical_refusal(model: Model, base: Base, dtype: str) -> str | None:
     return None
 
 
-def size_refusal(point: Point, sampling: str) -> str | None:
-    if SCHEMES[sampling].scores and not point.has_matrices:
-        return f"{sampling} sampling {no_matrices(point.family)} Use --sampling uniform."
-    return None
-
-
-def no_matrices(family: Family) -> str:
-    """The end of a sentence about something that is left out."""
-    return (
-        f"needs d × d matrices, and for the {family.name} family none is made beyond "
-        f"{family.largest_matrix} dimensions."
-    )
-
-
 def point_refusal(point: Point, entropy: bool, coordinates: str) -> str | None:
     family = point.family
     if not (np.isfinite(point.m).all() and np.isfinite(point.packed).all()):
-        return non_finite_refusal(point.arrays)
+        return non_finite_refusal(point.compact_arrays)
     if entropy and (reason := family.singularity(point.packed)):
         return reason
     if coordinates != "plain" and not (family.diagonal(OPS, point.packed) > 0).all():

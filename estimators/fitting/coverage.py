@@ -11,10 +11,12 @@ from ..measuring.tails import tail_size
 from ..models.evaluation import Evaluator, block_for
 from ..models.model import Model
 from ..variational.bases import Base
+from ..variational.families import LARGEST_SQUARE
 from ..variational.point import Point
 
 POOR = 0.7  # above this k̂, q does not cover the posterior
 FEWEST_DRAWS, MOST_DRAWS = 2**12, 2**16
+FEWEST_IN_MANY_DIMENSIONS = 2**10
 _WORK = 2**26  # numbers, which sets the draws between those two
 _PIECE = 2**20  # numbers drawn at a time
 
@@ -38,14 +40,15 @@ def coverage(model: Model, base: Base, point: Point, seed: int = 0, deadline: fl
         return Coverage(
             None, note=f"The {base.name} base gives some values of z no density, so k̂ is undefined."
         )
-    count = min(max(_WORK // (model.width + point.packed.size // 64), FEWEST_DRAWS), MOST_DRAWS)
-    size = min(FEWEST_DRAWS, 1 << (_PIECE // point.width).bit_length())
+    fewest = FEWEST_DRAWS if model.d <= LARGEST_SQUARE else FEWEST_IN_MANY_DIMENSIONS
+    count = min(max(_WORK // (model.width + point.packed.size // 64), fewest), MOST_DRAWS)
+    size = min(fewest, 1 << (_PIECE // point.width).bit_length())
     evaluate, random, pieces = Evaluator(model, block_for(model, size)), NumpyRandom((seed, 7)), []
-    for _ in range(count // FEWEST_DRAWS * FEWEST_DRAWS // size):
+    for _ in range(count // fewest * fewest // size):
         u = base.draw(OPS, random, (size, point.width))
         seen = point.family.seen(OPS, point.packed, u)
         pieces.append([evaluate.energies(point.sample(u)), base.log_density(OPS, seen).sum(1)])
-        if len(pieces) * size >= FEWEST_DRAWS and time.perf_counter() > deadline:
+        if len(pieces) * size >= fewest and time.perf_counter() > deadline:
             break
     energies, log_q = np.concatenate(pieces, axis=1)
     log_ratios = -energies - log_q

@@ -7,6 +7,7 @@ import numpy as np
 from ..models.model import Model
 from ..models.regression import Regression
 from ..models.rescaling import Rescaled, Transformed, rescale
+from ..refusals import refuse, rescaling_refusal
 from ..variational.bases import GAUSSIAN
 from ..variational.families import DENSE, TRIANGULAR
 from ..variational.point import Point
@@ -33,7 +34,7 @@ class Scaling:
 
 def diagnose_scaling(model: Model, point: Point) -> Scaling:
     """At an optimum. There CCᵀ is the inverse of the mean curvature, if the family holds every covariance."""
-    names, correlated, complete = model.coordinate_names(), None, point.family.complete
+    name, correlated, complete = model.layout.name, None, point.family.complete
     if not complete and model.d > LARGEST_CORRELATED:
         spreads = deviations = point.spreads
     else:
@@ -42,8 +43,9 @@ def diagnose_scaling(model: Model, point: Point) -> Scaling:
         units = root / deviations[:, None]
         correlations = np.triu(units @ units.T, 1)
         i, j = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
-        correlated = (names[i], names[j], float(correlations[i, j])) if i < j else None
-    widest, narrowest = ((names[i], float(deviations[i])) for i in (deviations.argmax(), deviations.argmin()))
+        correlated = (name(int(i)), name(int(j)), float(correlations[i, j])) if i < j else None
+    ends = int(deviations.argmax()), int(deviations.argmin())
+    widest, narrowest = ((name(end), float(deviations[end])) for end in ends)
     return Scaling(float(spreads.max() / spreads.min()) ** 2, widest, narrowest, correlated)
 
 
@@ -61,6 +63,7 @@ def rescale_by_curvature(model: Model) -> Rescaled:
 
     A mode would not do, since a funnel has none. A regression has its curvature in closed form.
     """
+    refuse(rescaling_refusal(model.d))
     if isinstance(model, Regression):
         return rescale(model)
     rough = optimum(model, GAUSSIAN, TRIANGULAR, slack=ROUGH_SLACK, draws=ROUGH_DRAWS)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,13 +11,18 @@ from ..backends.numpy import OPS, NumpyRandom
 from ..bounds.quadrature import loss_moments
 from ..measuring.moments import Estimate
 from ..models.evaluation import Evaluator, block_for
+from ..models.likelihoods.linear import Linear
 from ..models.likelihoods.poisson import Poisson
 from ..models.model import Model
 from ..models.regression import Regression
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN, Base
-from ..variational.families import Family
+from ..variational.families import LARGEST_SQUARE, Family
 from ..variational.point import Point
+
+MOST_NOISE = 2**25  # numbers in the fixed draws beyond LARGEST_SQUARE, unless the fewest draws have more
+FEWEST_DRAWS = 32
+PIECE = 2**18  # numbers that are evaluated at a time, where the family makes no matrices
 
 
 class Expected(NamedTuple):
@@ -38,16 +44,23 @@ class Elbo:
         """A `rough` one may have fewer draws than dimensions, and so suits only a C with few parameters."""
         rough = rough or model.d > family.largest_matrix
         self.model, self.base, self.rough, self.width = model, base, rough, family.width(model.d)
-        self.exact = bool(model.quadratic) or (isinstance(model, Regression) and base is GAUSSIAN)
+        quadratic = bool(model.quadratic) or isinstance(model, Linear)
+        self.exact = quadratic or (isinstance(model, Regression) and base is GAUSSIAN)
         self.draws = 0 if self.exact else max(draws, 0 if rough else 1 << (4 * self.width).bit_length())
         if self.exact:
             return
+        if model.d > LARGEST_SQUARE:
+            self.draws = min(self.draws, 1 << max(MOST_NOISE // self.width, FEWEST_DRAWS).bit_length() - 1)
         self.u = self._noise(seed)
-        self.evaluate = Evaluator(model, block_for(model, self.draws))
+        self.evaluate = Evaluator(model, block := block_for(model, self.draws))
+        self.in_pieces = model.d > family.largest_matrix
+        self.piece = block * max(PIECE // (block * self.width), 1) if self.in_pieces else self.draws
 
     def _noise(self, seed: int) -> np.ndarray:
         """Matching the first two moments makes the average exact on the quadratic part of f."""
         base, d = self.base, self.width
+        if self.model.d > LARGEST_SQUARE:
+            return self._compact_noise(seed)
         u = base.draw(OPS, NumpyRandom(2 * seed), (self.draws // 2, d))
         other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(2 * seed + 1), u.shape)
         u = np.stack([u, other], axis=1).reshape(-1, d)
@@ -56,6 +69,17 @@ class Elbo:
             return u / u.std(0)
         spectrum, basis = np.linalg.eigh(u.T @ u / len(u))
         return u @ (basis / np.sqrt(spectrum)) @ basis.T
+
+    def _compact_noise(self, seed: int) -> np.ndarray:
+        """The same in float32, made with no second array of its size."""
+        base, random = self.base, NumpyRandom(2 * seed)
+        u = np.empty((self.draws, self.width), np.float32)
+        for pair in u.reshape(-1, 2, self.width):
+            pair[0] = base.draw(OPS, random, (self.width,))
+            pair[1] = -pair[0] if base.skew == 0 else base.draw(OPS, random, (self.width,))
+        u -= u.mean(0, dtype=float)
+        u /= np.sqrt(np.einsum("ij,ij->j", u, u, dtype=float) / len(u))
+        return u
 
     def on_other_draws(self, seed: int) -> Self:
         """The same function, with nothing compiled again."""
@@ -70,30 +94,50 @@ class Elbo:
             value = (v @ quadratic.M @ v + np.vdot(C, MC)) / 2 + quadratic.constant
             return Expected(Estimate(float(value), 0.0), quadratic.M @ v, MC)
         if self.exact and isinstance(model, Regression):
-            moments = model.loss_moments if isinstance(model, Poisson) else self.loss_moments
+            moments = model.loss_moments if isinstance(model, Linear | Poisson) else self.loss_moments
             loss, slope, curvature = moments(model.predictor(point.m), model.spreads(point))
             prior, v = model.prior, point.m - model.prior.center
             pull, PC = prior.pull_within(point)
             value = (v @ pull + np.vdot(C, PC)) / 2 + prior.constant + loss.sum()
             G = PC + model.gram_times_scale(curvature, point)
             return Expected(Estimate(float(value), 0.0), pull + slope @ model.X, G)
-        energies, g = self.sample(point)
+        energies, in_m, in_C = [], np.zeros(model.d), np.zeros(C.shape)
         with np.errstate(all="ignore"):
-            pairs = energies.reshape(-1, 2).mean(1)
-            energy = Estimate(float(pairs.mean()), float(pairs.std(ddof=1)) / math.sqrt(len(pairs)))
-            return Expected(energy, g.mean(0), family.outer(OPS, g, self.u) / self.draws)
+            for u, f, g in self.samples(point):
+                energies.append(f)
+                in_m += g.sum(0)
+                in_C += family.outer(OPS, g, u)
+            return Expected(_mean_of_pairs(energies), in_m / self.draws, in_C / self.draws)
 
-    def sample(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        """The energy and its gradient at each fixed draw."""
+    def _pieces(self) -> Iterator[np.ndarray]:
+        starts = range(0, self.draws, self.piece)
+        return (self.u[start : start + self.piece].astype(float, copy=False) for start in starts)
+
+    def samples(self, point: Point) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The fixed draws, a piece at a time, with the energy and its gradient at each."""
+        for u in self._pieces():
+            with np.errstate(all="ignore"):
+                f, g = self.evaluate(point.sample(u))
+            yield u, f, g
+
+    def _energy(self, point: Point) -> Estimate:
+        """In few dimensions, leaving out the gradient would save less than compiling again costs."""
+        if self.exact or not self.in_pieces:
+            return self.expected(point).energy
         with np.errstate(all="ignore"):
-            return self.evaluate(point.sample(self.u))
+            return _mean_of_pairs([self.evaluate.energies(point.sample(u)) for u in self._pieces()])
 
     def at(self, point: Point) -> Estimate:
         """For a base with no density, log|det C| stands in for the entropy."""
-        energy = self.expected(point).energy
+        energy = self._energy(point)
         with np.errstate(all="ignore"):
             entropy = point.log_det + len(point.m) * (self.base.entropy or 0.0)
         return Estimate(entropy - energy.value, energy.se)
+
+
+def _mean_of_pairs(energies: list[np.ndarray]) -> Estimate:
+    pairs = np.concatenate(energies).reshape(-1, 2).mean(1)
+    return Estimate(float(pairs.mean()), float(pairs.std(ddof=1)) / math.sqrt(len(pairs)))
 
 
 def gain_over_elbo(setup: Setup, draws: int, seed: int) -> Estimate:

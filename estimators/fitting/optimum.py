@@ -11,8 +11,12 @@ import scipy
 from ..backends.numpy import OPS
 from ..measuring.moments import Estimate
 from ..measuring.profiler import NonFiniteGradient
+from ..models.evaluation import lbfgs_pairs
+from ..models.likelihoods.linear import Linear
+from ..models.mode import ModeNotFound
 from ..models.model import Model
 from ..models.regression import Regression
+from ..models.sparse_rows import column_squares
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import DIAGONAL, TRIANGULAR, Family
 from ..variational.point import Point
@@ -41,6 +45,11 @@ class Fit:
     @property
     def C(self) -> np.ndarray:
         return self.point.C
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `--at` reads."""
+        return self.point.arrays
 
 
 def optimum(
@@ -71,10 +80,14 @@ def optimum(
     searched = family.factored if base is GAUSSIAN else family
     point, whitener = Point.start(searched, model.d), None
     stages: list[tuple[Elbo, Family]] = []
-    if quadratic or (isinstance(model, Regression) and point.has_matrices):  # from the Laplace approximation
+    if quadratic or (isinstance(model, Regression) and not model.lean):  # from the Laplace approximation
         mode, H = _laplace(model)
         point = Point(searched, mode, searched.best_for(H))
         whitener = None if family.complete else Point(TRIANGULAR, mode, TRIANGULAR.best_for(H))
+    elif isinstance(model, Regression) and (start := _diagonal_laplace(model, searched)):
+        if isinstance(model, Linear) and family is DIAGONAL:
+            return Fit(start, objective.at(start), True, "closed form")
+        point = start
     elif near:
         C = near.packed if searched is family else np.linalg.qr(near.C.T).R.T
         point = Point(searched, near.m, C)
@@ -113,6 +126,17 @@ def _laplace(model: Model) -> tuple[np.ndarray, np.ndarray]:
     return model.mode, model.hessian(model.arrays, model.mode[None, None], None)[0]
 
 
+def _diagonal_laplace(model: Regression, family: Family) -> Point | None:
+    """The mode, with the spreads that the Hessian's diagonal gives. It is None if the mode is not found."""
+    try:
+        curvature = model.prior.precision + column_squares(
+            model.X, model.curvature(model.predictor(model.mode))
+        )
+    except ModeNotFound:
+        return None
+    return Point(family, model.mode, family.from_diagonal(OPS, curvature**-0.5))
+
+
 def _moved(point: Point, family: Family) -> Point:
     """To or from the diagonal family."""
     if point.family is family:
@@ -141,10 +165,11 @@ class _Watch:
 
 
 def _check_finite(objective: Elbo, point: Point) -> None:
-    finite = np.isfinite(np.column_stack(objective.sample(point))).all(1)
-    if not finite.all():
-        i = int(finite.argmin())
-        z = np.array2string(point.sample(objective.u[i]), precision=6, threshold=40, separator=", ")
+    for number, (u, f, g) in enumerate(objective.samples(point)):
+        if (finite := np.isfinite(f) & np.isfinite(g).all(1)).all():
+            continue
+        z = np.array2string(point.sample(u[finite.argmin()]), precision=6, threshold=40, separator=", ")
+        i = number * objective.piece + int(finite.argmin())
         raise NonFiniteGradient(
             f"The fit cannot start: draw {i} gave a NaN or infinite gradient, at z = {' '.join(z.split())}. "
             "The log density must be finite and differentiable at every z."
@@ -195,7 +220,12 @@ def _improve(objective: Elbo, chart: Chart, aim: float, watch: _Watch) -> tuple[
         if watch.should_stop(first_log_det - intermediate_result.fun):
             raise StopIteration
 
-    options = {"maxiter": 25, "maxcor": 25, "ftol": 0.0, "gtol": aim}
+    options = {
+        "maxiter": 25,
+        "maxcor": lbfgs_pairs(len(chart.origin.m), chart.size),
+        "ftol": 0.0,
+        "gtol": aim,
+    }
     with np.errstate(all="ignore"):
         result = scipy.optimize.minimize(
             loss, np.zeros(chart.size), jac=True, method="L-BFGS-B", options=options, callback=after_iteration

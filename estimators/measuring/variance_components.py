@@ -15,10 +15,12 @@ import numpy as np
 from ..backends.backend import Backend
 from ..sampling import SCHEMES
 from ..setup import Setup
+from ..variational.families import LARGEST_SQUARE
 from .moments import Estimate
 from .profiler import Profiler
 
 MORE_PARTICLES = 32  # the last measurement has this many times the particles of the others
+MORE_IN_MANY_DIMENSIONS = 4
 PRECISION = 0.02
 
 
@@ -31,10 +33,11 @@ class VarianceComponents:
 
     on_all_rows: Estimate  # `unit` particles on all the rows
     on_batch: Estimate | None = None  # the same on a batch; None if the rows are not subsampled
-    on_batch_with_more: Estimate | None = None  # MORE_PARTICLES times the particles on that batch
+    on_batch_with_more: Estimate | None = None  # `more` times the particles on that batch
     unit: int = 1
     share: float = 1.0  # r for that batch
     exact: bool = True  # whether the 1/K law holds for this estimator and noise
+    more: int = MORE_PARTICLES
 
     @property
     def noise(self) -> Estimate:
@@ -61,9 +64,7 @@ class VarianceComponents:
         k, r = self.unit, self.share
         if self.on_batch is None or self.on_batch_with_more is None:
             return Estimate(noise * k * self.on_all_rows.value, noise * k * self.on_all_rows.se)
-        design = np.array(
-            [[1 / k, 0, 0], [1 / k, r, r / k], [1 / (MORE_PARTICLES * k), r, r / (MORE_PARTICLES * k)]]
-        )
+        design = np.array([[1 / k, 0, 0], [1 / k, r, r / k], [1 / (self.more * k), r, r / (self.more * k)]])
         weights = np.linalg.solve(design.T, [noise, data, interaction])
         values, errors = np.array([self.on_all_rows, self.on_batch, self.on_batch_with_more]).T
         return Estimate(float(weights @ values), math.hypot(*weights * errors))
@@ -84,13 +85,15 @@ def measure_components(setup: Setup, variance: Callable[[Setup, int], Estimate])
     size = min(max(setup.model.n // 32, 1), 32)
     sampling = setup.sampling if SCHEMES[setup.sampling].replace else "uniform"
     on_batch = setup.but(particles=unit, sampling=sampling, batch_size=size)
+    more = MORE_PARTICLES if setup.model.d <= LARGEST_SQUARE else MORE_IN_MANY_DIMENSIONS
     return VarianceComponents(
         on_all_rows,
         variance(on_batch, 1),
-        variance(on_batch.but(particles=MORE_PARTICLES * unit), 2),
+        variance(on_batch.but(particles=more * unit), 2),
         unit,
         1 / size,
         exact,
+        more,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Arrays
 from ..backends import find_backend
+from ..variational.families import LARGEST_SQUARE
 from .model import Model
 
 
@@ -44,3 +45,8 @@ def block_for(model: Model, points: int) -> int:
     """A block that stays in the cache is twice as fast, but thin products on many rows are slow."""
     block = min(max(2**18 // model.width, min(2**22 // model.width, 32), 2), points)
     return 1 << block.bit_length() - 1
+
+
+def lbfgs_pairs(d: int, unknowns: int) -> int:
+    """The steps that L-BFGS remembers. Each holds two vectors, so in many dimensions there are fewer."""
+    return 25 if d <= LARGEST_SQUARE else min(max(2**22 // unknowns, 5), 25)

@@ -9,6 +9,7 @@ from ..arrays import Array, Arrays, Ops
 from ..backends import missing
 from ..backends.backend import Backend
 from ..batches import Batch
+from .layout import Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Model:
     frozen: tuple[str, ...] = ()  # the names of `param` sites, which are held at their values
     needs_float64: bool = False
     grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail
+    lean: bool = False  # whether it is a regression that was made for a family too large for d × d matrices
+    sparse: bool = False  # whether its features are a sparse matrix
     may_have_a_funnel: bool = False  # whether it may be a hierarchy in its centred form
 
     @property
@@ -56,6 +59,11 @@ class Model:
     def coordinate_sites(self) -> list[str]:
         """For each coordinate, the name of the group that it belongs to."""
         return [name.rpartition("[")[0] if name.endswith("]") else name for name in self.coordinate_names()]
+
+    @property
+    def layout(self) -> Layout:
+        """The names and the sites together. A model that may have millions makes them only on request."""
+        return Layout(self.coordinate_names(), self.coordinate_sites())
 
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """The points z (S, d) by site, each on its own scale and with the points along its first axis."""

@@ -10,6 +10,7 @@ from ..arrays import Array, Ops, Random, Shape
 from .bases import Base
 
 Noise = Callable[[Ops, Random, Base, Shape], Array]  # draws u of shape (..., K, d)
+SOBOL_DIMENSIONS = 21_201  # those for which SciPy has direction numbers
 SOBOL_BITS = 30  # fits the 32-bit integers that JAX uses by default
 
 

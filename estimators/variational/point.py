@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gradnoise.datasets.errors import InputError
+
 from ..backends.numpy import OPS
-from .families import Family
+from .families import LARGEST_SQUARE, Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,13 @@ class Point:
 
     @cached_property
     def C(self) -> np.ndarray:
-        """The full d × width matrix. Ask for it only where `has_matrices`."""
+        """The full d × width matrix. Ask for it only where `has_matrices`, or for a user who has."""
+        if (d := len(self.m)) > LARGEST_SQUARE:
+            *first, last = self.compact_arrays
+            raise InputError(
+                f"C would be a {d:,} × {self.width:,} matrix, and none is made beyond {LARGEST_SQUARE:,} "
+                f"dimensions. Use `arrays`, which has {', '.join(first)} and {last}."
+            )
         return self.family.unpack(OPS, self.packed)
 
     @property
@@ -42,7 +50,7 @@ class Point:
     @property
     def spreads(self) -> np.ndarray:
         """The standard deviation of each coordinate."""
-        return np.linalg.norm(self.packed.reshape(len(self.m), -1), axis=1)
+        return np.abs(self.packed) if self.packed.ndim == 1 else np.linalg.norm(self.packed, axis=1)
 
     @property
     def log_det(self) -> float:
@@ -52,6 +60,11 @@ class Point:
     def arrays(self) -> dict[str, np.ndarray]:
         """What `--at` reads."""
         return {"m": self.m} | self.family.arrays(self.packed)
+
+    @property
+    def compact_arrays(self) -> dict[str, np.ndarray]:
+        """The same, with no d × d matrix unless it `has_matrices`."""
+        return {"m": self.m} | self.family.compact_arrays(self.packed)
 
     def sample(self, u: np.ndarray) -> np.ndarray:
         """m + Cu."""

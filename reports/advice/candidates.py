@@ -5,12 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.refusals import combination_refusal, model_refusal, refuse, training_refusal
+from gradnoise.estimators.refusals import (
+    combination_refusal,
+    dimension_refusal,
+    model_refusal,
+    refuse,
+    training_refusal,
+)
 from gradnoise.estimators.rules import ESTIMATORS, is_built_in
 from gradnoise.estimators.rules.objectives import ELBO, objective_of
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.rules.rule import Estimator
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.variational.families import LARGEST_SQUARE
 from gradnoise.estimators.variational.noise import NOISES
 
 from ..options.config import Config
@@ -20,6 +27,7 @@ AXES = ("estimator", "particles", "sampling", "batch_size", "noise", "backend")
 PARTICLES = (1, 4, 16, 64, 256)
 BATCH_SIZES = (16, 64, 256, 1024, 4096, 16384)
 LARGEST_STEP = 2**26  # numbers held in one step, beyond which a configuration is tried only if pinned
+MOST_NOISE = 2**22  # the same for particles × dimensions, of which a step holds several arrays
 
 
 @dataclass(frozen=True)
@@ -83,9 +91,11 @@ class SearchSpace:
 
     def refusal(self, c: Candidate) -> str | None:
         t, rule = self.template, self.estimators[c.estimator]
-        return combination_refusal(
-            rule, t.base, t.family, c.noise, c.particles, t.coordinates
-        ) or model_refusal(t.model, rule, c.sampling, c.batch_size)
+        return (
+            combination_refusal(rule, t.base, t.family, c.noise, c.particles, t.coordinates)
+            or dimension_refusal(t.model.d, rule, t.family, c.noise)
+            or model_refusal(t.model, rule, c.sampling, c.batch_size)
+        )
 
     def grows_with_dimension(self, estimator: str) -> bool:
         """Whether it does about d times the work of a gradient on each row."""
@@ -100,6 +110,10 @@ class SearchSpace:
         smallest = c.particles == self.particles[0] and (c.sampling, c.batch_size) == self.batches[0]
         if smallest and (not second_order or c.estimator == self.own or len(self.estimators) == 1):
             return True
+        if model.d > LARGEST_SQUARE:
+            batch = c.batch_size * model.d if model.built_in else 0
+            if c.particles * model.d > MOST_NOISE or batch > LARGEST_STEP:
+                return False
         return c.particles * rows * (model.d if second_order else 1) <= LARGEST_STEP
 
     def grid(self, estimator: str, backend: str = "") -> list[Candidate]:

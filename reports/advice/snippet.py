@@ -68,5 +68,5 @@ def snippet(data: Any, has_y: bool, steps: int, step_size: float, options: dict[
         lines.append(f"# {', '.join(variables)}: as given to advise")
     lines += ["q = fit(", *(f"    {argument}," for argument in arguments), ")"]
     return "\n".join(
-        [*lines, "print(q.elbo)  # the location is q.m, and the scale q.C", "print(q.summary)", ""]
+        [*lines, "print(q.elbo)  # the location and the scale are in q.arrays", "print(q.summary)", ""]
     )

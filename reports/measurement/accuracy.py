@@ -11,6 +11,7 @@ from ..options.posteriors import POSTERIORS, Reference
 from ..options.problems import built_in_problem, find_problem
 from ..results.schema import Row
 from .quality import Quality, by_entry
+from .tables import as_rows
 
 DRAWS = 20_000
 
@@ -33,7 +34,7 @@ def _coverage(found: Coverage) -> Row:
 
 def _errors(quality: Quality, reference: Reference) -> Iterator[Row]:
     """Both in units of the reference's standard deviation, with the errors of both sets of draws."""
-    summary = {row["name"]: row for row in quality.summary_rows()}
+    summary = {row["name"]: row for row in as_rows(quality.summary())}
     for name, (mean, sd) in by_entry(reference.moments).items():
         own, noise = summary[name], reference.draws**-0.5
         if None in own.values():

@@ -4,6 +4,7 @@ import math
 import numbers
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ MOST_KEPT = 10**8  # numbers in the draws that a fit keeps
 class Fitted(WithQuality):
     """q is the law of m + Cu. `seconds` counts the steps, and not compiling them or checking the result."""
 
-    m: np.ndarray = field(repr=False)
-    C: Any = field(repr=False)  # d × (d + R) in the low-rank family, and None beyond its largest matrix
+    point: Point = field(repr=False)
     elbo: Estimate
     steps: int
     seconds: float
@@ -43,7 +43,20 @@ class Fitted(WithQuality):
     converged: bool = False  # whether it was shown to be near the optimum
     gap: float = math.nan  # the nats by which a search from its end point raised the ELBO
     quality: Quality | None = field(default=None, repr=False)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # m and C, or m, s and F
+
+    @property
+    def m(self) -> np.ndarray:
+        return self.point.m
+
+    @property
+    def C(self) -> Any:
+        """It is made on request. In the low-rank family it is d × (d + R), or None in many dimensions."""
+        return self.point.C if self.point.has_matrices or self.point.width == len(self.m) else None
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `--at` reads: m and C, m and s, or m, s and F."""
+        return self.point.arrays
 
     def __str__(self) -> str:
         state = "converged" if self.converged else "has NOT been shown to converge"
@@ -95,8 +108,8 @@ def fit(
         for last in trainer.stages(step_size, config.seed, steps):
             update(last.steps)
         with np.errstate(all="ignore"):
-            quick = QuickElbo(setup.model, setup.base, setup.family, seed=1)
-            elbo = quick.at(last.point) if last.point else None
+            quick = partial(QuickElbo, setup.model, setup.base, setup.family, seed=1)
+            elbo = quick().at(last.point) if last.point else None
         if last.point is None or elbo is None or not np.isfinite(elbo.value):
             raise InputError(
                 f"The fit diverged within {last.steps:,} steps. "
@@ -120,8 +133,7 @@ def fit(
             draws=draws,
         )
     point = problem.rescaled.restore(last.point) if problem.rescaled else last.point
-    C, backend = point.C if point.has_matrices else None, trainer.backend.name
-    return Fitted(point.m, C, elbo, steps, last.seconds, backend, converged, gap, quality, point.arrays)
+    return Fitted(point, elbo, steps, last.seconds, trainer.backend.name, converged, gap, quality)
 
 
 def _whole(name: str, value: Any, least: int) -> int:

@@ -1,26 +1,29 @@
 """Which parameter is noisy? The gradient's variance by coordinate and by site, with the words for it."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gradnoise.estimators.measuring.profiler import Profile
+from gradnoise.estimators.models.layout import Layout
 from gradnoise.estimators.setup import Setup
 
 from ..html.content import Statement, Table
 from ..wording import number, with_error
+from .tables import MOST_LISTED, Columns, Row, as_rows, finite_or, listed_in_full
 
-Row = dict[str, Any]
+MOST_DOTS = 300  # that a site has in the figure, where the coordinates are not listed in full
 
 
 @dataclass(frozen=True, eq=False)
 class ParameterNoise:
     """`scaled_variance` is the variance in m × sd², which is what it would be if q's sd were the unit."""
 
-    coordinates: list[Row]
+    layout: Layout
+    columns: dict[str, np.ndarray]  # each with an entry for every coordinate
     at_optimum: bool
     draws: int
 
@@ -33,60 +36,101 @@ class ParameterNoise:
             snr = np.abs(mean) / np.sqrt(in_m)
             snr_se = np.hypot(profile.draws**-0.5, snr * in_m_se / (2 * in_m))
         columns = {
-            **{"m": setup.m, "sd": sd, "variance_m": in_m, "variance_m_se": in_m_se},
+            **{"m": setup.m.astype(float), "sd": sd, "variance_m": in_m, "variance_m_se": in_m_se},
             **{"variance_C": in_C, "variance_C_se": in_C_se, "snr": snr, "snr_se": snr_se},
             **{"scaled_variance": scaled, "scaled_variance_se": scaled_se},
         }
-        names = zip(setup.model.coordinate_names(), setup.model.coordinate_sites(), strict=True)
-        rows = [
-            {"name": name, "site": site} | {key: _finite(column[i]) for key, column in columns.items()}
-            for i, (name, site) in enumerate(names)
-        ]
-        return cls(rows, at_optimum, profile.draws)
+        return cls(setup.model.layout, columns, at_optimum, profile.draws)
 
-    def sites(self) -> list[Row]:
+    def _known(self, key: str) -> np.ndarray:
+        return finite_or(0.0, self.columns[key])
+
+    @cached_property
+    def ranking(self) -> np.ndarray:
+        """The coordinates, noisiest first."""
+        return np.argsort(-self._known("scaled_variance"), kind="stable")
+
+    def coordinates(self, chosen: np.ndarray | None = None) -> Columns:
+        """Those `chosen`, or all."""
+        layout, index = self.layout, slice(None) if chosen is None else chosen
+        return {
+            "name": layout.names() if chosen is None else [*map(layout.name, chosen.tolist())],
+            "site": [layout.sites[place] for place in layout.site_numbers[index].tolist()],
+            **{key: column[index] for key, column in self.columns.items()},
+        }
+
+    @cached_property
+    def _by_site(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The sites' ranking, and their columns in the layout's order."""
+        places = self.layout.site_numbers
+        sizes = np.bincount(places)
+        totals: dict[str, np.ndarray] = {
+            key: np.bincount(places, self._known(key)) for key in self.columns if "variance" in key
+        }
+        totals |= {key: totals[key] / sizes for key in totals if key.startswith("scaled")}
+        with np.errstate(all="ignore"):
+            signal = np.bincount(places, self._known("snr") ** 2 * self.columns["variance_m"])
+            snr = np.sqrt(signal / totals["variance_m"])
+        noisiest = self.ranking[np.unique(places[self.ranking], return_index=True)[1]]
+        ranking = np.argsort(-totals["scaled_variance"], kind="stable")
+        return ranking, {"size": sizes, **totals, "snr": snr, "noisiest": noisiest}
+
+    def sites(self, most: int | None = None) -> Columns:
         """The noisiest first. Variances add up, and a scaled one is the mean over the site's coordinates.
 
         Coordinates err together, so a site's standard error is the sum of theirs, which is never too small.
         """
-        members = defaultdict(list)
-        for row in self.coordinates:
-            members[row["site"]].append(row)
-        sites = []
-        for site, rows in members.items():
-            totals = {key: sum(row[key] or 0.0 for row in rows) for key in rows[0] if "variance" in key}
-            totals |= {key: totals[key] / len(rows) for key in totals if key.startswith("scaled")}
-            signal = sum((row["snr"] or 0.0) ** 2 * row["variance_m"] for row in rows)
-            snr = math.sqrt(signal / totals["variance_m"]) if totals["variance_m"] else None
-            noisiest = max(rows, key=_scaled)["name"]
-            sites.append({"site": site, "size": len(rows), **totals, "snr": snr, "noisiest": noisiest})
-        return sorted(sites, key=_scaled, reverse=True)
+        ranking, columns = self._by_site
+        chosen = ranking[:most]
+        return {
+            "site": [self.layout.sites[place] for place in chosen],
+            **{key: column[chosen] for key, column in columns.items()},
+            "noisiest": [*map(self.layout.name, columns["noisiest"][chosen].tolist())],
+        }
 
-    def groups(self) -> dict[str, list[Row]]:
-        """The coordinates of each site, noisiest first. Where there is one site, each stands alone."""
-        sites: dict[str, list[Row]] = {row["site"]: [] for row in self.sites()}
-        if len(sites) == 1:
-            return {row["name"]: [row] for row in sorted(self.coordinates, key=_scaled, reverse=True)}
-        for row in self.coordinates:
-            sites[row["site"]].append(row)
-        return sites
+    def to_dict(self) -> dict[str, Any]:
+        """For JSON."""
+        if listed_in_full(d := len(self.ranking)):
+            return {"parameters": as_rows(self.coordinates()), "sites": as_rows(self.sites())}
+        note = f"These are the noisiest {MOST_LISTED:,} of {d:,} parameters"
+        if len(self.layout.sites) > MOST_LISTED:
+            note += f", and of {len(self.layout.sites):,} sites"
+        return {
+            "parameters": as_rows(self.coordinates(self.ranking[:MOST_LISTED])),
+            "sites": as_rows(self.sites(MOST_LISTED)),
+            "parameters_note": f"{note}. In Python, the result's `parameters` and `sites` have them all.",
+        }
+
+    def groups(self, most: int) -> tuple[dict[str, list[Row]], str]:
+        """The coordinates of the noisiest sites, and what is left out. With one site, each stands alone."""
+        layout, d = self.layout, len(self.ranking)
+        if len(layout.sites) == 1:
+            groups = {row["name"]: [row] for row in as_rows(self.coordinates(self.ranking[:most]))}
+            return groups, f"These are {most} of {d:,}." if d > most else ""
+        (ranking, by_site), groups = self._by_site, {}
+        notes = {f"These are {most} of {len(ranking):,}.": len(ranking) > most}
+        for place in ranking[:most]:
+            members = np.flatnonzero(layout.site_numbers == place)
+            if not listed_in_full(d) and len(members) > MOST_DOTS:
+                some = np.random.default_rng(0).choice(members, MOST_DOTS, replace=False)
+                members = np.union1d(some, by_site["noisiest"][place])
+                notes[f"A large site shows its noisiest coordinate, and {MOST_DOTS} at random."] = True
+            groups[layout.sites[place]] = as_rows(self.coordinates(members))
+        return groups, " ".join(note for note in notes if notes[note])
 
     def statement(self) -> Statement:
-        first, *rest = sorted(self.coordinates, key=_scaled, reverse=True)
+        first, *rest = as_rows(self.coordinates(self.ranking[:2]))
         scaled, name = _scaled(first), first["name"]
-        if not any(row["sd"] for row in self.coordinates):
+        if not self._known("sd").any():
             return Statement("q has no spread to compare the parameters' noise by.", self._largest(""))
         if not scaled or (scaled < 1e-12 and self.at_optimum):
             return Statement("No parameter's location has a noisy gradient.")
-        level = [
-            row
-            for row in rest
-            if scaled - _scaled(row)
-            < 2 * math.hypot(first["scaled_variance_se"], row["scaled_variance_se"] or 0)
-        ]
+        errors = np.hypot(first["scaled_variance_se"], self._known("scaled_variance_se"))
+        is_level = scaled - self._known("scaled_variance") < 2 * errors
+        is_level[self.ranking[0]] = False
         headline = f"The noisiest parameter is {name}."
-        if level:
-            others = level[0]["name"] if len(level) == 1 else f"{len(level):,} others"
+        if level := int(is_level.sum()):
+            others = self.layout.name(int(is_level.argmax())) if level == 1 else f"{level:,} others"
             headline = f"The noisiest parameter is {name}, within sampling error of {others}."
         text = (
             "In units of q's standard deviation, "
@@ -97,9 +141,8 @@ class ParameterNoise:
         return Statement(headline, f"{text}. {self._meaning(first)} {self._largest(name)}".strip())
 
     def _largest(self, noisiest: str) -> str:
-        totals = {row["name"]: row["variance_m"] + row["variance_C"] for row in self.coordinates}
-        name = max(totals, key=totals.__getitem__)
-        share = totals[name] / (sum(totals.values()) or 1)
+        totals = self.columns["variance_m"] + self.columns["variance_C"]
+        name, share = self.layout.name(int(totals.argmax())), totals.max() / (totals.sum() or 1)
         if len(totals) < 3 or share < 0.5:
             return ""
         who = "it" if name == noisiest else name
@@ -130,13 +173,14 @@ class ParameterNoise:
 
     def table(self, most: int) -> Table:
         """By site, unless there is only one."""
-        sites = self.sites()
-        if by_site := 1 < len(sites) < len(self.coordinates):
+        sites, d = len(self.layout.sites), len(self.ranking)
+        if by_site := 1 < sites < d:
             labelled = [
-                (row["site"] + (f" ({row['size']:,})" if row["size"] > 1 else ""), row) for row in sites
+                (row["site"] + (f" ({row['size']:,})" if row["size"] > 1 else ""), row)
+                for row in as_rows(self.sites(most))
             ]
         else:
-            labelled = [(row["name"], row) for row in sorted(self.coordinates, key=_scaled, reverse=True)]
+            labelled = [(row["name"], row) for row in as_rows(self.coordinates(self.ranking[:most]))]
         rows = [
             [
                 label,
@@ -146,20 +190,16 @@ class ParameterNoise:
                 ),
                 number(math.nan if row["snr"] is None else row["snr"], 2),
             ]
-            for label, row in labelled[:most]
+            for label, row in labelled
         ]
         note = "Scaled: the variance in m × q's own variance, which has no units."
         if by_site:
             note += " A site has its size in brackets, and the mean of its scaled variances."
-        if len(labelled) > len(rows):
-            note += f" These are the noisiest {len(rows)} of {len(labelled):,}."
+        if (count := sites if by_site else d) > len(rows):
+            note += f" These are the noisiest {len(rows)} of {count:,}."
         header = ["site" if by_site else "parameter", "scaled", "variance in m", "variance in C", "SNR"]
         return Table("The noise in each parameter's gradient", header, rows, note)
 
 
 def _scaled(row: Row) -> float:
     return row["scaled_variance"] or 0.0
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,18 +11,20 @@ from gradnoise.estimators.fitting.coverage import POOR, Coverage, coverage, name
 from gradnoise.estimators.fitting.curvature import Scaling, diagnose_scaling
 from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.variational.bases import GAUSSIAN, Base
+from gradnoise.estimators.variational.families import TRIANGULAR
 from gradnoise.estimators.variational.point import Point
 
 from ..html.content import Statement, Table
 from ..options.problems import Problem
 from ..wording import number
-from .tables import data_frame
+from .tables import MOST_LISTED, Columns, as_rows, data_frame, listed_in_full
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DRAWS = 4000
 MOST_NUMBERS = 2**22  # in the draws that are kept by default
+FEWEST_DRAWS = 16
 QUANTILES = {"q05": 0.05, "median": 0.5, "q95": 0.95}
 
 
@@ -30,6 +33,7 @@ class Quality:
     coverage: Coverage
     scaling: Scaling | None  # None away from the optimum
     draws: dict[str, np.ndarray] = field(repr=False)
+    dimensions: int
     remedies: tuple[str, ...] = ()  # for a high k̂
 
     @classmethod
@@ -51,19 +55,22 @@ class Quality:
         slow_growth = isinstance(original, Regression) and not (
             original.quadratic or original.grows_exponentially
         )
+        wider = "low-rank:R of a higher rank" if TRIANGULAR.dimension_refusal(model.d) else TRIANGULAR.name
         remedies = {
-            f"--family triangular, since a {point.family.name} q cannot follow every correlation": (
+            f"--family {wider}, since a {point.family.name} q cannot follow every correlation": (
                 not point.family.complete
             ),
             "the non-centred form of any hierarchy": original.may_have_a_funnel,
             "--base student-t:10, for heavier tails": base is GAUSSIAN and slow_growth,
             "MCMC, as a check": True,
         }
+        draws = draws or min(DRAWS, max(MOST_NUMBERS // model.d, FEWEST_DRAWS))
         with np.errstate(all="ignore"):
             return cls(
                 coverage(model, base, point, seed, deadline),
                 diagnose_scaling(model, optimum) if optimum else None,
-                named_draws(original, base, own, draws or min(DRAWS, MOST_NUMBERS // model.d), seed),
+                named_draws(original, base, own, draws, seed),
+                model.d,
                 tuple(text for text in remedies if remedies[text])
                 if converged
                 else ("a fit that converges",),
@@ -89,39 +96,51 @@ class Quality:
         text = f"{found}, over the limit of {POOR}, so its spreads are probably too small. {remedy}"
         return Statement("q is a poor fit to the posterior.", text, alarm=True)
 
-    def summary_rows(self) -> list[dict[str, Any]]:
-        """The errors are those of the draws, and say nothing of how far q is from the posterior."""
-        rows = []
-        for name, x in by_entry(self.draws).items():
-            with np.errstate(all="ignore"):
-                mean, sd, root = x.mean(), x.std(ddof=1), math.sqrt(len(x))
-                sd_se = ((x - mean) ** 2).std() / (2 * sd * root) if sd else 0.0
-            values = {"mean": mean, "mean_se": sd / root, "sd": sd, "sd_se": sd_se}
-            values |= zip(QUANTILES, np.quantile(x, [*QUANTILES.values()], method="nearest"), strict=True)
-            rows.append({"name": name} | {k: float(x) if np.isfinite(x) else None for k, x in values.items()})
-        return rows
+    @property
+    def entries(self) -> int:
+        return sum(values[0].size for values in self.draws.values())
+
+    def summary(self, most: int | None = None) -> Columns:
+        """Of the first entries, or all. The errors are those of the draws, and not of q itself."""
+        names: list[str] = []
+        pieces = []
+        for site, values in self.draws.items():
+            if most is not None and len(names) >= most:
+                break
+            indices = [*islice(np.ndindex(values.shape[1:]), most and most - len(names))]
+            names += (f"{site}{list(index) or ''}" for index in indices)
+            pieces.append(values.reshape(len(values), -1).T[: len(indices)])
+        x = np.concatenate(pieces)
+        with np.errstate(all="ignore"):
+            mean, sd, root = x.mean(1), x.std(1, ddof=1), math.sqrt(x.shape[1])
+            sd_se = np.where(sd == 0, 0.0, ((x - mean[:, None]) ** 2).std(1) / (2 * sd * root))
+        quantiles = np.quantile(x, [*QUANTILES.values()], axis=1, method="nearest")
+        moments = {"mean": mean, "mean_se": sd / root, "sd": sd, "sd_se": sd_se}
+        return {"name": names, **moments, **dict(zip(QUANTILES, quantiles, strict=True))}
 
     def table(self, most: int) -> Table:
-        rows, columns = self.summary_rows(), ("mean", "sd", *QUANTILES)
+        rows, columns = as_rows(self.summary(most)), ("mean", "sd", *QUANTILES)
         shown = [
-            [row["name"], *(number(math.nan if row[c] is None else row[c]) for c in columns)]
-            for row in rows[:most]
+            [row["name"], *(number(math.nan if row[c] is None else row[c]) for c in columns)] for row in rows
         ]
         count = len(next(iter(self.draws.values())))
         note = f"From {count:,} draws of q, so a mean is good to {100 / math.sqrt(count):.1f}% of its sd."
-        if len(rows) > len(shown):
-            note += f" These are the first {len(shown)} of {len(rows):,}."
+        if self.entries > len(shown):
+            note += f" These are the first {len(shown)} of {self.entries:,}."
         return Table(
             "The fit, on each parameter's own scale", ["name", "mean", "sd", "5%", "50%", "95%"], shown, note
         )
 
     def to_dict(self) -> dict[str, Any]:
+        most = None if listed_in_full(self.dimensions) else MOST_LISTED
+        note = f"These are the first {MOST_LISTED:,} of {self.entries:,}. In Python, `summary` has them all."
         return {
             "pareto_k": self.coverage.pareto_k,
             "pareto_k_se": self.coverage.se,
             "coverage": self.coverage.verdict,
             "scaling": self.scaling and scaling_fields(self.scaling),
-            "summary": self.summary_rows(),
+            "summary": as_rows(self.summary(most)),
+            **({"summary_note": note} if most else {}),
         }
 
 
@@ -143,7 +162,7 @@ class WithQuality:
     @property
     def summary(self) -> "pd.DataFrame":
         """The mean, standard deviation and quantiles of those draws, by name."""
-        return data_frame(self.quality.summary_rows() if self.quality else [], "name")
+        return data_frame(self.quality.summary() if self.quality else {"name": []})
 
 
 def by_entry(sites: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
+MOST_DRAWN = 10  # sites in the figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +71,17 @@ class Measurement:
     own_noise: bool = False  # whether it is a finished function, which draws its own
     state_updates: int = 0  # those that prepared the estimator's state, which was then held fixed
     rounding: float = 0.0  # how far rounding alone may move the root of the variance or of the ESN
-    noise: ParameterNoise = field(default_factory=lambda: ParameterNoise([], False, 0), compare=False)
+    noise: ParameterNoise = field(kw_only=True, compare=False)
 
     @property
     def parameters(self) -> "pd.DataFrame":
         """The noise in each coordinate's gradient, by name."""
-        return data_frame(self.noise.coordinates, "name")
+        return data_frame(self.noise.coordinates())
 
     @property
     def sites(self) -> "pd.DataFrame":
         """The same for each site, with the noisiest first."""
-        return data_frame(self.noise.sites(), "site")
+        return data_frame(self.noise.sites())
 
     def figure(self) -> "Figure":
         """The noise in each parameter, as a Matplotlib figure."""
@@ -110,7 +111,7 @@ class Measurement:
         )
 
     def _figure(self) -> CaptionedFigure:
-        return figures.parameter_figure(self.noise.groups())
+        return figures.parameter_figure(*self.noise.groups(MOST_DRAWN))
 
     def tables(self, most: int) -> list[Table]:
         """Of the parameters' noise and of any fit, with at most so many rows."""
@@ -145,8 +146,7 @@ class Measurement:
             "bounds": [bound._asdict() for bound in self.bounds],
             "bias": bias and asdict(bias) | {"detected": bias.detected},
             "fit": fit and fit.to_dict(),
-            "parameters": self.noise.coordinates,
-            "sites": self.noise.sites(),
+            **self.noise.to_dict(),
         }
 
     def __repr__(self) -> str:

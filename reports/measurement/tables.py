@@ -1,12 +1,41 @@
-"""Rows as a DataFrame. pandas is imported only when one is asked for."""
+"""Columns of numbers, as rows for JSON or as a DataFrame. pandas is imported only when one is asked for."""
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradnoise.estimators.variational.families import LARGEST_SQUARE
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Row = dict[str, Any]
+Columns = Mapping[str, np.ndarray | list[str]]
+MOST_LISTED = 1000  # rows of a list in JSON, for a model with too many dimensions to list them all
 
-def data_frame(rows: list[dict[str, Any]], index: str) -> "pd.DataFrame":
+
+def listed_in_full(d: int) -> bool:
+    return d <= LARGEST_SQUARE
+
+
+def as_rows(columns: Columns) -> list[Row]:
+    """With None for a number that is not finite."""
+    lists = [
+        values if isinstance(values, list) else [x if math.isfinite(x) else None for x in values.tolist()]
+        for values in columns.values()
+    ]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+def finite_or(fill: float, values: np.ndarray) -> np.ndarray:
+    return values if (finite := np.isfinite(values)).all() else np.where(finite, values, fill)
+
+
+def data_frame(columns: Columns) -> "pd.DataFrame":
+    """The first column is the index."""
     import pandas as pd
 
-    return pd.DataFrame(rows, columns=list(rows[0] if rows else [index])).set_index(index)
+    values = {key: x if isinstance(x, list) else finite_or(math.nan, x) for key, x in columns.items()}
+    return pd.DataFrame(values).set_index(next(iter(columns)))

@@ -74,7 +74,7 @@ class Config:
         "start",
         str,
         "start, fit, midway between them, adam:N steps into a training run, step:N of proximal SGD, "
-        "or an .npz file with m and C (for low-rank, m, s and F).",
+        "or an .npz file with m and C (for diagonal, m and s will do; for low-rank, m, s and F).",
     )
     draws: int | None = _option(
         None,

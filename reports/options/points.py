@@ -49,7 +49,6 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> FoundPo
         return problem.fits[make, base, family]
 
     d = problem.model.d
-    refuse(family.dimension_refusal(d))
     if at_name(at) == "start":
         return FoundPoint(Point.start(family, d))
     if at_name(at) in ("midway", "fit"):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gradnoise.datasets.errors import InputWarning
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.models.model import Model
-from gradnoise.estimators.refusals import numerical_refusal, refuse
+from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
 
 from .config import MODEL_OPTIONS, Config, split_reference
@@ -36,10 +36,12 @@ def prepare(config: Config) -> Prepared:
     refuse(choices.refusal(config))
     problem = find_problem(config)
     model, subsampled = problem.model, config.sampling != "full"
+    refuse(dimension_refusal(model.d, choices.estimator, choices.family, config.noise))
     refuse(numerical_refusal(model, choices.base, config.dtype))
     rows = config.batch_size if subsampled else model.width - model.d
     points = 1 + choices.estimator.energies_per_dimension * model.d
-    check_estimate_size(model.d, rows, config.particles, subsampled, points)
+    by_row = subsampled and (model.built_in or "numpy" in model.backends)  # d numbers for each of its rows
+    check_estimate_size(model.d, rows, config.particles, by_row, points)
     point, fit = find_point(config.at, problem, choices.base, choices.family)
     setup = Setup(
         problem.model,

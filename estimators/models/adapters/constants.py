@@ -1,6 +1,6 @@
 """From the constants that a user states to a `Smoothness`, unless a few gradients prove them false."""
 
-import math
+import itertools
 import numbers
 
 import numpy as np
@@ -8,7 +8,8 @@ import scipy
 
 from gradnoise.datasets.errors import InputError
 
-from ..evaluation import Evaluator
+from ...variational.families import LARGEST_SQUARE
+from ..evaluation import Evaluator, lbfgs_pairs
 from ..model import Smoothness
 from .records import Constants
 
@@ -44,7 +45,7 @@ def _numbers(what: str, value: object, *shapes: tuple[int, ...]) -> np.ndarray:
 
 
 def _smoothness(constants: Constants, d: int) -> tuple[float, np.ndarray | None]:
-    M = _numbers("smoothness", constants.smoothness, (), (d, d))
+    M = _numbers("smoothness", constants.smoothness, (), *([(d, d)] if d <= LARGEST_SQUARE else []))
     spectrum = np.linalg.eigvalsh(M) if M.ndim else M[None]
     if np.abs(M - M.T).max() > 1e-6 * np.abs(M).max() or spectrum[0] <= 0:
         raise InputError("smoothness must be a positive number or a symmetric positive definite matrix.")
@@ -72,7 +73,7 @@ def _stationary_point(constants: Constants, evaluate: Evaluator) -> np.ndarray:
     d, name = evaluate.model.d, evaluate.model.name
     given = None if constants.mode is None else _numbers("mode", constants.mode, (d,))
     with np.errstate(all="ignore"):
-        options = {"maxiter": 1000, "maxcor": 25, "ftol": 0.0, "gtol": 1e-10}
+        options = {"maxiter": 1000, "maxcor": lbfgs_pairs(d, d), "ftol": 0.0, "gtol": 1e-10}
         z = given if given is not None else np.zeros(d)
         if given is None:
             z = scipy.optimize.minimize(loss, z, jac=True, method="L-BFGS-B", options=options).x
@@ -99,6 +100,12 @@ def _stationary_point(constants: Constants, evaluate: Evaluator) -> np.ndarray:
     return z
 
 
+def _length(v: np.ndarray) -> float:
+    """With no square that could overflow."""
+    largest = float(np.abs(v).max())
+    return largest and largest * float(np.linalg.norm(v / largest))
+
+
 def _try_to_refute(stated: Smoothness, evaluate: Evaluator) -> None:
     """Step from the mode in random directions, and in those where its Hessian is nearest to each constant."""
     d, name = evaluate.model.d, evaluate.model.name
@@ -109,13 +116,14 @@ def _try_to_refute(stated: Smoothness, evaluate: Evaluator) -> None:
         steepest = np.linalg.svd(relative)[2][0]
         directions += [steepest if M is None else np.linalg.solve(M, steepest), np.linalg.eigh(H)[1][:, 0]]
     units = np.array(directions) / np.linalg.norm(directions, axis=1, keepdims=True)
-    steps = np.concatenate([sign * r * units for r in DISTANCES for sign in (1, -1)])
-    changes = evaluate(stated.center + steps)[1] - evaluate(stated.center[None])[1]
-    for v, change in zip(steps, changes, strict=True):
+    at_center = evaluate(stated.center[None])[1]
+    steps = (sign * r * units for r in DISTANCES for sign in (1, -1))
+    changes = (zip(some, evaluate(stated.center + some)[1] - at_center, strict=True) for some in steps)
+    for v, change in itertools.chain.from_iterable(changes):
         if not np.isfinite(change).all():  # an overflow says nothing either way
             continue
-        distance = math.hypot(*v)
-        ratio = math.hypot(*change) / math.hypot(*(stated.scalar * v if M is None else M @ v))
+        distance = _length(v)
+        ratio = _length(change) / _length(stated.scalar * v if M is None else M @ v)
         if ratio > 1 + SLACK:
             raise InputError(
                 f"The smoothness given for {name} is false: {distance:.3g} from the mode, the gradient is "

@@ -13,13 +13,16 @@ from gradnoise.datasets.errors import InputError
 from ...arrays import Array, Arrays, Ops
 from ...backends import find_backend
 from ...batches import Batch
+from ...variational.families import LARGEST_SQUARE
 from ..evaluation import Evaluator
+from ..layout import ArrayLayout, Layout
 from ..model import Model, Smoothness
 from .constants import checked_smoothness
-from .probing import check_gradient, warn_of_flat_coordinates
+from .probing import check_gradient, probe_points, warn_of_flat_coordinates
 from .records import Constants, Rows
 
-LARGEST_DIMENSION = 8192  # q's scale is a d × d matrix in every family
+LARGEST_DIMENSION = 10_000_000
+LARGEST_TRIAL_HESSIAN = 512  # beyond this dimension, a product with the Hessian is tried in its place
 
 
 class Density(Model):
@@ -32,13 +35,14 @@ class Density(Model):
     rows: Rows | None
     named: bool  # whether the user chose its name
     _smoothness: Smoothness | None = None
+    seen_finite = False  # whether its density was finite at every trial point
 
     def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
         if not callable(function):
             raise InputError(f"A model is made from a function, not from {type(function).__name__}.")
         if isinstance(d, bool) or not isinstance(d, numbers.Integral) or not 1 <= d <= LARGEST_DIMENSION:
             raise InputError(
-                f"d is the length of z, a whole number from 1 to {LARGEST_DIMENSION}, not {d!r}."
+                f"d is the length of z, a whole number from 1 to {LARGEST_DIMENSION:,}, not {d!r}."
             )
         self.function, self.d, self.rows, self.named = function, int(d), rows, name is not None
         self.name = name_of(function) if name is None else str(name)
@@ -47,9 +51,12 @@ class Density(Model):
 
     def checked(self, constants: Constants | None) -> Self:
         """This model, once it has been seen to work."""
-        evaluate = Evaluator(self)
-        check_gradient(evaluate)
-        warn_of_flat_coordinates(evaluate)
+        evaluate = Evaluator(self, 4 if self.d <= LARGEST_SQUARE else 1)
+        z, directions = probe_points(self.d)
+        f, g = evaluate(z)
+        check_gradient(evaluate, z, directions, f, g)
+        warn_of_flat_coordinates(evaluate, z, g)
+        self.seen_finite = bool(np.isfinite(f).all())
         if constants is not None:
             self._smoothness = checked_smoothness(constants, evaluate)
         return self
@@ -57,6 +64,17 @@ class Density(Model):
     @property
     def smoothness(self) -> Smoothness | None:
         return self._smoothness
+
+    @property
+    def layout(self) -> Layout:
+        return ArrayLayout({"z": np.ones(self.d, bool)})
+
+    def coordinate_names(self) -> list[str]:
+        return self.layout.names()
+
+    def coordinate_sites(self) -> list[str]:
+        layout = self.layout
+        return [layout.sites[number] for number in layout.site_numbers]
 
     def at_each(self, function: Callable[..., Any], z: np.ndarray) -> list[np.ndarray]:
         """The results of `function(xp, point)` for each row of z, in float64. It is for checks, not speed."""
@@ -126,14 +144,22 @@ class Differentiated(Density):
             batches = (part.reshape(-1, part.shape[-1]) for part in batch)
             log_p = self.map(on_batch, z.reshape(-1, *z.shape[-2:]), *batches)
         log_p = log_p.reshape(z.shape[:-1])
+        if self.seen_finite and self.d > LARGEST_SQUARE:
+            return -log_p  # the test below needs log p itself, whose long sums can cost several gradients
         # Zero, unless log p is not finite. Then the gradient is NaN too, which log(z) for z < 0 would hide.
         return 0 * xp.stop(log_p) * z[..., 0] - log_p
 
     @cached_property
     def has_hessian(self) -> bool:  # type: ignore[override]
         backend = find_backend(self.backends[0])
+
+        def trial(arrays: Arrays, z: Array) -> Array:
+            if self.d > LARGEST_TRIAL_HESSIAN:
+                return self.linearised_gradient_on(backend, arrays, z, z, None)
+            return self.hessian_on(backend, arrays, z, None)
+
         with backend.context():
-            hessian = backend.compile(lambda arrays, z: self.hessian_on(backend, arrays, z, None))
+            hessian = backend.compile(trial)
             try:
                 hessian(backend.put(self.arrays), backend.put(np.full((2, 1, self.d), 0.1)))
             except (InputError, RuntimeError, TypeError, ValueError):

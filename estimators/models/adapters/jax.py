@@ -41,7 +41,8 @@ class JaxDensity(Differentiated):
         backend = find_backend("jax")
         with backend.context():
             trace = jax.make_jaxpr(lambda arrays, z: self.energy(backend.xp, arrays, z, None))
-            return self.d + _largest(trace(self.arrays, np.zeros((MARK, self.d))).jaxpr) // MARK
+            points = jax.ShapeDtypeStruct((MARK, self.d), np.float64)
+            return self.d + _largest(trace(self.arrays, points).jaxpr) // MARK
 
 
 def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:

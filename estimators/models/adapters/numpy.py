@@ -9,6 +9,7 @@ from gradnoise.datasets.errors import InputError
 
 from ...arrays import Arrays, Ops
 from ...batches import Batch
+from ...variational.families import LARGEST_SQUARE
 from ..evaluation import Evaluator
 from .density import Density
 from .probing import check_hessian, probe_points
@@ -41,6 +42,11 @@ class NumpyDensity(Density):
             )
         if rows is not None and (hessian is None) != (rows.hessian is None):
             raise InputError("Give a Hessian for both the prior and the rows, or for neither.")
+        if hessian is not None and d > LARGEST_SQUARE:
+            raise InputError(
+                f"A Hessian is a d × d matrix, so its limit is {LARGEST_SQUARE:,} dimensions, and "
+                f"{self.name} has {d:,}. Leave `hessian` out."
+            )
         self.has_hessian = hessian is not None
         # A finite gradient can hide a NaN density. Only a model seen to give one pays for testing it.
         with np.errstate(all="ignore"):

@@ -6,6 +6,8 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning
 
+from ...arrays import row_dots
+from ...variational.families import LARGEST_SQUARE
 from ..evaluation import Evaluator
 
 STEPS = (1e-2, 1e-4, 1e-6)  # a derivative passes if any one of these finite differences agrees with it
@@ -18,23 +20,28 @@ def probe_points(d: int) -> tuple[np.ndarray, np.ndarray]:
     return z * np.geomspace(0.1, 1, TRIAL_POINTS)[:, None], v / np.linalg.norm(v, axis=1, keepdims=True)
 
 
-def check_gradient(evaluate: Evaluator) -> None:
-    """Points where the model is not finite are passed over: q may never go there."""
-    name, (z, v) = evaluate.model.name, probe_points(evaluate.model.d)
-    f, g = evaluate(z)
+def check_gradient(evaluate: Evaluator, z: np.ndarray, v: np.ndarray, f: np.ndarray, g: np.ndarray) -> None:
+    """From the `probe_points`, with the energy and its gradient at each.
+
+    Points where the model is not finite are passed over: q may never go there.
+    """
+    name, d = evaluate.model.name, evaluate.model.d
     if not np.allclose(f, evaluate(z)[0], rtol=1e-10, atol=1e-10, equal_nan=True):
         raise InputError(
             f"{name} gave two different log densities at one point. It must not draw random numbers "
             "or keep state. To subsample, give it rows."
         )
+    # Spread over very many coordinates, the usual steps are lost in the rounding of a float32 model.
+    steps = STEPS if d <= LARGEST_SQUARE else (*STEPS, STEPS[0] * d**0.5)
+    found, wrong = [], np.ones(len(z), bool)
     with np.errstate(all="ignore"):
-        claimed = (g * v).sum(1)
-        found = np.array([(evaluate(z + h * v)[0] - evaluate(z - h * v)[0]) / (2 * h) for h in STEPS])
-        rounding = 1e-14 * np.abs(f) / np.array(STEPS)[:, None] + 1e-8
-        slack = 3e-3 * (
-            np.abs(claimed) + np.sqrt((g * g).mean(1))
-        )  # enough for a model that works in float32
-        wrong = (np.abs(found - claimed) > slack + rounding).all(0)
+        claimed = row_dots(g, v)
+        slack = 3e-3 * (np.abs(claimed) + np.sqrt(row_dots(g, g) / d))  # enough for a float32 model
+        for h in steps:
+            found.append((evaluate(z + h * v)[0] - evaluate(z - h * v)[0]) / (2 * h))
+            wrong &= np.abs(found[-1] - claimed) > slack + 1e-14 * np.abs(f) / h + 1e-8
+            if wrong.sum() < 2:
+                break
     if wrong.sum() >= 2:  # one point may sit on a kink
         i = int(wrong.argmax())
         hint = (
@@ -44,18 +51,16 @@ def check_gradient(evaluate: Evaluator) -> None:
         )
         raise InputError(
             f"The gradient of {name} does not match its log density: along one direction it gives "
-            f"{-claimed[i]:.6g}, and finite differences give {-found[1, i]:.6g}. {hint}"
+            f"{-claimed[i]:.6g}, and finite differences give {-found[1][i]:.6g}. {hint}"
         )
 
 
-def warn_of_flat_coordinates(evaluate: Evaluator) -> None:
+def warn_of_flat_coordinates(evaluate: Evaluator, z: np.ndarray, g: np.ndarray) -> None:
     """Name the coordinates in which the slope never changes, near the origin or very far from it.
 
     The slope is 0 for an unused coordinate, and 1 for one that has only the Jacobian of exp.
     """
-    model, (z, _) = evaluate.model, probe_points(evaluate.model.d)
-    g = evaluate(z)[1]
-    flat = (g == g[0]).all(0)
+    model, flat = evaluate.model, (g == g[0]).all(0)
     if not flat.any():
         return
     for distance in (30.0, 1e6):  # a Laplace density is linear too, on each side of its peak
@@ -63,8 +68,9 @@ def warn_of_flat_coordinates(evaluate: Evaluator) -> None:
         with np.errstate(all="ignore"):
             slopes = evaluate(far)[1]
         flat &= (np.isclose(slopes, g[0]) | ~np.isfinite(slopes)).all(0)
-    if names := np.array(model.coordinate_names())[flat].tolist():
-        shown = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    if count := int(flat.sum()):
+        names = map(model.layout.name, np.flatnonzero(flat)[:5])
+        shown = ", ".join(names) + (f" and {count - 5:,} more" if count > 5 else "")
         warnings.warn(
             f"The density of {model.name} is flat in {shown}, so the posterior is improper and no fit can "
             "converge. Give each such coordinate a prior, or remove it.",

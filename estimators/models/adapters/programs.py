@@ -12,6 +12,7 @@ from gradnoise.datasets.errors import InputError, unknown_name
 
 from ...arrays import Array, Arrays, Ops
 from ..evaluation import block_for
+from ..layout import ArrayLayout, Layout
 from .density import LARGEST_DIMENSION, Differentiated, name_of
 
 
@@ -117,15 +118,9 @@ class Program(Differentiated):
         """Whether its library's own ELBO can evaluate many particles in one run."""
         return True
 
-    def coordinate_names(self) -> list[str]:
-        return [
-            f"{site}{index.tolist() if len(index) else ''}"
-            for site, used in self.used.items()
-            for index in np.argwhere(used)
-        ]
-
-    def coordinate_sites(self) -> list[str]:
-        return [site for site, used in self.used.items() for _ in range(used.sum())]
+    @property
+    def layout(self) -> Layout:
+        return ArrayLayout(self.used)
 
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         shapes: dict[str, tuple[int, ...]] = {}

@@ -4,11 +4,11 @@ from gradnoise.datasets.errors import unknown_name
 
 from .dense import DENSE
 from .diagonal import DIAGONAL
-from .family import Family
+from .family import LARGEST_SQUARE, Family
 from .low_rank import LOW_RANK
 from .triangular import TRIANGULAR
 
-__all__ = ["DENSE", "DIAGONAL", "FAMILIES", "TRIANGULAR", "Family", "find_family"]
+__all__ = ["DENSE", "DIAGONAL", "FAMILIES", "LARGEST_SQUARE", "TRIANGULAR", "Family", "find_family"]
 
 FAMILIES = {family.name: family for family in (DENSE, TRIANGULAR, DIAGONAL, LOW_RANK)}
 

@@ -1,11 +1,13 @@
 """Mean-field: C is diagonal, and is packed as a vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from gradnoise.datasets.errors import InputError
+
 from ...arrays import Array, Ops
-from .family import Family
+from .family import LARGEST_SQUARE, Family, OuterProducts
 
 
 class Diagonal(Family):
@@ -16,6 +18,9 @@ class Diagonal(Family):
 
     def pattern(self, d: int) -> np.ndarray:
         return np.eye(d)
+
+    def dimension_refusal(self, d: int) -> str | None:
+        return None
 
     def free(self, d: int) -> np.ndarray:
         return np.ones(d, bool)
@@ -34,6 +39,24 @@ class Diagonal(Family):
 
     def from_diagonal(self, xp: Ops, s: Array) -> Array:
         return s
+
+    def arrays(self, C: np.ndarray) -> dict[str, np.ndarray]:
+        return {"C": np.diag(C)} if len(C) <= LARGEST_SQUARE else {"s": C}
+
+    def compact_arrays(self, C: np.ndarray) -> dict[str, np.ndarray]:
+        return self.arrays(C) if len(C) <= self.largest_matrix else {"s": C}
+
+    def from_arrays(self, d: int, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        if "C" in arrays and d <= LARGEST_SQUARE:
+            return super().from_arrays(d, arrays).copy()  # a view would keep the matrix in memory
+        if "F" in arrays or any(name not in arrays or arrays[name].shape != (d,) for name in ("m", "s")):
+            given = ", ".join(f"{name} of shape {array.shape}" for name, array in arrays.items())
+            or_matrix = ", or arrays named m and C" if d <= LARGEST_SQUARE else ""
+            raise InputError(
+                f"A point of the diagonal family has the scale diag(s). In {d:,} dimensions it needs m and s "
+                f"of shape ({d},){or_matrix}. This one has {given}."
+            )
+        return arrays["s"]
 
     def apply(self, xp: Ops, C: Array, u: Array) -> Array:
         return u * C
@@ -62,7 +85,11 @@ class Diagonal(Family):
         return 1 / C
 
     def outer(self, xp: Ops, v: Array, u: Array) -> Array:
-        return (v * u).sum(-2)
+        return v[..., 0, :] * u[..., 0, :] if v.shape[-2] == u.shape[-2] == 1 else (v * u).sum(-2)
+
+    def outer_products(self, v: np.ndarray, u: np.ndarray) -> OuterProducts:
+        own = v * u
+        return lambda other_v, other_u: own @ (other_v * other_u).T
 
 
 DIAGONAL = Diagonal()

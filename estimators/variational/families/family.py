@@ -16,6 +16,7 @@ from ...backends.numpy import OPS
 from ..bases import Base
 
 OuterProducts = Callable[[np.ndarray, np.ndarray], np.ndarray]
+LARGEST_SQUARE = 8193  # the dimension beyond which no d × d array is made, even on request. One is 537 MB.
 
 
 class Family:
@@ -27,7 +28,7 @@ class Family:
     name: str
     complete = False  # whether it holds every covariance
     closed_form = False  # whether `best_for` is the optimum itself, and not only a place to start
-    largest_matrix = math.inf  # the dimension beyond which nothing of size d × d is made for it
+    largest_matrix = math.inf  # the dimension beyond which nothing of size d × d is made for it unasked
     guide: str | None = None  # its autoguide in NumPyro and Pyro
     guide_options = ""  # that guide's further arguments, as source code
 
@@ -49,7 +50,13 @@ class Family:
         return None
 
     def dimension_refusal(self, d: int) -> str | None:
-        return None
+        """Why it cannot be used in so many dimensions, or None."""
+        if d <= LARGEST_SQUARE:
+            return None
+        return (
+            f"The {self.name} family holds a d × d matrix, so its limit is {LARGEST_SQUARE:,} dimensions, "
+            f"and the model has {d:,}. Use --family diagonal, or low-rank:R."
+        )
 
     def width(self, d: int) -> int:
         """The length of u."""
@@ -81,7 +88,11 @@ class Family:
 
     def arrays(self, C: np.ndarray) -> dict[str, np.ndarray]:
         """A packed C as users save it, by name."""
-        return {"C": C if C.ndim == 2 else np.diag(C)}
+        return {"C": C}
+
+    def compact_arrays(self, C: np.ndarray) -> dict[str, np.ndarray]:
+        """The same, with no matrix beyond `largest_matrix`."""
+        return self.arrays(C)
 
     def from_arrays(self, d: int, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         """The packed C that a user has given, checked."""

@@ -15,7 +15,7 @@ from gradnoise.datasets.errors import InputError
 from ...arrays import Array, Ops, times
 from ...backends.numpy import OPS
 from ..bases import GAUSSIAN, Base
-from .family import Family, OuterProducts
+from .family import LARGEST_SQUARE, Family, OuterProducts
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,16 @@ class LowRank(Family):
         )
 
     def dimension_refusal(self, d: int) -> str | None:
-        if self.rank <= d:
-            return None
-        return f"The rank of {self.name} is more than the model's {d} dimensions. Use a rank of {d} or less."
+        if self.rank > d:
+            return (
+                f"The rank of {self.name} is more than the model's {d} dimensions. Use a rank of {d} or less."
+            )
+        if self.rank > (most := LARGEST_SQUARE**2 // d):
+            return (
+                f"The limit on dimensions × rank is {LARGEST_SQUARE**2:,}, and {self.name} in {d:,} "
+                f"dimensions is past it. Use a rank of {most:,} or less."
+            )
+        return None
 
     def width(self, d: int) -> int:
         return d + self.rank

@@ -12,7 +12,6 @@ from ..content import CaptionedFigure
 from .pictures import NEUTRAL
 from .style import literal_text, log_ticks, panel_figure, text_inches
 
-MOST_SITES = 10
 PANELS = {
     "scaled_variance": ("In units of q's spread", "variance in m × sd²"),
     "variance_m": ("In the model's own units", "variance in m"),
@@ -20,12 +19,10 @@ PANELS = {
 }
 
 
-def parameter_figure(groups: Mapping[str, Sequence[dict[str, Any]]]) -> CaptionedFigure:
-    """From each site's coordinates, with the noisiest site first."""
-    shown = dict([*groups.items()][:MOST_SITES])
+def parameter_figure(shown: Mapping[str, Sequence[dict[str, Any]]], note: str) -> CaptionedFigure:
+    """From each site's coordinates, with the noisiest site first. The `note` says what is left out."""
     caption = "Each dot is a coordinate, with two standard errors. The noisiest in q's own units come first."
-    if len(groups) > len(shown):
-        caption += f" These are {len(shown)} of {len(groups):,}."
+    caption = f"{caption} {note}".rstrip()
     labels = [literal_text(name if len(name) <= 24 else f"{name[:23]}…") for name in shown]
     panels = [partial(_dots, [*shown.values()], labels, key) for key in PANELS]
     return panel_figure(

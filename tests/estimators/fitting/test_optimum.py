@@ -119,8 +119,8 @@ def test_a_hierarchical_model_needs_few_passes_over_all_the_draws(monkeypatch):
         precision = np.exp(-2 * z[0])
         return np.append((z[1:] ** 2).sum() * precision - len(y), y - z[1:] * (1 + precision))
 
-    passes, sample = [], Elbo.sample
-    monkeypatch.setattr(Elbo, "sample", lambda self, *q: (passes.append(self.draws), sample(self, *q))[1])
+    passes, samples = [], Elbo.samples
+    monkeypatch.setattr(Elbo, "samples", lambda self, *q: (passes.append(self.draws), samples(self, *q))[1])
     found = optimum(from_numpy(log_density, gradient, 61), GAUSSIAN, DIAGONAL)
     precision = np.exp(-2 * found.m[0] + 2 * found.C[0, 0] ** 2)
     np.testing.assert_allclose(found.m[1:], y / (1 + precision), atol=0.02)
