@@ -1,12 +1,21 @@
-"""How time and memory grow with the dimension, the draws and the rows. It takes about two minutes.
+"""How time and memory grow with the dimension, the draws and the rows.
 
-python benchmarks/scripts/scale.py
+python benchmarks/scripts/scale.py [parameters] [rows] [profiles]
+
+The first part takes about ten minutes, and needs NumPyro. The others take about two together.
 """
 
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+import loky
 import numpy as np
 
 from gradnoise.datasets import Dataset, synthetic
@@ -18,6 +27,43 @@ from gradnoise.estimators.setup import Setup
 from gradnoise.reports.measurement.cold_start import in_new_process, memory_growth, peak_growth
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
+
+NETWORK = Path(__file__).resolve().parents[2] / "examples" / "neural_network.py"
+DRAWS = 1000
+# Each defines `target`, and `own`, which gives the log density that its user would differentiate, and d.
+MODELS = {
+    "Neural network": """
+import runpy
+from jax.flatten_util import ravel_pytree
+from numpyro import handlers
+from numpyro.infer.util import potential_energy
+
+network = runpy.run_path({network!r})["network"]
+width = round({size} ** 0.5 - 5.5)
+
+def target():
+    network(width)
+
+def own():
+    trace = handlers.trace(handlers.seed(target, 0)).get_trace()
+    sites = {{name: site["value"] for name, site in trace.items() if name not in ("rows", "y")}}
+    flat, unravel = ravel_pytree(sites)
+    return lambda z: -potential_energy(network, (width, None), {{}}, unravel(z)), len(flat)
+""",
+    "Chain, whose gradient costs less than its noise": """
+import jax.numpy as jnp
+
+def log_density(z):
+    return -((z - 1) ** 2).sum() / 2 - ((z[1:] - z[:-1]) ** 2).sum() / 4 - jnp.sqrt(1 + z * z).sum()
+
+def own():
+    return log_density, {size}
+
+if __name__ != "baseline":
+    from gradnoise.estimators import from_jax
+    target = from_jax(*own())
+""",
+}
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -61,6 +107,56 @@ def profiles() -> None:
         print(f"Dense d = 2,048 on {backend}: {in_new_process('memory', memory_growth, config) / 1e6:.0f} MB")
 
 
+def own_gradients(file: str) -> float:
+    """The seconds that a model's compiled gradients take with NumPy's normal draws, and nothing else."""
+    import jax
+
+    with jax.enable_x64():
+        log_density, d = runpy.run_path(file, run_name="baseline")["own"]()
+        gradient = jax.jit(jax.grad(lambda u: log_density(0.1 * u)))
+        random = np.random.Generator(np.random.SFC64(0))
+
+        def draw(count: int) -> None:
+            for _ in range(count):
+                gradient(random.standard_normal(d)).block_until_ready()
+
+        draw(2)
+        return seconds(partial(draw, DRAWS))
+
+
+def whole_command(*arguments: str) -> tuple[float, float]:
+    """The seconds and the peak bytes of a `gradnoise` process, from its start to its end."""
+    command = [sys.executable, "-c", "from gradnoise.reports.cli import main; main()", *arguments]
+    begin = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, f"gradnoise {' '.join(arguments)} failed."
+    return time.perf_counter() - begin, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def parameters() -> None:
+    for name, source in MODELS.items():
+        found = []
+        for size in (100_000, 1_000_000):
+            with tempfile.TemporaryDirectory() as folder:
+                file = Path(folder, "model.py")
+                file.write_text(source.format(network=str(NETWORK), size=size))
+                # In a process of its own, since a child's peak memory counts that of its parent.
+                with loky.ProcessPoolExecutor(max_workers=1) as process:
+                    own = process.submit(own_gradients, str(file)).result()
+                options = "--family", "diagonal", "--draws", str(DRAWS)
+                taken, peak = whole_command("measure", f"{file}:target", *options)
+            found.append((taken, peak))
+            print(
+                f"{name}, d = {size:,}: {taken:.1f} s and {peak / 1e6:,.0f} MB, "
+                f"{taken / own:.2f} times the {own:.1f} s of its own {DRAWS:,} gradients and their noise"
+            )
+        in_time, in_memory = np.divide(found[1], found[0])
+        print(f"Ten times the dimension: {in_time:.1f} times the time and {in_memory:.1f} times the memory")
+
+
 if __name__ == "__main__":
-    rows()
-    profiles()
+    parts = {part.__name__: part for part in (parameters, rows, profiles)}
+    for name in parts:
+        if name in (sys.argv[1:] or parts):
+            parts[name]()

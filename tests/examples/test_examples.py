@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -44,6 +45,21 @@ def test_the_pyro_regression_is_noisier_on_batches_and_unbiased():
     full, batched = measure(reference, **options), measure(reference, sampling="uniform", **options)
     assert (full.n, full.d) == (100, 4)
     assert batched.variance.value > 2 * full.variance.value and not batched.bias.detected
+
+
+def test_the_neural_network_has_named_layers_and_rows():
+    """With almost no spread and zero weights, only the output's bias feels the data, by Σy / 0.3²."""
+    pytest.importorskip("numpyro")
+    example = runpy.run_path(str(EXAMPLES / "neural_network.py"))
+    d, y = 100**2 + 11 * 100 + 1, example["y"]
+    at = {"m": np.zeros(d), "s": np.full(d, 1e-9)}
+    model = gradnoise.estimators.from_numpyro(example["network"], (100,))
+    result = measure(model, family="diagonal", at=at, sampling="uniform", batch_size=32, draws=256)
+    assert (result.n, result.d, result.sites.loc["second_weights", "size"]) == (128, d, 100**2)
+    found = result.parameters.loc["last_biases[0]"]
+    assert abs(found.variance_m - 128**2 * y.var() / 32 / 0.3**4) < 4 * found.variance_m_se
+    dots, note = result.noise.groups(10)
+    assert len(dots["second_weights"]) <= 301 and "and 300 at random" in note
 
 
 def test_the_banana_fit_is_the_exact_one():
