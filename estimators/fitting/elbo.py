@@ -78,6 +78,12 @@ class Elbo:
             pair[0] = base.draw(OPS, random, (self.width,))
             pair[1] = -pair[0] if base.skew == 0 else base.draw(OPS, random, (self.width,))
         u -= u.mean(0, dtype=float)
+        own, shared = u[:, : self.model.d], u[:, self.model.d :]
+        if 0 < shared.shape[1] <= self.draws // 8:  # or F would gain from chance correlations in every row
+            shared[:] = basis = np.linalg.qr(shared)[0]
+            overlaps = basis.T @ own
+            for row, weights in zip(own, basis, strict=True):
+                row -= weights @ overlaps
         u /= np.sqrt(np.einsum("ij,ij->j", u, u, dtype=float) / len(u))
         return u
 

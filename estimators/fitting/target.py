@@ -10,12 +10,13 @@ from scipy import special
 from ..measuring.threads import single_threaded_blas
 from ..models.model import Model
 from ..variational.bases import Base
-from ..variational.families import Family
+from ..variational.families import LARGEST_SQUARE, Family
 from ..variational.point import Point
 from .elbo import Elbo
 from .optimum import Fit, optimum
 
 JUDGING_DRAWS = 1024
+JUDGING_IN_MANY_DIMENSIONS = 64  # where fits are judged by tens of nats, and a gap errs by one or two
 PARAMETERS_A_NAT = 2000
 
 
@@ -80,7 +81,8 @@ def find_target(
     A sampled ELBO is judged on other draws than it was fitted to, where it has no advantage from overfitting.
     The target is never worse than the point `near`.
     """
-    objective = QuickElbo(model, base, family, JUDGING_DRAWS, seed=1)
+    draws = JUDGING_DRAWS if model.d <= LARGEST_SQUARE else JUDGING_IN_MANY_DIMENSIONS
+    objective = QuickElbo(model, base, family, draws, seed=1)
     found = optimum(model, base, family, kind=QuickElbo, slack=slack, deadline=deadline, near=near)
     found = replace(found, elbo=objective.at(found.point))
     if near and (elbo := objective.at(near)).value > found.elbo.value:

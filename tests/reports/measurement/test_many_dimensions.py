@@ -162,6 +162,7 @@ def test_the_sampled_elbo_of_a_low_rank_q_holds_few_draws(large, monkeypatch):
     assert objective.u.shape == (32, D + 2)
     assert expected.energy.value == pytest.approx(1.01 * h.sum() / 2, rel=1e-7)
     np.testing.assert_allclose([expected.m, expected.C[:, 0]], [-h, 0.1 * h], rtol=1e-5)
+    np.testing.assert_allclose(expected.C[:, 1:], 0, atol=1e-5)
 
 
 def test_an_entry_has_one_name_alone_and_among_all():
