@@ -17,7 +17,7 @@ from .timing import wait_until_idle
 
 T = TypeVar("T")
 COMPILED = ("jax", "torch-compile")
-WORTH_A_TRIAL = 6.0  # seconds of NumPy's time: about what importing and trying the others costs
+WORTH_A_TRIAL = 6.0  # seconds: about what importing and trying the others costs
 
 
 def usable_backends(model: Model, device: str = "cpu", choice: str = "auto") -> list[str]:
@@ -71,8 +71,8 @@ def fastest_backend(
 ) -> T:
     """`prepare(name)` for the backend whose job takes the fewest `seconds`, as a short trial estimates them.
 
-    NumPy is given a job that it can finish before the others could have started, unless the job
-    is only a sample of a `long_job`.
+    The trials end once one could finish the job before the others had started, unless the job is only a
+    sample of a `long_job`.
     """
     if len(names) == 1:
         return prepare(names[0])
@@ -82,6 +82,6 @@ def fastest_backend(
         if trials or long_job:
             wait_until_idle()
         trials.append((seconds(prepared), prepared))
-        if name == "numpy" and not long_job and trials[0][0] < WORTH_A_TRIAL:
+        if not long_job and trials[-1][0] < WORTH_A_TRIAL:
             break
     return min(trials, key=lambda trial: trial[0])[1]

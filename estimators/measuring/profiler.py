@@ -64,12 +64,14 @@ class Profile:
 class Profiler:
     """A setup compiled for one backend, to be run any number of times."""
 
+    random = NumpyRandom  # the source of its noise on the CPU
+
     def __init__(self, setup: Setup, backend: Backend) -> None:
         backend = host_for(setup, backend)
         self.own_noise = isinstance(backend, Host)
         refuse(None if self.own_noise else backend_refusal(setup.model, backend.name))
         self.setup, self.backend, self.block = setup, backend, block_size(setup, backend)
-        self.on_host = backend.device == "cpu"
+        self.name, self.on_host = backend.name, backend.device == "cpu"
         self.summed_on_host = is_summed_on_host(setup, backend)
         self.in_threads = self.on_host and setup.model.thread_safe and not self.own_noise
         self.source = find_backend("numpy", backend.dtype.name) if self.on_host else backend
@@ -233,7 +235,7 @@ class Profiler:
 
     def _noise(self, seed: tuple[int, int]) -> Callable[[int], Inputs]:
         if self.on_host:
-            streams: list[Any] = [NumpyRandom((*seed, i), self.source.dtype) for i in range(2)]
+            streams: list[Any] = [self.random((*seed, i), self.source.dtype) for i in range(2)]
         else:
             streams = [self.source.random(int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1))] * 2
         return lambda count: draw(self.setup, self.source.xp, self.tables, (count,), *streams)

@@ -10,6 +10,7 @@ from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
+from gradnoise.estimators.measuring.fused import NUMBA, can_fuse, fused_profiler
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
@@ -43,12 +44,18 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
     draws = config.draw_count
     if config.precision:
         draws = min(draws, int(4 / max(config.precision, 1e-6) ** 2) + 4)
-    return fastest_backend(
-        backends_for(setup, config.device, config.backend),
-        lambda name: Profiler(setup, find_backend(name, config.dtype, config.device)),
-        lambda profiler: draws * profiler.seconds_per_draw(draws),
-        long_job,
-    )
+    names = backends_for(setup, config.device, config.backend)
+    if setup.model.sparse and "numpy" in names and not long_job:  # SciPy's products are several times as fast
+        names = ["numpy"]
+    if config.backend == "auto" and can_fuse(setup, config.dtype, config.device):
+        names.insert(1, NUMBA)
+
+    def make(name: str) -> Profiler:
+        if name == NUMBA:
+            return fused_profiler(setup) or make("numpy")
+        return Profiler(setup, find_backend(name, config.dtype, config.device))
+
+    return fastest_backend(names, make, lambda profiler: draws * profiler.seconds_per_draw(draws), long_job)
 
 
 def measure_config(config: Config, in_full: bool = True) -> Measurement:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.measuring.backend_choice import usable_backends
+from gradnoise.estimators.measuring.fused import NUMBA
 from gradnoise.estimators.measuring.output_check import CheckedOutput
+from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.measuring.threads import available_threads
 from gradnoise.estimators.measuring.timing import summarize
 from gradnoise.estimators.models.model import Model
@@ -12,7 +14,7 @@ from gradnoise.estimators.setup import Setup
 
 from ..options.config import Config
 from ..results.provenance import provenance
-from ..results.schema import Row
+from ..results.schema import FUSED, Row
 from .record import ESTIMATES, Measurement
 
 
@@ -84,3 +86,8 @@ def machine_columns(config: Config, model: Model) -> Row:
 
 def threads_used(config: Config) -> int:
     return min(config.threads or available_threads(), available_threads())
+
+
+def fused_note(profiler: Profiler) -> Row:
+    """For a profile's time, whose backend would otherwise seem to be NumPy alone."""
+    return {"note": FUSED} if profiler.name == NUMBA else {}

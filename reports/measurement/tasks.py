@@ -24,7 +24,7 @@ from .cold_start import first_gradient, in_new_process, memory_growth
 from .measuring import make_profiler, measure_config
 from .outcomes import collected_warnings, outcome_of
 from .peers import comparisons
-from .rows import machine_columns, size_columns, threads_used, timed_row, variance_rows
+from .rows import fused_note, machine_columns, size_columns, threads_used, timed_row, variance_rows
 from .turns import reference_for, time_alone, timed_code
 
 
@@ -37,7 +37,8 @@ def _variance(config: Config) -> list[Row]:
 def _throughput(config: Config, setup: Setup) -> list[Row]:
     profiler, draws = make_profiler(config, setup, long_job=True), config.draw_count
     samples = sample_times(lambda count: [profiler.run(draws, config.seed) for _ in range(count)], rounds=5)
-    return [timed_row("draw_seconds", [sample / draws for sample in samples], profiler.backend.name)]
+    row = timed_row("draw_seconds", [sample / draws for sample in samples], profiler.backend.name)
+    return [row | fused_note(profiler)]
 
 
 def _first_gradient(config: Config, setup: Setup) -> list[Row]:

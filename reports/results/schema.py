@@ -13,5 +13,6 @@ TEXT = ("cell", "sweep", "axis", "swept", "task", "outcome", "metric", "name", "
 PROVENANCE = ("machine", "hardware", "versions", "commit", "date")
 COLUMNS = (*TEXT, "value", "se", "low", "high", "samples", "n", "d", *SETTINGS, *PROVENANCE, "objective")
 # The values of `name` in a comparison with the peers.
-OURS = "gradnoise"
+OURS, FLOOR = "gradnoise", "floor"
 PEER_LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")
+FUSED = "fused by Numba"  # the note on the time of such a profile
