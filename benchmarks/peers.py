@@ -37,3 +37,18 @@ class OneGradientBesideThePeers(_Peers):
     @tracked("seconds", (*BACKENDS, *PEERS))
     def track_step_seconds(self, cache: Cache, *values: Any) -> Any:
         return self.read(cache, values, "step_seconds")
+
+
+@sweep("One large gradient beside its floor", number=14.5)
+class OneLargeGradientBesideItsFloor(_Peers):
+    """The same at d = 1,024, with the time of the matrix products and of writing the output."""
+
+    task = "peers-gradient"
+
+    @tracked("seconds", (*BACKENDS, *PEERS, "floor"))
+    def track_gradient_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "gradient_seconds")
+
+    @tracked("seconds", (*BACKENDS, *PEERS, "floor"))
+    def track_step_seconds(self, cache: Cache, *values: Any) -> Any:
+        return self.read(cache, values, "step_seconds")

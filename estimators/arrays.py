@@ -9,6 +9,7 @@ import numpy as np
 Array = Any  # a NumPy array, a JAX array or a PyTorch tensor
 Shape = tuple[int, ...]
 Arrays = dict[str, Any]  # a model's data, by name
+IN_CACHE = 2**14  # numbers of an array that stay in a core's own cache from one pass over them to the next
 
 
 class SparseRows(NamedTuple):
@@ -28,6 +29,18 @@ def _lerp(old: Array, new: Array, weight: Any) -> Array:
 def _add_ratio(x: Array, factor: Any, above: Array, below: Array) -> Array:
     x += factor * above / below
     return x
+
+
+def _add_scaled(x: Array, factor: float, y: Array) -> Array:
+    step = max(IN_CACHE * len(x) // x.size, 1)
+    for start in range(0, len(x), step):
+        x[start : start + step] += factor * y[start : start + step]
+    return x
+
+
+def _add_to_diagonal(matrix: Array, values: Array) -> Array:
+    np.einsum("ii->i", matrix)[...] += values
+    return matrix
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,10 @@ class Ops:
     take_along: Callable[[Array, Array], Array] = lambda x, index: np.take_along_axis(x, index, -1)
     # for many small matrices. JAX's and PyTorch's give NaN where a factorisation fails
     cholesky: Callable[[Array], Array] = np.linalg.cholesky
-    # An optimiser's updates. They overwrite their first argument, in a framework that can.
+    # The rest overwrite their first argument, in a framework that can.
+    keep_lower: Callable[[Array], Array] = np.tril
+    add_to_diagonal: Callable[[Array, Array], Array] = _add_to_diagonal
+    add_scaled: Callable[[Array, float, Array], Array] = _add_scaled  # x + factor·y
     lerp: Callable[[Array, Array, Any], Array] = _lerp  # old + weight·(new − old)
     add_ratio: Callable[[Array, Any, Array, Array], Array] = _add_ratio  # x + factor·above/below
 

@@ -41,11 +41,12 @@ def is_number(x: Array) -> bool:
 def _from_terms(setup: Setup, draws: Draws) -> Gradient:
     """The gradient of one estimate."""
     xp, family, C, terms = draws.xp, setup.family, draws.C, checked_terms(setup, draws)
-    constant = is_number(terms.entropy)
-    entropy = None if constant and not terms.entropy else family.entropy_gradient(xp, C)
-    G = scale_gradients(xp, family, terms, draws.u, C, entropy)[0]
-    if constant and terms.entropy:
-        G = G - (entropy if terms.entropy == 1 else terms.entropy * entropy)
+    G = scale_gradients(xp, family, Terms(terms.m, terms.outer, 0.0, terms.matrix), draws.u, C, None)[0]
+    if not is_number(terms.entropy) or terms.entropy:
+        own = G * 1 if terms.outer is None else G  # `matrix` may be an array that the estimator keeps
+        G = family.less_entropy(
+            xp, own, C, terms.entropy if is_number(terms.entropy) else terms.entropy.mean()
+        )
     return terms.m[0].sum(0) / setup.particles, convert(xp, family, setup.coordinates, C, G)
 
 
@@ -81,14 +82,19 @@ def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]
             g = model.gradient_on(backend, arrays, z, batch).mean(0)
             return g, model.hessian_on(backend, arrays, z[None], stacked(batch))[0]
 
-        def loss(m: Array, C: Array) -> Array:
+        def loss(m: Array, C: Array, diagonal: Array | None = None) -> Array:
             assert surrogate is not None
             return surrogate(
-                SurrogateInputs(xp, setup.base, family, m, C, u, energy, mean_energy, derivatives)
+                SurrogateInputs(xp, setup.base, family, m, C, u, energy, mean_energy, derivatives, diagonal)
             )
 
-        g, G = backend.grad(loss, m, C)
-        return g, convert(xp, family, setup.coordinates, C, family.restrict(xp, G))
+        if family.diagonal_entropy:
+            g, G, on_diagonal = backend.grad(loss, m, C, C.diagonal())
+            G = xp.add_to_diagonal(xp.keep_lower(G), on_diagonal)
+        else:
+            g, G = backend.grad(loss, m, C)
+            G = family.restrict(xp, G)
+        return g, convert(xp, family, setup.coordinates, C, G)
 
     return by_autodiff if backend.autodiff and surrogate else by_hand
 

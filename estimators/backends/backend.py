@@ -18,6 +18,7 @@ class Backend:
     autodiff = True
     solves_with_scipy = False  # whether its linear algebra runs on SciPy's BLAS, beside its own threads
     block = 2**21  # numbers that a profiling block should hold at once
+    band = 2**62  # numbers that an optimiser should update in place at a time: by default, all
 
     def __init__(self, dtype: str, device: str) -> None:
         self.dtype = np.dtype("float32" if dtype == "tf32" else dtype)

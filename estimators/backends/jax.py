@@ -25,6 +25,11 @@ def all_products(points: Array, rows: Array) -> Array:
     return rows @ points.T if len(points) <= 32 else points @ rows.T
 
 
+def add_to_diagonal(matrix: Array, values: Array) -> Array:
+    """XLA fuses this with whatever makes the matrix. It would not fuse a scatter."""
+    return jnp.where(jnp.eye(len(values), dtype=bool), matrix + values[:, None], matrix)
+
+
 def sparse_products(points: Array, X: SparseRows) -> Array:
     """On the CPU this is as fast as `jax.experimental.sparse`, or faster."""
     trusted: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -117,6 +122,9 @@ class JaxBackend(Backend):
             sparse_products=sparse_products,
             take_along=lambda x, index: jnp.take_along_axis(x, index, -1),
             cholesky=_cholesky,
+            keep_lower=jnp.tril,
+            add_to_diagonal=add_to_diagonal,
+            add_scaled=lambda x, factor, y: x + factor * y,
         )
 
     @contextmanager

@@ -10,7 +10,7 @@ from scipy import special
 
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Ops, Shape, row_dots
+from ..arrays import IN_CACHE, Ops, Shape, row_dots
 from .backend import Backend
 
 
@@ -83,6 +83,7 @@ class NumpyRandom:
 class NumpyBackend(Backend):
     name = "numpy"
     autodiff = False
+    band = IN_CACHE
 
     def __init__(self, dtype: str, device: str) -> None:
         if device != "cpu":

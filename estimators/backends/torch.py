@@ -59,6 +59,11 @@ def gpu_products(tf32: bool) -> Iterator[None]:
             each.fp32_precision = precision
 
 
+def add_to_diagonal(matrix: Array, values: Array) -> Array:
+    matrix.diagonal().add_(values)
+    return matrix
+
+
 def sparse_products(points: Array, X: SparseRows) -> Array:
     """PyTorch's own sparse tensors have no second derivatives, and transpose the matrix at each gradient."""
     terms = points.gather(1, X.indices.expand(len(points), -1)) * X.data
@@ -79,6 +84,8 @@ class TorchBackend(Backend):
                 "PyTorch finds no CUDA GPU. Install a CUDA build of PyTorch, or use --device cpu."
             )
         super().__init__(dtype, device)
+        if device == "cpu":
+            self.band = 2**16  # it shares fewer numbers than this out to no second thread
         self.xp = Ops(
             torch,
             constant=lambda array: torch.as_tensor(array, device=device),
@@ -92,6 +99,9 @@ class TorchBackend(Backend):
             take_along=lambda x, index: torch.take_along_dim(x, index, -1),
             sparse_products=sparse_products,
             cholesky=_cholesky,
+            keep_lower=torch.Tensor.tril_,
+            add_to_diagonal=add_to_diagonal,
+            add_scaled=lambda x, factor, y: x.add_(y, alpha=factor),
             lerp=torch.Tensor.lerp_,
             add_ratio=lambda x, factor, above, below: x.addcdiv_(above, below, value=factor),
         )
@@ -121,7 +131,7 @@ class TorchBackend(Backend):
 
     def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
         leaves = [arg.detach().requires_grad_() for arg in args]
-        return torch.autograd.grad(loss(*leaves), leaves)
+        return torch.autograd.grad(loss(*leaves), leaves, materialize_grads=True)
 
     def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
         leaf = x.detach().requires_grad_()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Arrays
+from ..arrays import Array, Arrays, Ops
 from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..drawing import build_shared_tables
@@ -39,7 +39,8 @@ class Stage(NamedTuple):
 class Trainer:
     """Fits from the setup's (m, C). It is compiled once, for any step size, seed and number of steps.
 
-    JAX compiles the whole loop. NumPy and PyTorch run it in Python, and update their arrays in place.
+    JAX compiles the whole loop. NumPy and PyTorch run it in Python, and update their arrays in place,
+    a band of C at a time so that each stays in the cache and the zeros of a triangle are skipped.
     """
 
     def __init__(self, setup: Setup, backend: Backend) -> None:
@@ -47,23 +48,24 @@ class Trainer:
         self.setup, self.backend = setup, backend
         xp, d, shape = backend.xp, setup.model.d, setup.packed.shape
         self.eye = setup.family.from_diagonal(OPS, np.ones(d))
+        bands = setup.family.bands(shape, backend.band)
         with backend.context():
             self.gradients = gradients = gradients_for(setup, backend)
             self.fixed = gradients.data, backend.put(self.eye), backend.put(1 - self.eye)
 
         def step(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:
-            t, x, first, second, average, memory, place = state
+            t, x, _, _, _, memory, place = state
             C = to_scale(xp, setup.family, setup.coordinates, x[d:].reshape(shape), eye, off)
             in_m, in_C, memory = gradients.gradient(random, x[:d], C, data, memory, place, size != 0)
-            g, t = xp.concatenate([in_m, in_C.reshape(-1)]), t + 1
-            first = xp.lerp(first, g, 1 - BETA1)
-            g *= g
-            second = xp.lerp(second, g, 1 - BETA2)
-            root = xp.sqrt(second)
-            root += EPSILON
-            rate = size * ((1 - BETA2**t) / (1 + t / DECAY)) ** 0.5 / (1 - BETA1**t)
-            x = xp.add_ratio(x, -rate, first, root)
-            return t, x, first, second, xp.lerp(average, x, (AVERAGING + 1) / (t + AVERAGING)), memory, place
+            arrays, t = state[1:5], t + 1
+            if len(bands) == 1:
+                arrays = _adam(xp, t, size, xp.concatenate([in_m, in_C.reshape(-1)]), *arrays)
+                return t, *arrays, memory, place
+            _adam(xp, t, size, in_m, *(each[:d] for each in arrays))
+            scales = [each[d:].reshape(shape) for each in arrays]
+            for band in bands:
+                _adam(xp, t, size, in_C[band], *(each[band] for each in scales))
+            return t, *arrays, memory, place
 
         def turn(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:
             x, memory, place = state[1], *state[5:]
@@ -149,6 +151,18 @@ class Trainer:
             C = to_scale(OPS, setup.family, setup.coordinates, R, self.eye, 1 - self.eye)
         finite = np.isfinite(x).all() and np.isfinite(C).all()
         return Point(setup.family, x[:d], C) if finite else None
+
+
+def _adam(
+    xp: Ops, t: Array, size: float, g: Array, x: Array, first: Array, second: Array, average: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The last four after step t. NumPy and PyTorch overwrite them."""
+    first, second = xp.lerp(first, g, 1 - BETA1), xp.lerp(second, g * g, 1 - BETA2)
+    root = xp.sqrt(second)
+    root += EPSILON
+    rate = size * ((1 - BETA2**t) / (1 + t / DECAY)) ** 0.5 / (1 - BETA1**t)
+    x = xp.add_ratio(x, -rate, first, root)
+    return x, first, second, xp.lerp(average, x, (AVERAGING + 1) / (t + AVERAGING))
 
 
 def stride(done: int) -> int:

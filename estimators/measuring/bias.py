@@ -137,7 +137,7 @@ def rounding_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype, of
     """
     eps = float(np.finfo(dtype).eps)
     error = sum(float(np.linalg.norm(x)) for x in (*mean, setup.entropy_gradient)) * eps**0.5 + 1e-150
-    if of_model and (constants := setup.smoothness):
+    if of_model and (constants := setup.model.smoothness):
         error += 100 * eps * constants.scalar * (1 + float(np.linalg.norm(setup.m)))
     return error
 
@@ -146,7 +146,7 @@ def cancellation_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype
     """How far rounding may move the root of the variance, if the estimator subtracts most of its noise."""
     if setup.estimator.pathwise == "energy":
         return 0.0
-    error, constants = rounding_error(setup, mean, dtype, of_model=False), setup.smoothness
+    error, constants = rounding_error(setup, mean, dtype, of_model=False), setup.model.smoothness
     if constants and constants.published is not None:  # z itself is rounded, and the curvature passes that on
         sizes = np.abs(setup.m) + setup.point.spreads
         error += 10 * float(np.finfo(dtype).eps * np.linalg.norm(np.abs(constants.published) @ sizes))

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import row_dots
+from ..arrays import IN_CACHE, row_dots
 
-CHUNK = 2**14  # numbers of an array that stay in a core's own cache from one pass over them to the next
 LONG = 4096  # the length beyond which passes over an array cost more than the calls that make them
 
 
@@ -63,7 +62,7 @@ class RunningScatter:
 
     def _begin(self, first: np.ndarray) -> None:
         self.first, self.sums, self.squares = first.copy(), np.zeros(first.shape), np.zeros(len(first))
-        step = max(CHUNK * len(first) // first.size, 1)
+        step = max(IN_CACHE * len(first) // first.size, 1)
         self.chunks = [slice(start, start + step) for start in range(0, len(first), step)]
 
     def add(self, x: np.ndarray) -> None:

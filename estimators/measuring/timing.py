@@ -100,13 +100,17 @@ class TimedGradient:
 
         def step(random: Any, point: tuple[Array, Array], data: Any) -> tuple[Array, Array]:
             g, G = self.gradient(random, *point, data)
-            return point[0] - 1e-12 * g, point[1] - 1e-12 * G
+            return add_scaled(point[0], -1e-12, g), add_scaled(point[1], -1e-12, G)
 
-        loop = self.backend.repeated(step)
+        add_scaled, loop = self.backend.xp.add_scaled, self.backend.repeated(step, in_place=True)
+        with self.context():
+            point = tuple(part * 1 for part in self.point)  # the loop's own, which it overwrites
 
         def work(count: int) -> Any:
+            nonlocal point
             with self.context():
-                return self.backend.wait(loop(seed, count, self.point, self.data))
+                point = self.backend.wait(loop(seed, count, point, self.data))
+            return point
 
         return work
 

@@ -124,12 +124,17 @@ class SurrogateInputs:
     energy: Callable[[Array], Array]  # (K, d) -> (K,)
     mean_energy: Callable[[Array], Array]  # its mean, up to a constant, in fewer operations
     derivatives: Callable[[Array], tuple[Array, Array]]  # (K, d) -> mean gradient and Hessian, as constants
+    # C's diagonal as an argument of its own, where the entropy depends on no more. Differentiating through
+    # the matrix would make a second d × d array, of zeros.
+    diagonal: Array | None = None
 
     def sample(self) -> Array:
         return self.m + self.family.apply(self.xp, self.C, self.u)
 
     def log_det(self) -> Array:
         """A term with the gradient of q's entropy."""
+        if self.diagonal is not None:
+            return self.xp.log(self.diagonal).sum()
         return self.family.entropy_loss(self.xp, self.C)
 
     def log_q(self, z: Array, m: Array, C: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Array, Ops, flatten, times
+from ...arrays import Array, Ops, Shape, flatten, times
 from ...backends.numpy import OPS
 from ..bases import Base
 
@@ -29,6 +29,7 @@ class Family:
     complete = False  # whether it holds every covariance
     closed_form = False  # whether `best_for` is the optimum itself, and not only a place to start
     largest_matrix = math.inf  # the dimension beyond which nothing of size d × d is made for it unasked
+    diagonal_entropy = False  # whether C is a matrix whose entropy depends on its diagonal alone
     guide: str | None = None  # its autoguide in NumPyro and Pyro
     guide_options = ""  # that guide's further arguments, as source code
 
@@ -78,6 +79,11 @@ class Family:
     def restrict(self, xp: Ops, packed: Array) -> Array:
         """A packed array with zeros outside the family."""
         return self.pack(xp, packed)
+
+    def bands(self, shape: Shape, numbers: int) -> list[tuple[slice, ...]]:
+        """Indices of a packed C that cover its free entries, in runs of rows of about so many `numbers`."""
+        step = max(numbers // math.prod(shape[1:]), 1)
+        return [(slice(start, start + step),) for start in range(0, shape[0], step)]
 
     def diagonal(self, xp: Ops, C: Array) -> Array:
         return xp.diagonal(C)
@@ -183,6 +189,11 @@ class Family:
     def entropy_gradient(self, xp: Ops, C: Array) -> Array:
         """P∘C⁻ᵀ, packed."""
         return self.pack(xp, xp.linalg.inv(C).T)
+
+    def less_entropy(self, xp: Ops, G: Array, C: Array, weight: Array) -> Array:
+        """G − weight·P∘C⁻ᵀ. It may overwrite G."""
+        gradient = self.entropy_gradient(xp, C)
+        return G - (gradient if isinstance(weight, float) and weight == 1 else weight * gradient)
 
     def singularity(self, C: np.ndarray) -> str | None:
         """Why q has no entropy at this C, or None."""

@@ -6,15 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...arrays import Array, Ops, dot_both_ways, flatten, times
+from ...arrays import Array, Ops, Shape, dot_both_ways, flatten, times
 from .family import Family, OuterProducts
 
 _BAND = 8
+LARGE = 192  # the dimension from which one gradient is written in bands
 
 
 class Triangular(Family):
     name = "triangular"
-    complete = closed_form = True
+    complete = closed_form = diagonal_entropy = True
     guide = "AutoMultivariateNormal"
 
     def pattern(self, d: int) -> np.ndarray:
@@ -25,6 +26,12 @@ class Triangular(Family):
             return matrices * _lower(matrices.shape[-1], matrices.dtype)
         return xp.tril(matrices)
 
+    def bands(self, shape: Shape, numbers: int) -> list[tuple[slice, ...]]:
+        ends = [0]
+        while ends[-1] < shape[0]:  # rows × (start + rows) = numbers
+            ends.append(max((ends[-1] + math.isqrt(ends[-1] ** 2 + 4 * numbers)) // 2, ends[-1] + 1))
+        return [(slice(start, end), slice(end)) for start, end in pairwise(ends)]
+
     def apply(self, xp: Ops, C: Array, u: Array) -> Array:
         if not (panels := _panels(u)):
             return super().apply(xp, C, u)
@@ -34,12 +41,17 @@ class Triangular(Family):
         return out
 
     def outer(self, xp: Ops, v: Array, u: Array) -> Array:
-        if u.ndim != 2 or not (panels := _panels(u)):
+        if not isinstance(u, np.ndarray):
+            return xp.keep_lower(v.mT * u if u.shape[-2] == 1 else v.mT @ u)
+        if u.ndim == 3 and len(u) == 1 and u.shape[2] >= LARGE:
+            return self.outer(xp, v[0], u[0])[None]
+        if u.ndim != 2 or not (panels := _panels(u) or _thin_panels(u)):
             return super().outer(xp, v, u)
-        out = np.zeros((u.shape[1], u.shape[1]), u.dtype)
+        out, product = np.empty((u.shape[1], u.shape[1]), u.dtype), np.multiply if len(u) == 1 else np.matmul
         for start, end in panels:
-            np.matmul(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
+            product(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
             out[start:end, start:end] *= _lower(end - start, out.dtype)
+            out[start:end, end:] = 0
         return out
 
     def solve(self, xp: Ops, C: Array, v: Array, transpose: bool = False) -> Array:
@@ -48,11 +60,11 @@ class Triangular(Family):
     def log_det(self, xp: Ops, C: Array) -> Array:
         return xp.log(xp.abs(xp.diagonal(C))).sum()
 
-    def entropy_loss(self, xp: Ops, C: Array) -> Array:
-        return xp.log(C.diagonal()).sum()
-
     def entropy_gradient(self, xp: Ops, C: Array) -> Array:
         return xp.diag(1 / xp.diagonal(C))
+
+    def less_entropy(self, xp: Ops, G: Array, C: Array, weight: Array) -> Array:
+        return xp.add_to_diagonal(G, -weight / C.diagonal())
 
     def outer_norm(self, xp: Ops, v: Array, u: Array) -> tuple[Array, Array]:
         total, by_row = dot_both_ways(xp, v * v, _running_sums(xp, u * u))
@@ -107,6 +119,12 @@ def _panels(u: Array) -> list[tuple[int, int]]:
         return []
     width = 8 * math.ceil(d / min(d // 48, 6) / 8)
     return [(start, min(start + width, d)) for start in range(0, d, width)]
+
+
+def _thin_panels(u: np.ndarray) -> list[tuple[int, int]]:
+    """For a few particles, whose gradient costs no more than writing it does."""
+    d = u.shape[1]
+    return [(start, min(start + 64, d)) for start in range(0, d, 64)] if d >= LARGE else []
 
 
 TRIANGULAR = Triangular()

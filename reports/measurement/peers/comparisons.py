@@ -14,19 +14,22 @@ from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.measuring.profiler import Profile, Profiler
 from gradnoise.estimators.measuring.timing import TimedGradient, Workload, calibrate, interleave, seconds_each
+from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.models.likelihoods.logistic import Logistic
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.bases import GAUSSIAN
-from gradnoise.estimators.variational.families import TRIANGULAR
+from gradnoise.estimators.variational.families import DIAGONAL, TRIANGULAR
 
 from ...options.config import Config
-from ...results.schema import OURS, Row
+from ...results.schema import FLOOR, OURS, Row
 from ..measuring import make_profiler
-from ..rows import timed_row
+from ..rows import fused_note, timed_row
+from .floor import floors
 from .peer import LogisticProblem, Peer
 
 LARGEST_BLOCK = 2**25  # numbers in a peer's block of gradient matrices
+LARGE = 256  # the dimension from which a floor is timed. Below it, calls cost more than memory does
 SIGMAS = 6.0
 SAMPLE = 0.25  # seconds
 
@@ -57,6 +60,27 @@ def _peers(config: Config, setup: Setup) -> Iterator[tuple[Peer, Backend, TimedG
             yield peer, backend, TimedGradient(backend, peer.gradient, point, data, setup.small_matrices_only)
 
 
+def _own_program(config: Config, setup: Setup) -> tuple[Peer, Backend, TimedGradient] | None:
+    """The one peer of a user's NumPyro model, or None for any other model."""
+    if not (isinstance(model := setup.model, Program) and model.library == "NumPyro"):
+        return None
+    choices = setup.estimator, setup.base, setup.noise, setup.coordinates, setup.sampling, setup.particles
+    usual = choices == (REPARAM, GAUSSIAN, "iid", "plain", "full", 1) and setup.family in (
+        TRIANGULAR,
+        DIAGONAL,
+    )
+    if not usual or model.least_batch < model.n:
+        raise InputError(
+            "A NumPyro model is compared with reparam, one particle, a Gaussian base, the triangular or "
+            "diagonal family, and the full batch, with no subsample_size."
+        )
+    backend = find_backend("jax", config.dtype, config.device)
+    peer = import_module(".in_numpyro", __package__).own_model(model)
+    with backend.context():
+        point = backend.put(setup.m), backend.put(setup.packed)
+    return peer, backend, TimedGradient(backend, peer.gradient, point, None, setup.small_matrices_only)
+
+
 def one_gradient(config: Config, setup: Setup) -> list[Row]:
     """`--backend torch-compile` adds that variant to ours."""
     names = ["numpy", "jax", "torch"] if config.device == "cpu" else ["jax", "torch"]
@@ -81,11 +105,11 @@ def one_gradient(config: Config, setup: Setup) -> list[Row]:
         )
         for name, (side, _) in sides.items()
     }
+    backends = {name: side.backend.name for name, (side, _) in sides.items()} | {FLOOR: "numpy"}
+    if config.device == "cpu" and setup.model.d >= LARGE:
+        works |= {(metric, FLOOR): work for metric, work in floors(setup, config.dtype).items()}
     samples = interleave(works, rounds=25, seconds=0.03)
-    return [
-        timed_row(metric, times, sides[name][0].backend.name, name)
-        for (metric, name), times in samples.items()
-    ]
+    return [timed_row(metric, times, backends[name], name) for (metric, name), times in samples.items()]
 
 
 def _check_gradients(
@@ -116,7 +140,8 @@ def _check_gradients(
 
 
 def profiling(config: Config, setup: Setup) -> list[Row]:
-    rivals = list(_peers(config, setup))
+    program = _own_program(config, setup)
+    rivals = [program] if program else list(_peers(config, setup))
     draws, trial = config.draw_count, make_profiler(config, setup)
     while trial.seconds_per_draw(draws) * draws < SAMPLE:  # the peers' samples are as long
         draws *= 4
@@ -130,7 +155,7 @@ def profiling(config: Config, setup: Setup) -> list[Row]:
         sizes[peer.name], works[peer.name] = _tuned(peer, side, setup)
         backends[peer.name] = backend.name
         _check_profile(peer.name, works[peer.name], sizes[peer.name], profile)
-    full = setup.sampler is None
+    full = setup.sampler is None and not program
     products = {
         "product": _products(
             profiler.backend if config.device != "cpu" else find_backend("numpy", config.dtype)
@@ -141,6 +166,7 @@ def profiling(config: Config, setup: Setup) -> list[Row]:
         timed_row("draw_seconds", [t / sizes[name] for t in samples[name]], backends[name], name)
         for name in works
     ]
+    rows[0] |= fused_note(profiler)
     for row in rows[1:]:
         row["note"] = f"blocks of {sizes[row['name']]}"
     if full:
@@ -181,7 +207,7 @@ def _blocks(peer: Peer, side: TimedGradient, setup: Setup, size: int) -> Workloa
         call = backend.seeded(accumulate, 0)
         factors = backend.put(peer.to_plain(setup.C)) if peer.to_plain else None
         zeros = tuple(
-            backend.put(np.zeros(shape)) for shape in (setup.model.d, peer.pack(setup.C).size, (), ())
+            backend.put(np.zeros(shape)) for shape in (setup.model.d, peer.pack(setup.packed).size, (), ())
         )
 
     def work(count: int) -> Any:
@@ -198,9 +224,11 @@ def _tuned(peer: Peer, side: TimedGradient, setup: Setup) -> tuple[int, Workload
     """The fastest block size, among the powers of four and then by doubling and halving."""
     tried: dict[int, tuple[float, Workload]] = {}
 
+    numbers = setup.packed.size
+
     def attempt(*sizes: int) -> int:
         for size in sizes:
-            if size >= 1 and size not in tried and size * setup.C.size <= max(LARGEST_BLOCK, setup.C.size):
+            if size >= 1 and size not in tried and size * numbers <= max(LARGEST_BLOCK, numbers):
                 work = _blocks(peer, side, setup, size)
                 count = calibrate(work, 0.04)
                 tried[size] = min(seconds_each(work, count) for _ in range(3)) / size, work

@@ -24,25 +24,34 @@ def _batch(problem: LogisticProblem, data: dict[str, Array], *count: int) -> tup
 def _differentiate(loss: Callable[..., Array], m: Array, C: Array, *batch: Any) -> tuple[Array, Array]:
     leaves = m.detach().requires_grad_(), C.detach().requires_grad_()
     g, G = torch.autograd.grad(loss(*leaves, *batch), leaves)
-    return g, G.tril()
+    return g, G.tril_()
+
+
+def _joined(g: Array, G: Array, on_diagonal: Array) -> tuple[Array, Array]:
+    """C's diagonal is differentiated apart, as gradnoise does it, which saves a matrix of zeros."""
+    G.tril_().diagonal(0, -2, -1).add_(on_diagonal)
+    return g, G
 
 
 def plain(problem: LogisticProblem) -> Peer:
-    def loss(m: Array, C: Array, X: Array, y: Array, weight: float) -> Array:
+    def loss(m: Array, C: Array, diagonal: Array, X: Array, y: Array, weight: float) -> Array:
         z = m + torch.randn(problem.particles, problem.d, dtype=m.dtype, device=m.device) @ C.T
         fit = torch.nn.functional.softplus(z @ X.T, threshold=40).sum()
         energy = (z * z).sum() * (0.5 / problem.prior_scale**2) + (fit if weight == 1 else weight * fit)
-        return energy / problem.particles - C.diagonal().log().sum()
+        return energy / problem.particles - diagonal.log().sum()
 
     def block(size: int, random: Any, m: Array, C: Array, data: dict[str, Array]) -> tuple[Array, Array]:
-        one = torch.func.grad(loss, (0, 1))
-        each = torch.func.vmap(lambda _: one(m, C, *_batch(problem, data)), randomness="different")
-        g, G = each(m.new_empty(size))
-        return g, G.tril()
+        one = torch.func.grad(loss, (0, 1, 2))
+        each = torch.func.vmap(
+            lambda _: one(m, C, C.diagonal(), *_batch(problem, data)), randomness="different"
+        )
+        return _joined(*each(m.new_empty(size)))
 
-    return Peer(
-        "plain PyTorch", lambda _, m, C, data: _differentiate(loss, m, C, *_batch(problem, data)), block
-    )
+    def gradient(random: Any, m: Array, C: Array, data: dict[str, Array]) -> tuple[Array, Array]:
+        m, C, diagonal = leaves = [part.detach().requires_grad_() for part in (m, C, C.diagonal())]
+        return _joined(*torch.autograd.grad(loss(m, C, diagonal, *_batch(problem, data)), leaves))
+
+    return Peer("plain PyTorch", gradient, block)
 
 
 def pyro_peer(problem: LogisticProblem) -> Peer:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from support import ROOT
 
 from gradnoise.reports.html.answers import answers
 from gradnoise.reports.html.peer_findings import peer_findings
@@ -30,6 +31,7 @@ def brief(monkeypatch):
 
     monkeypatch.setattr(comparisons, "interleave", once)
     monkeypatch.setattr(comparisons, "PRODUCT", 64)
+    monkeypatch.setattr(comparisons, "SAMPLE", 0.01)
     monkeypatch.setattr(comparisons, "_tuned", lambda *side: (256, comparisons._blocks(*side, 256)))
 
 
@@ -55,3 +57,23 @@ def test_a_side_with_another_answer_fails_the_cell(task, monkeypatch):
     (row,) = execute(Cell(task, SMALL))
     assert row["outcome"] == "failed"
     assert "plain PyTorch's" in row["note"]
+
+
+@pytest.mark.parametrize(("name", "family"), [("small", "triangular"), ("hierarchical", "diagonal")])
+def test_a_numpyro_model_is_set_against_its_own_vmap(name, family):
+    config = Config(f"{ROOT}/reports/measurement/peers/numpyro_models.py:{name}", family=family, draws=4096)
+    rows = execute(Cell("peers-profile", config, "Peers", "data"))
+    assert [row.get("name") or row["note"] for row in rows] == ["gradnoise", "NumPyro"]
+    (finding,) = peer_findings(make_table(rows))
+    assert finding.details[0].startswith(f"numpyro_models.py:{name}, {family} family: ")
+    (refused,) = execute(Cell("peers-profile", config.but(estimator="stl")))
+    assert "is compared with reparam" in refused["note"]
+
+
+def test_a_large_gradient_is_set_against_its_floor(monkeypatch):
+    monkeypatch.setattr(in_jax, "PEERS", (in_jax.plain,))
+    monkeypatch.setattr(in_torch, "PEERS", ())
+    rows = execute(Cell("peers-gradient", SMALL.but(dim=256), "Peers", "data"))
+    seconds = {row["name"]: row["value"] for row in rows}
+    said = next(peer_findings(make_table(rows))).details[-1]
+    assert f"in 256 dimensions: numpy {seconds['numpy'] / seconds['floor']:.2f} ± " in said
