@@ -4,7 +4,7 @@ The bounds take the gradient there to be zero. SciPy's minimisers stall before i
 of the energy, and they wake SciPy's BLAS threads, which disturb a timing.
 """
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import scipy
@@ -14,9 +14,6 @@ from gradnoise.datasets.errors import InputError
 from ..backends.numpy import OPS
 from .sparse_rows import column_squares
 
-if TYPE_CHECKING:
-    from .regression import Regression
-
 MOST_ITERATIONS = 2000  # of conjugate gradients, in one Newton step
 
 
@@ -24,7 +21,9 @@ class ModeNotFound(InputError):
     """Newton's method did not converge."""
 
 
-def find_mode(model: "Regression") -> np.ndarray:
+def find_mode(model: Any) -> np.ndarray:
+    """Of a `Regression`."""
+
     def energy(z: np.ndarray) -> float:
         with np.errstate(over="ignore"):
             return float(model.energy(OPS, model.arrays, z[None], None)[0])
@@ -47,7 +46,7 @@ def find_mode(model: "Regression") -> np.ndarray:
     )
 
 
-def _newton_step(model: "Regression", z: np.ndarray, g: np.ndarray) -> np.ndarray:
+def _newton_step(model: Any, z: np.ndarray, g: np.ndarray) -> np.ndarray:
     if not model.lean:
         return np.linalg.solve(model.hessian(model.arrays, z[None, None], None)[0], g)
     X, c, curvature = model.X, model.prior.precision, model.curvature(model.predictor(z))
