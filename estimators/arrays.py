@@ -1,6 +1,7 @@
 """The array namespace that lets one formula run on NumPy, JAX and PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -32,9 +33,7 @@ def _add_ratio(x: Array, factor: Any, above: Array, below: Array) -> Array:
 
 
 def _add_scaled(x: Array, factor: float, y: Array) -> Array:
-    step = max(IN_CACHE * len(x) // x.size, 1)
-    for start in range(0, len(x), step):
-        x[start : start + step] += factor * y[start : start + step]
+    x += factor * y
     return x
 
 
@@ -57,7 +56,10 @@ class Ops:
     bits: int  # the mantissa width of the dtype
     # (points, rows) -> the inner product of every pair, laid out whichever way is fastest
     all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
-    # the same for (K, d) points and sparse rows, as `Backend.put` gives them: (K, rows)
+    # (u, matrix) -> u @ matrix.T, with no copy of the matrix
+    times_transpose: Callable[[Array, Array], Array] = lambda u, matrix: times(u, matrix.T)
+    computed_once: Callable[[Array], Array] = lambda x: x  # x, where a compiler might compute it at each use
+    # `all_products` for (K, d) points and sparse rows, as `Backend.put` gives them: (K, rows)
     sparse_products: Callable[[Array, Any], Array] = lambda points, rows: (rows @ points.T).T
     # the inner product of each row of one matrix with the same row of another
     row_dots: Callable[[Array, Array], Array] = lambda a, b: (a * b).sum(1)
@@ -92,6 +94,14 @@ class Random(Protocol):
         """Integers below `high` that do not repeat along the last axis."""
 
     def permutation(self, size: int) -> Any: ...
+
+
+@contextmanager
+def unbuffered() -> Iterator[None]:
+    """For NumPy's arithmetic on a band of a matrix, whose rows it would otherwise copy into a buffer first."""
+    with np.errstate():
+        np.setbufsize(128)
+        yield
 
 
 def flatten(x: Array) -> Array:

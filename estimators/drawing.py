@@ -16,7 +16,7 @@ from .variational.noise import NOISES
 def draw_noise(setup: Setup, xp: Ops, random: Random, count: Shape) -> Array:
     """u for an array of `count` estimates, with any spare noise as its last columns."""
     shape = (*count, setup.particles, setup.width + setup.estimator.spare_noise)
-    return NOISES[setup.noise](xp, random, setup.base, shape)
+    return xp.computed_once(NOISES[setup.noise](xp, random, setup.base, shape))
 
 
 def draw(

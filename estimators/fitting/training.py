@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Arrays, Ops
+from ..arrays import Array, Arrays, Ops, unbuffered
 from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..drawing import build_shared_tables
@@ -63,8 +63,9 @@ class Trainer:
                 return t, *arrays, memory, place
             _adam(xp, t, size, in_m, *(each[:d] for each in arrays))
             scales = [each[d:].reshape(shape) for each in arrays]
-            for band in bands:
-                _adam(xp, t, size, in_C[band], *(each[band] for each in scales))
+            with unbuffered():
+                for band in bands:
+                    _adam(xp, t, size, in_C[band], *(each[band] for each in scales))
             return t, *arrays, memory, place
 
         def turn(random: Any, state: State, size: float, data: Any, eye: Array, off: Array) -> State:

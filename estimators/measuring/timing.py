@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, unbuffered
 from ..backends.backend import Backend
 from ..finished import SEEDS, Host, host_for
 from ..gradients import stochastic_gradient
 from ..setup import Setup
+from ..variational.families import Family
 from .moments import Estimate
 from .threads import single_threaded_blas
 
@@ -56,6 +57,7 @@ class TimedGradient:
     point: tuple[Array, Array]
     data: Any
     small_matrices_only: bool
+    family: Family
 
     @classmethod
     def of(cls, setup: Setup, backend: Backend) -> "TimedGradient":
@@ -63,7 +65,7 @@ class TimedGradient:
         with backend.context():
             gradient, data = stochastic_gradient(setup, backend)
             point = backend.put(setup.m), backend.put(setup.packed)
-        return cls(backend, gradient, point, data, setup.small_matrices_only)
+        return cls(backend, gradient, point, data, setup.small_matrices_only, setup.family)
 
     def context(self) -> AbstractContextManager[Any]:
         return stepping_context(self.backend, self.small_matrices_only)
@@ -100,8 +102,14 @@ class TimedGradient:
 
         def step(random: Any, point: tuple[Array, Array], data: Any) -> tuple[Array, Array]:
             g, G = self.gradient(random, *point, data)
-            return add_scaled(point[0], -1e-12, g), add_scaled(point[1], -1e-12, G)
+            if len(bands) == 1:
+                return add_scaled(point[0], -1e-12, g), add_scaled(point[1], -1e-12, G)
+            with unbuffered():
+                for band in bands:
+                    add_scaled(point[1][band], -1e-12, G[band])
+            return add_scaled(point[0], -1e-12, g), point[1]
 
+        bands = self.family.bands(tuple(self.point[1].shape), self.backend.band)
         add_scaled, loop = self.backend.xp.add_scaled, self.backend.repeated(step, in_place=True)
         with self.context():
             point = tuple(part * 1 for part in self.point)  # the loop's own, which it overwrites

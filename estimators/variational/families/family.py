@@ -121,7 +121,7 @@ class Family:
 
     def apply(self, xp: Ops, C: Array, u: Array) -> Array:
         """Cu."""
-        return times(u, C.T)
+        return xp.times_transpose(u, C)
 
     def project(self, C: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Cᵀv, for one vector."""

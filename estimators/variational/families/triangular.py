@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...arrays import Array, Ops, Shape, dot_both_ways, flatten, times
+from ...arrays import Array, Ops, Shape, dot_both_ways, flatten, times, unbuffered
 from .family import Family, OuterProducts
 
 _BAND = 8
@@ -48,10 +48,11 @@ class Triangular(Family):
         if u.ndim != 2 or not (panels := _panels(u) or _thin_panels(u)):
             return super().outer(xp, v, u)
         out, product = np.empty((u.shape[1], u.shape[1]), u.dtype), np.multiply if len(u) == 1 else np.matmul
-        for start, end in panels:
-            product(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
-            out[start:end, start:end] *= _lower(end - start, out.dtype)
-            out[start:end, end:] = 0
+        with unbuffered():
+            for start, end in panels:
+                product(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
+                out[start:end, start:end] *= _lower(end - start, out.dtype)
+                out[start:end, end:] = 0
         return out
 
     def solve(self, xp: Ops, C: Array, v: Array, transpose: bool = False) -> Array:

@@ -57,7 +57,11 @@ def _peers(config: Config, setup: Setup) -> Iterator[tuple[Peer, Backend, TimedG
             with backend.context():
                 data = backend.put({"X": model.X, "y": np.zeros(model.n)})
                 point = backend.put(setup.m), backend.put(peer.pack(setup.C))
-            yield peer, backend, TimedGradient(backend, peer.gradient, point, data, setup.small_matrices_only)
+            yield (
+                peer,
+                backend,
+                TimedGradient(backend, peer.gradient, point, data, setup.small_matrices_only, setup.family),
+            )
 
 
 def _own_program(config: Config, setup: Setup) -> tuple[Peer, Backend, TimedGradient] | None:
@@ -78,7 +82,11 @@ def _own_program(config: Config, setup: Setup) -> tuple[Peer, Backend, TimedGrad
     peer = import_module(".in_numpyro", __package__).own_model(model)
     with backend.context():
         point = backend.put(setup.m), backend.put(setup.packed)
-    return peer, backend, TimedGradient(backend, peer.gradient, point, None, setup.small_matrices_only)
+    return (
+        peer,
+        backend,
+        TimedGradient(backend, peer.gradient, point, None, setup.small_matrices_only, setup.family),
+    )
 
 
 def one_gradient(config: Config, setup: Setup) -> list[Row]:

@@ -2,7 +2,7 @@
 
 A batch is drawn with randint, which is cheaper than a plate's own subsampling. The two that take
 a log density get gradnoise's own softplus, whose derivative is cheaper than JAX's, and its order of
-the matrix product. Plain JAX also differentiates C's diagonal apart, as gradnoise does.
+the matrix product. Plain JAX also has all of gradnoise's means of saving passes over C.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from blackjax.vi import fullrank_vi
 from numpyro.infer import Trace_ELBO
 
 from gradnoise.estimators.arrays import Array
-from gradnoise.estimators.backends.jax import add_to_diagonal
+from gradnoise.estimators.backends.jax import add_to_diagonal, computed_once, times_transpose
 from gradnoise.estimators.backends.jax_softplus import softplus
 
 from .peer import LogisticProblem, Peer
@@ -49,10 +49,13 @@ def _energy(problem: LogisticProblem, z: Array, X: Array, weight: float) -> Arra
 
 def plain(problem: LogisticProblem) -> Peer:
     def gradient(key: Array, m: Array, C: Array, X: Array, y: Array, weight: float) -> tuple[Array, Array]:
-        u = jax.random.normal(key, (problem.particles, problem.d), m.dtype)
+        u = computed_once(jax.random.normal(key, (problem.particles, problem.d), m.dtype))
 
         def loss(m: Array, C: Array, diagonal: Array) -> Array:
-            return _energy(problem, m + u @ C.T, X, weight) / problem.particles - jnp.log(diagonal).sum()
+            return (
+                _energy(problem, m + times_transpose(u, C), X, weight) / problem.particles
+                - jnp.log(diagonal).sum()
+            )
 
         g, G, on_diagonal = jax.grad(loss, (0, 1, 2))(m, C, C.diagonal())
         return g, add_to_diagonal(jnp.tril(G), on_diagonal)

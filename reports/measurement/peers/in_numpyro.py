@@ -9,7 +9,7 @@ from numpyro.infer.util import potential_energy
 
 from gradnoise.estimators.arrays import Array
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.backends.jax import add_to_diagonal
+from gradnoise.estimators.backends.jax import add_to_diagonal, computed_once
 from gradnoise.estimators.models.adapters.programs import Program
 
 from .peer import Peer
@@ -28,6 +28,6 @@ def own_model(model: Program) -> Peer:
         return g, G + on_diagonal if C.ndim == 1 else add_to_diagonal(jnp.tril(G), on_diagonal)
 
     def block(size: int, random: Any, m: Array, C: Array, data: Any) -> tuple[Array, Array]:
-        return jax.vmap(at, (0, None, None))(random.normal((size, model.d)), m, C)
+        return jax.vmap(at, (0, None, None))(computed_once(random.normal((size, model.d))), m, C)
 
     return Peer("NumPyro", lambda random, m, C, data: at(random.normal((model.d,)), m, C), block)
