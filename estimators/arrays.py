@@ -98,7 +98,7 @@ class Random(Protocol):
 
 @contextmanager
 def unbuffered() -> Iterator[None]:
-    """For NumPy's arithmetic on a band of a matrix, whose rows it would otherwise copy into a buffer first."""
+    """For NumPy's arithmetic on a band of a matrix, whose rows it would otherwise copy into a buffer."""
     with np.errstate():
         np.setbufsize(128)
         yield

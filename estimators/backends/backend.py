@@ -120,6 +120,10 @@ class Backend:
         """The gradient of a scalar in each of its arguments."""
         raise NotImplementedError
 
+    def grad_of_sum(self, loss: Callable[[Array], Array], z: Array) -> Array:
+        """The gradient of a scalar that is a sum of like terms, one for each entry along z's first axis."""
+        return self.grad(loss, z)[0]
+
     def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
         """The gradient of a scalar at x, plus the product of its Hessian there with v."""
         raise NotImplementedError

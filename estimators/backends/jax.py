@@ -112,6 +112,7 @@ def _floyd(key: Array, high: int, shape: Shape) -> Array:
 class JaxBackend(Backend):
     name = "jax"
     solves_with_scipy = True
+    piece: int | None = None  # the terms that `grad_of_sum` takes at a time, if not all
 
     def __init__(self, dtype: str, device: str) -> None:
         super().__init__(dtype, device)
@@ -230,6 +231,15 @@ class JaxBackend(Backend):
 
     def grad(self, loss: Callable[..., Array], *args: Array) -> tuple[Array, ...]:
         return jax.grad(loss, tuple(range(len(args))))(*args)
+
+    def grad_of_sum(self, loss: Callable[[Array], Array], z: Array) -> Array:
+        if self.piece is None:
+            return jax.grad(loss)(z)
+        return jax.lax.map(jax.grad(loss), z, batch_size=self.piece)
+
+    def is_self_contained(self, compiled: Any, *args: Any) -> bool:
+        """Whether it calls neither Python nor LAPACK, so that several threads may run it. See `_cholesky`."""
+        return "custom_call" not in compiled.lower(*args).as_text()
 
     def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
         return jnp.add(*jax.jvp(jax.grad(loss), (x,), (v,)))

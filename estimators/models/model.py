@@ -93,7 +93,11 @@ class Model:
         """∇f at each point of z (..., K, d), by autodiff if the backend has it and otherwise by hand."""
         if not backend.autodiff:
             return self.gradient(arrays, z, batch)
-        return backend.grad(lambda z: self.total_energy(backend.xp, arrays, z, batch), z)[0]
+
+        def total(z: Array) -> Array:
+            return self.total_energy(backend.xp, arrays, z, batch)
+
+        return backend.grad_of_sum(total, z) if batch is None else backend.grad(total, z)[0]
 
     def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """∇²f averaged over the particles of z (S, K, d), in the same way."""

@@ -1,5 +1,6 @@
 """One configuration measured: variance, bounds and time."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.fused import NUMBA, can_fuse, fused_profiler
+from gradnoise.estimators.measuring.in_pieces import IN_PIECES, PiecewiseProfiler, suits_pieces
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
@@ -49,10 +51,14 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
         names = ["numpy"]
     if config.backend == "auto" and can_fuse(setup, config.dtype, config.device):
         names.insert(1, NUMBA)
+    if names == ["jax"] and suits_pieces(setup, config.device, math.inf if long_job else draws):
+        names.append(IN_PIECES)
 
     def make(name: str) -> Profiler:
         if name == NUMBA:
             return fused_profiler(setup) or make("numpy")
+        if name == IN_PIECES:
+            return PiecewiseProfiler(setup, config.dtype)
         return Profiler(setup, find_backend(name, config.dtype, config.device))
 
     return fastest_backend(names, make, lambda profiler: draws * profiler.seconds_per_draw(draws), long_job)

@@ -6,6 +6,7 @@ and BLAS loses half its speed on such thin matrices. Nothing here checks an inde
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding, ir
@@ -46,9 +47,17 @@ def _polynomial(code: Any, x: Any, *coefficients: float) -> Any:
     return value
 
 
-def _sigmoid(code: Any, x: Any) -> Any:
-    """The method of `backends.jax_softplus.sigmoid`. A NaN stays one."""
-    for side, limit in (("<", _all(700)), (">", _all(-700))):
+def _sigmoids(code: Any, vectors: list[Any]) -> Iterator[Any]:
+    """A division costs as much as all the rest, so each two vectors share one."""
+    for pair in zip(vectors[::2], vectors[1::2], strict=True):
+        (a, b), (c, d) = (_sigmoid_fraction(code, x) for x in pair)
+        shared = code.fdiv(_all(1), code.fmul(b, d))
+        yield from (code.fmul(code.fmul(a, d), shared), code.fmul(code.fmul(c, b), shared))
+
+
+def _sigmoid_fraction(code: Any, x: Any) -> tuple[Any, Any]:
+    """The method of `backends.jax_softplus.sigmoid`, with σ(x) at least 10⁻¹⁵². A NaN stays one."""
+    for side, limit in (("<", _all(350)), (">", _all(-350))):
         x = code.select(code.fcmp_ordered(side, limit, x), limit, x)
     bias = _all(2.0**52 + 1023)
     biased = _multiply_add(code, x, _all(-1 / math.log(2)), bias)
@@ -60,7 +69,7 @@ def _sigmoid(code: Any, x: Any) -> Any:
     whole = ir.VectorType(_INDEX, _LANES)
     power = code.bitcast(code.shl(code.bitcast(biased, whole), whole([52] * _LANES)), _VECTOR)
     above = code.fadd(even, odd)
-    return code.fdiv(above, _multiply_add(code, power, code.fsub(even, odd), above))
+    return above, _multiply_add(code, power, code.fsub(even, odd), above)
 
 
 def _row(code: Any, panel: Any, row: Any) -> list[Any]:
@@ -69,11 +78,11 @@ def _row(code: Any, panel: Any, row: Any) -> list[Any]:
     return [code.gep(first, [_INDEX(j)]) for j in range(_VECTORS)]
 
 
-def _product(through_sigmoid: bool) -> Any:
+def _product(through_sigmoid: bool, height: int = ROWS) -> Any:
     """(A, start, down, across, rows, B, first, count, out, place), for panels B and `out`.
 
     The matrix has the entries A.flat[start + i·down + k·across], for i < `rows` and k < `count`, and
-    multiplies the rows of B from `first` on. ROWS rows of `out` are written from `place` on, so it needs
+    multiplies the rows of B from `first` on. `height` rows of `out` are written from `place` on, so it needs
     that many: those beyond `rows` repeat the last.
     """
 
@@ -83,10 +92,10 @@ def _product(through_sigmoid: bool) -> Any:
         )
         _, start, down, across, rows, _, first, count, _, place = arguments
         last, starts = code.sub(rows, _INDEX(1)), []
-        for i in map(_INDEX, range(ROWS)):
+        for i in map(_INDEX, range(height)):
             row = code.select(code.icmp_signed("<", i, last), i, last)
             starts.append(code.gep(A, [code.add(start, code.mul(row, down))]))
-        targets = [each for i in range(ROWS) for each in _row(code, out, code.add(place, _INDEX(i)))]
+        targets = [each for i in range(height) for each in _row(code, out, code.add(place, _INDEX(i)))]
         sums = [
             cgutils.alloca_once_value(code, _all(0) if through_sigmoid else code.load(target, align=8))
             for target in targets
@@ -97,10 +106,11 @@ def _product(through_sigmoid: bool) -> Any:
                 entry = _spread(code, code.load(code.gep(row_start, [code.mul(loop.index, across)])))
                 for total, vector in zip(sums[i * _VECTORS :], vectors, strict=False):
                     code.store(_multiply_add(code, entry, vector, code.load(total)), total)
-        for target, total in zip(targets, sums, strict=True):
-            code.store(
-                _sigmoid(code, code.load(total)) if through_sigmoid else code.load(total), target, align=8
-            )
+        values = [code.load(total) for total in sums]
+        for target, value in zip(
+            targets, _sigmoids(code, values) if through_sigmoid else values, strict=True
+        ):
+            code.store(value, target, align=8)
 
     @intrinsic
     def product(
@@ -123,6 +133,7 @@ def _product(through_sigmoid: bool) -> Any:
 
 
 add_product = _product(through_sigmoid=False)  # out += AB
+add_short_product = _product(through_sigmoid=False, height=2)
 sigmoid_of_product = _product(through_sigmoid=True)  # out = σ(AB)
 
 
@@ -131,7 +142,9 @@ def take_sigmoid(typing: Any, row: Any) -> Any:
     """In place, on WIDTH numbers."""
 
     def generate(context: Any, code: Any, signature: Any, arguments: Any) -> None:
-        for each in _row(code, context.make_array(row)(context, code, arguments[0]).data, _INDEX(0)):
-            code.store(_sigmoid(code, code.load(each, align=8)), each, align=8)
+        places = _row(code, context.make_array(row)(context, code, arguments[0]).data, _INDEX(0))
+        values = _sigmoids(code, [code.load(place, align=8) for place in places])
+        for place, value in zip(places, values, strict=True):
+            code.store(value, place, align=8)
 
     return types.void(row), generate

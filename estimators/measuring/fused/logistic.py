@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from .lanes import ROWS, WIDTH, add_product, sigmoid_of_product, take_sigmoid
+from .lanes import ROWS, WIDTH, add_product, add_short_product, sigmoid_of_product, take_sigmoid
 
 PANELS = 128 // WIDTH  # that share one pass over X, C or the sum of the gradients in C
 DRAWS = PANELS * WIDTH
@@ -50,8 +50,10 @@ def _on_all_rows(X: np.ndarray, precision: float, z: np.ndarray, g: np.ndarray, 
             own, out = z[panel], g[panel]
             for row in range(0, rows, ROWS):
                 sigmoid_of_product(X, (start + row) * d, d, 1, rows - row, own, 0, d, slopes, row)
-            for i in range(0, d, ROWS):
+            for i in range(0, d - d % ROWS, ROWS):
                 add_product(X, start * d + i, 1, d, d - i, slopes, 0, rows, out, i)
+            for i in range(d - d % ROWS, d, 2):
+                add_short_product(X, start * d + i, 1, d, d - i, slopes, 0, rows, out, i)
 
 
 @compiled
