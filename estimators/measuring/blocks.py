@@ -27,7 +27,9 @@ def block_size(setup: Setup, backend: Backend) -> int:
     if isinstance(backend, Host):
         return 1 << max(backend.block // (3 * setup.packed.size), 1).bit_length() - 1
     rows = setup.model.width if setup.sampler is None else max(setup.batch_size, setup.model.least_batch)
-    numbers = setup.points * (8 * d + rows) + (0 if setup.sampler is None else rows * d)
+    in_scipy = setup.model.sparse and not backend.autodiff and setup.sampler is None
+    rows = setup.model.n if in_scipy else rows
+    numbers = setup.points * (8 * d + rows) + (0 if setup.sampler is None else rows * setup.model.row_size)
     if "hessian" in setup.estimator.needs:
         shared = setup.sampler is None and setup.estimator.hessian_at_location
         numbers = numbers if shared else numbers + d * (d + particles * rows * backend.autodiff)
@@ -37,6 +39,8 @@ def block_size(setup: Setup, backend: Backend) -> int:
     if uses_factors(setup) and "hessian" not in setup.estimator.needs:
         # A block makes several passes over d × d numbers, and thin matrix products run slowly.
         size = max(size, min(max(2 * d, 256) // particles, 16 * backend.block // numbers))
+    if in_scipy:  # its products are slow with fewer points than fill a cache line
+        size = max(size, min(8, 4 * backend.block // numbers))
     return 1 << max(size, 1).bit_length() - 1
 
 

@@ -136,3 +136,8 @@ class Model:
     def width(self) -> int:
         """About how many numbers one full-batch gradient holds at once. It sets the size of a block."""
         return self.d + self.n
+
+    @property
+    def row_size(self) -> int:
+        """About how many numbers each row of a batch takes."""
+        return self.d

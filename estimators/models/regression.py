@@ -122,6 +122,10 @@ class Regression(Model):
         """JAX and PyTorch hold a product for each value of a sparse X."""
         return super().width + (self.X.nnz if self.sparse else 0)
 
+    @property
+    def row_size(self) -> int:
+        return len(self.arrays["window"]) if self.sparse else self.d
+
     def coordinate_names(self) -> list[str]:
         return self.names or super().coordinate_names()
 

@@ -23,9 +23,9 @@ def check_limit(name: str, value: int) -> None:
         raise InputError(f"The limit on {name} is {LIMITS[name]:,}, and {value:,} is past it.")
 
 
-def check_estimate_size(d: int, rows: int, particles: int, by_row: bool, points: int = 1) -> None:
+def check_estimate_size(d: int, rows: int, particles: int, row_size: int, points: int = 1) -> None:
     """One estimate cannot be split, and it holds so many `points` for each particle, with their rows."""
-    numbers = particles * points * (d + rows) + (rows * d if by_row else 0)
+    numbers = particles * points * (d + rows) + rows * row_size
     if numbers > NUMBERS_IN_AN_ESTIMATE:
         raise InputError(
             f"One estimate, with {particles:,} particles on {rows:,} rows in {d:,} dimensions, would hold "

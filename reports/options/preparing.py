@@ -40,8 +40,8 @@ def prepare(config: Config) -> Prepared:
     refuse(numerical_refusal(model, choices.base, config.dtype))
     rows = config.batch_size if subsampled else model.width - model.d
     points = 1 + choices.estimator.energies_per_dimension * model.d
-    by_row = subsampled and (model.built_in or "numpy" in model.backends)  # d numbers for each of its rows
-    check_estimate_size(model.d, rows, config.particles, by_row, points)
+    by_row = subsampled and (model.built_in or "numpy" in model.backends)  # it holds a copy of its rows
+    check_estimate_size(model.d, rows, config.particles, model.row_size if by_row else 0, points)
     point, fit = find_point(config.at, problem, choices.base, choices.family)
     setup = Setup(
         problem.model,

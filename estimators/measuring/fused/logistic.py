@@ -9,7 +9,8 @@ PANELS = 128 // WIDTH  # that share one pass over X, C or the sum of the gradien
 DRAWS = PANELS * WIDTH
 STRIP = 1536 // WIDTH  # rows of X whose slopes are held at once: a multiple of ROWS
 DIAGONAL, TRIANGULAR, DENSE = range(3)
-# Sums may be reordered, so that they are vectorised. A NaN or an infinity still shows.
+# A loop over the lanes takes its length from an array: LLVM would unroll one of fixed length, and not
+# vectorise it. Sums may be reordered, so that they are vectorised. A NaN or an infinity still shows.
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
@@ -28,7 +29,7 @@ def _sample(family: int, m: np.ndarray, C: np.ndarray, u: np.ndarray, z: np.ndar
     for panel in range(len(u)):
         for i in range(d):
             location, scale = m[i], C[i] if family == DIAGONAL else 0.0
-            for lane in range(WIDTH):
+            for lane in range(z.shape[-1]):
                 z[panel, i, lane] = location + scale * u[panel, i, lane]
     if family != DIAGONAL:
         for panel in range(len(u)):
@@ -42,7 +43,7 @@ def _on_all_rows(X: np.ndarray, precision: float, z: np.ndarray, g: np.ndarray, 
     n, d = X.shape
     for panel in range(len(z)):
         for i in range(d):
-            for lane in range(WIDTH):
+            for lane in range(z.shape[-1]):
                 g[panel, i, lane] = precision * z[panel, i, lane]
     for start in range(0, n, STRIP):
         rows = min(STRIP, n - start)
@@ -72,7 +73,7 @@ def _on_batches(
     for lane in range(len(rows)):
         shares[lane] = precision * weights[lane].sum() / n
     for i in range(d):
-        for lane in range(WIDTH):
+        for lane in range(z.shape[-1]):
             g[i, lane] = shares[lane] * z[i, lane]
     for place in range(rows.shape[1]):
         for lane in range(len(rows)):
@@ -81,13 +82,13 @@ def _on_batches(
                 x[i, lane] = X[row, i]
         slopes[:] = 0
         for i in range(d):
-            for lane in range(WIDTH):
+            for lane in range(z.shape[-1]):
                 slopes[lane] += x[i, lane] * z[i, lane]
         take_sigmoid(slopes)
         for lane in range(len(rows)):
             slopes[lane] *= weights[lane, place]
         for i in range(d):
-            for lane in range(WIDTH):
+            for lane in range(z.shape[-1]):
                 g[i, lane] += slopes[lane] * x[i, lane]
 
 

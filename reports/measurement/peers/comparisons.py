@@ -150,10 +150,9 @@ def _check_gradients(
 def profiling(config: Config, setup: Setup) -> list[Row]:
     program = _own_program(config, setup)
     rivals = [program] if program else list(_peers(config, setup))
-    draws, trial = config.draw_count, make_profiler(config, setup)
-    while trial.seconds_per_draw(draws) * draws < SAMPLE:  # the peers' samples are as long
+    draws, profiler = config.draw_count, make_profiler(config, setup, long_job=True)
+    while profiler.seconds_per_draw(draws) * draws < SAMPLE:  # the peers' samples are as long
         draws *= 4
-    profiler = make_profiler(config.but(draws=draws), setup, long_job=True)
     profile = profiler.run(draws, config.seed)
     works: dict[str, Workload] = {
         OURS: lambda count: [profiler.run(draws, config.seed) for _ in range(count)]
