@@ -1,8 +1,8 @@
 """How time and memory grow with the dimension, the draws and the rows.
 
-python benchmarks/scripts/scale.py [parameters] [rows] [profiles]
+python benchmarks/scripts/scale.py [parameters] [columns] [rows] [profiles]
 
-The first part takes about ten minutes, and needs NumPyro. The others take about two together.
+The first part takes about ten minutes, and needs NumPyro. The others take about three together.
 """
 
 import os
@@ -155,8 +155,34 @@ def parameters() -> None:
         print(f"Ten times the dimension: {in_time:.1f} times the time and {in_memory:.1f} times the memory")
 
 
+def write_sparse_file(file: Path, width: int) -> None:
+    """A LIBSVM file of 2,000 rows, in which one value in a hundred is not zero."""
+    random = np.random.default_rng(0)
+    weights = random.standard_normal(width)
+    with file.open("w") as lines:
+        for _ in range(2000):
+            where = np.sort(random.choice(width, width // 100, replace=False))
+            values = random.standard_normal(len(where))
+            label = "+1" if values @ weights[where] + random.logistic() > 0 else "-1"
+            print(label, *(f"{j + 1}:{x:.4f}" for j, x in zip(where, values, strict=True)), file=lines)
+
+
+def columns() -> None:
+    found = []
+    for width in (5000, 50_000):
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "sparse.libsvm")
+            write_sparse_file(file, width)
+            runs = [whole_command("measure", str(file), "--family", "diagonal") for _ in range(3)]
+        taken, peak = np.median(runs, axis=0)
+        found.append((taken, peak))
+        print(f"Sparse file, 2,000 × {width:,}: {taken:.1f} s and {peak / 1e6:,.0f} MB, the median of 3")
+    in_time, in_memory = np.divide(found[1], found[0])
+    print(f"Ten times the columns: {in_time:.1f} times the time and {in_memory:.1f} times the memory")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (parameters, rows, profiles)}
+    parts = {part.__name__: part for part in (parameters, columns, rows, profiles)}
     for name in parts:
         if name in (sys.argv[1:] or parts):
             parts[name]()
