@@ -25,15 +25,26 @@ QUESTIONS = {
 
 def against_the_peers(views: list[SweepView]) -> Iterator[Answer]:
     for metric, question in QUESTIONS.items():
-        ratios: dict[str, list[float]] = {}
-        for view in (view for view in views if view.is_peers):
-            for _, rows in view.metric(metric).groupby("cell", sort=False):
-                seconds = dict(zip(rows.name, rows.value, strict=True))
-                for peer, backend in SAME_FRAMEWORK.items():
-                    if peer in seconds and (ours := seconds.get(OURS, seconds.get(backend))):
-                        ratios.setdefault(peer, []).append(seconds[peer] / ours)
-        if ratios:
+        cells = [
+            _ratios(dict(zip(rows.name, rows.value, strict=True)))
+            for view in views
+            if view.is_peers
+            for _, rows in view.metric(metric).groupby("cell", sort=False)
+        ]
+        if fullest := max(cells, key=len, default=None):
+            # Every peer's median is over the same problems. A user's NumPyro model has only one peer.
+            shared = [cell for cell in cells if cell.keys() == fullest.keys()]
+            ratios = {peer: [cell[peer] for cell in shared] for peer in fullest}
             yield _answer(question, ratios, metric == "draw_seconds")
+
+
+def _ratios(seconds: dict[str, float]) -> dict[str, float]:
+    """Each peer's time ÷ ours, on one problem."""
+    return {
+        peer: seconds[peer] / ours
+        for peer, backend in SAME_FRAMEWORK.items()
+        if peer in seconds and (ours := seconds.get(OURS, seconds.get(backend)))
+    }
 
 
 def _answer(question: str, ratios: dict[str, list[float]], profiling: bool) -> Answer:

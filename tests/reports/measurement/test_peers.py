@@ -9,6 +9,7 @@ from gradnoise.reports.html.answers import answers
 from gradnoise.reports.html.peer_findings import peer_findings
 from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.measurement.peers import comparisons, in_jax, in_torch
+from gradnoise.reports.measurement.rows import timed_row
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.results.cells import Cell
@@ -68,6 +69,19 @@ def test_a_numpyro_model_is_set_against_its_own_vmap(name, family):
     assert finding.details[0].startswith(f"numpyro_models.py:{name}, {family} family: ")
     (refused,) = execute(Cell("peers-profile", config.but(estimator="stl")))
     assert "is compared with reparam" in refused["note"]
+
+
+def test_the_peers_are_ranked_on_the_problems_that_they_share():
+    def timed(data, seconds):
+        cell = Cell("peers-profile", SMALL.but(data=data), "Peers", "data")
+        return cell.rows([timed_row("draw_seconds", [t, t], "jax", name) for name, t in seconds.items()])
+
+    rows = timed("a1a", {"gradnoise": 1, "NumPyro": 20, "Pyro": 10})
+    rows += timed("mushrooms", {"gradnoise": 1, "NumPyro": 2}) + timed(
+        "ionosphere", {"gradnoise": 1, "NumPyro": 3}
+    )
+    (answer,) = answers([*sweep_views(make_table(rows))])
+    assert answer.headline == "The others take from 10 times as long (Pyro) to 20 times (NumPyro)."
 
 
 def test_a_large_gradient_is_set_against_its_floor(monkeypatch):
