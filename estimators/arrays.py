@@ -1,5 +1,6 @@
 """The array namespace that lets one formula run on NumPy, JAX and PyTorch."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -56,8 +57,6 @@ class Ops:
     bits: int  # the mantissa width of the dtype
     # (points, rows) -> the inner product of every pair, laid out whichever way is fastest
     all_products: Callable[[Array, Array], Array] = lambda points, rows: times(points, rows.T)
-    # (u, matrix) -> u @ matrix.T, with no copy of the matrix
-    times_transpose: Callable[[Array, Array], Array] = lambda u, matrix: times(u, matrix.T)
     computed_once: Callable[[Array], Array] = lambda x: x  # x, where a compiler might compute it at each use
     # `all_products` for (K, d) points and sparse rows, as `Backend.put` gives them: (K, rows)
     sparse_products: Callable[[Array, Any], Array] = lambda points, rows: (rows @ points.T).T
@@ -112,6 +111,13 @@ def flatten(x: Array) -> Array:
 def times(x: Array, matrix: Array) -> Array:
     """x @ matrix for x of shape (..., d)."""
     return x @ matrix if x.ndim <= 2 else (flatten(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[-1])
+
+
+def times_transpose(u: Array, matrix: Array) -> Array:
+    """u @ matrix.T. With one vector as a row, XLA would copy the matrix and PyTorch would be slower."""
+    if math.prod(u.shape[:-1]) == 1:
+        return (matrix @ u.ravel()).reshape(*u.shape[:-1], -1)
+    return times(u, matrix.T)
 
 
 def squared(x: np.ndarray) -> float:

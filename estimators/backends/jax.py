@@ -14,7 +14,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from gradnoise.datasets.errors import InputError
 
-from ..arrays import Array, Ops, Shape, SparseRows, flatten, times
+from ..arrays import Array, Ops, Shape, SparseRows, flatten
 from .backend import Backend
 from .jax_softplus import softplus
 
@@ -23,11 +23,6 @@ def all_products(points: Array, rows: Array) -> Array:
     """XLA is faster with a few points on the right of the product, and with many on the left."""
     points = flatten(points)
     return rows @ points.T if len(points) <= 32 else points @ rows.T
-
-
-def times_transpose(u: Array, matrix: Array) -> Array:
-    """For one vector, XLA would copy the matrix to transpose it."""
-    return (matrix @ u.ravel()).reshape(*u.shape[:-1], -1) if u.size == u.shape[-1] else times(u, matrix.T)
 
 
 def computed_once(x: Array) -> Array:
@@ -132,7 +127,6 @@ class JaxBackend(Backend):
             dot=lambda a, b: (a * b).sum(),
             bits=int(np.finfo(self.dtype).nmant),
             all_products=all_products,
-            times_transpose=times_transpose,
             computed_once=computed_once,
             sparse_products=sparse_products,
             take_along=lambda x, index: jnp.take_along_axis(x, index, -1),

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Array, Ops, Shape, flatten, times
+from ...arrays import Array, Ops, Shape, flatten, times, times_transpose
 from ...backends.numpy import OPS
 from ..bases import Base
 
@@ -121,7 +121,7 @@ class Family:
 
     def apply(self, xp: Ops, C: Array, u: Array) -> Array:
         """Cu."""
-        return xp.times_transpose(u, C)
+        return times_transpose(u, C)
 
     def project(self, C: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Cᵀv, for one vector."""

@@ -45,12 +45,14 @@ class Triangular(Family):
             return xp.keep_lower(v.mT * u if u.shape[-2] == 1 else v.mT @ u)
         if u.ndim == 3 and len(u) == 1 and u.shape[2] >= LARGE:
             return self.outer(xp, v[0], u[0])[None]
+        if u.ndim == 2 and len(u) == 1 and u.shape[1] >= LARGE:
+            return _one_outer(v[0], u[0])
         if u.ndim != 2 or not (panels := _panels(u) or _thin_panels(u)):
             return super().outer(xp, v, u)
-        out, product = np.empty((u.shape[1], u.shape[1]), u.dtype), np.multiply if len(u) == 1 else np.matmul
+        out = np.empty((u.shape[1], u.shape[1]), u.dtype)
         with unbuffered():
             for start, end in panels:
-                product(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
+                np.matmul(v[:, start:end].T, u[:, :end], out=out[start:end, :end])
                 out[start:end, start:end] *= _lower(end - start, out.dtype)
                 out[start:end, end:] = 0
         return out
@@ -111,6 +113,17 @@ def _running_sums(xp: Ops, x: Array) -> Array:
 @lru_cache(maxsize=8)
 def _lower(d: int, dtype: np.dtype) -> np.ndarray:
     return np.tri(d, dtype=dtype)
+
+
+def _one_outer(v: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """Whole rows, zeros and all: writing memory in order is faster than skipping the zeros' products."""
+    out, so_far = np.empty((len(u), len(u)), u.dtype), np.zeros_like(u)
+    with unbuffered():
+        for start, end in _thin_panels(u[None]):
+            so_far[start:end] = u[start:end]
+            np.multiply(v[start:end, None], so_far, out=out[start:end])
+            out[start:end, start:end] *= _lower(end - start, out.dtype)
+    return out
 
 
 def _panels(u: Array) -> list[tuple[int, int]]:

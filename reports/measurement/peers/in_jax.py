@@ -17,8 +17,8 @@ import optax
 from blackjax.vi import fullrank_vi
 from numpyro.infer import Trace_ELBO
 
-from gradnoise.estimators.arrays import Array
-from gradnoise.estimators.backends.jax import add_to_diagonal, computed_once, times_transpose
+from gradnoise.estimators.arrays import Array, times_transpose
+from gradnoise.estimators.backends.jax import add_to_diagonal, computed_once
 from gradnoise.estimators.backends.jax_softplus import softplus
 
 from .peer import LogisticProblem, Peer

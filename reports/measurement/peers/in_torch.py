@@ -9,7 +9,7 @@ import pyro.distributions as dist
 import torch
 from pyro.infer import Trace_ELBO
 
-from gradnoise.estimators.arrays import Array
+from gradnoise.estimators.arrays import Array, times_transpose
 
 from .peer import LogisticProblem, Peer
 
@@ -35,7 +35,7 @@ def _joined(g: Array, G: Array, on_diagonal: Array) -> tuple[Array, Array]:
 
 def plain(problem: LogisticProblem) -> Peer:
     def loss(m: Array, C: Array, diagonal: Array, X: Array, y: Array, weight: float) -> Array:
-        z = m + torch.randn(problem.particles, problem.d, dtype=m.dtype, device=m.device) @ C.T
+        z = m + times_transpose(torch.randn(problem.particles, problem.d, dtype=m.dtype, device=m.device), C)
         fit = torch.nn.functional.softplus(z @ X.T, threshold=40).sum()
         energy = (z * z).sum() * (0.5 / problem.prior_scale**2) + (fit if weight == 1 else weight * fit)
         return energy / problem.particles - diagonal.log().sum()
