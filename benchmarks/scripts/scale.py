@@ -2,7 +2,7 @@
 
 python benchmarks/scripts/scale.py [parameters] [columns] [rows] [profiles]
 
-The first part takes about ten minutes, and needs NumPyro. The others take about three together.
+The first part takes about four minutes, and needs NumPyro. The others take about three together.
 """
 
 import os
