@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The two workers share the cores, so their idle threads must sleep and not spin.
+PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
 OLD ?= HEAD~1
 NEW ?= HEAD
 BENCHMARKS ?= ^(variance|step|costs|peers)\.(?!.*bound_is_proved)
 
-.PHONY: install report test lint gate asv-quick wheel-check machine browser
+.PHONY: install report test test-slow lint gate asv-quick wheel-check machine browser
 
 install: .venv/installed
 
@@ -33,7 +35,10 @@ browser: install
 	|| $(BIN)/playwright install chromium
 
 test: install browser
-	$(BIN)/pytest -q -n 2
+	$(PYTEST) -m 'not slow'
+
+test-slow: install browser
+	$(PYTEST) -m slow
 
 # mypy and import-linter cannot follow setuptools' package-dir table, so they check a folder of links.
 lint: install

@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import settings
@@ -5,3 +6,8 @@ from hypothesis import settings
 os.environ["GRADNOISE_OFFLINE"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The frameworks are imported by now, and every full collection of garbage would walk their objects."""
+    gc.freeze()

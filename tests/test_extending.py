@@ -5,7 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from support import ROOT
+
+pytestmark = pytest.mark.slow
 
 FAMILY = """
 import numpy as np

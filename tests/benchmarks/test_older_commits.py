@@ -12,6 +12,8 @@ from support import FIRST_RELEASE, ROOT, require_first_release
 
 from gradnoise.reports.gate.commits import export
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import json
 from benchmarks import facade, gradient, grid, variance

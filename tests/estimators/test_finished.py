@@ -80,6 +80,7 @@ def test_it_can_fit():
     assert found.converged and found.m == pytest.approx(CENTER, abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_study_ranks_it_beside_the_built_in_ones_by_single_calls(tmp_path):
     mine = from_gradient(in_numpy, name="mine")
     study = {"data": MODEL, "estimator": ["reparam", mine], "backend": ["numpy", "torch"], **OPTIONS}

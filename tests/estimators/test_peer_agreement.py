@@ -11,6 +11,8 @@ from support import NUMPY, make_model, make_setup
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.gradients import gradient_at
 
+pytestmark = pytest.mark.slow
+
 N, D = 12, 4
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(N, D)), RNG.integers(2, size=N).astype(float)

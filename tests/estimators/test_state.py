@@ -59,6 +59,7 @@ def test_on_linear_regression_joint_leaves_no_noise_in_m_and_is_reparam_in_C():
 @pytest.mark.parametrize(
     ("estimator", "sampling"), [("learned", "full"), ("joint", "uniform"), ("joint", "reshuffle")]
 )
+@pytest.mark.slow
 def test_a_fit_arrives_and_the_timed_step_is_the_profiled_estimator(backend, estimator, sampling):
     options = {"family": "triangular", "coordinates": "log", "particles": 4, "batch_size": 10}
     setup = random_setup("linear", 30, 3, estimator=estimator, sampling=sampling, **options)

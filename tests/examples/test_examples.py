@@ -14,6 +14,8 @@ from gradnoise.reports import measure
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.studies.reading import read_study
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 ANCHORED = f"{EXAMPLES}/anchored.py:anchored"
 

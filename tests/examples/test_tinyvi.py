@@ -12,6 +12,8 @@ from support import ROOT
 from gradnoise.datasets import InputError
 from gradnoise.reports import asv_benchmarks, compare, load_results, run
 
+pytestmark = pytest.mark.slow
+
 LIBRARY = Path("src/tinyvi/__init__.py")
 FAULTS = {
     "bias": ("return slopes.mean(0),", "return 1.2 * slopes.mean(0),"),

@@ -12,6 +12,8 @@ import pytest
 from gradnoise.estimators import from_numpyro, from_pyro
 from gradnoise.reports import fit, measure
 
+pytestmark = pytest.mark.slow
+
 REPORT_THREADS = """
 import os, sys
 if sys.argv[2] == "after":

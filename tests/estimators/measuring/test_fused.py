@@ -68,6 +68,7 @@ def test_an_overflow_is_reported():
         fused_profiler(setup).run(64)
 
 
+@pytest.mark.slow
 def test_a_processor_without_avx_512_gets_the_same(tmp_path):
     code = f"""
 import runpy, support

@@ -27,6 +27,7 @@ def test_the_energy_is_that_of_scipys_densities():
 
 @pytest.mark.parametrize("sampling", ["full", "uniform"])
 @pytest.mark.parametrize("estimator", ["reparam", "score", "price"])
+@pytest.mark.slow
 def test_the_backends_agree_after_rescaling_too(estimator, sampling):
     plain = random_setup("poisson", 9, 3, estimator=estimator, sampling=sampling, batch_size=4, particles=2)
     for setup in (plain, plain.but(model=rescale(plain.model).model)):

@@ -21,6 +21,8 @@ from gradnoise.reports.options import problems
 from gradnoise.reports.options.posteriors import POSTERIORS
 from gradnoise.reports.options.user_code import find_model
 
+pytestmark = pytest.mark.slow
+
 NUMPYRO = """
 import jax.numpy as jnp
 import numpy as np

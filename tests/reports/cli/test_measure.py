@@ -165,6 +165,7 @@ def test_a_changed_file_is_read_again(tmp_path):
 
 @pytest.mark.skipif(not os.environ.get("GRADNOISE_DATA"), reason="needs the paper's data sets")
 @pytest.mark.parametrize("name", [name for name in PAPER_SETS if CATALOGUE[name].model == "logistic"])
+@pytest.mark.slow
 def test_the_local_bracket_is_tight_at_the_fit_on_real_data(name):
     try:
         result = measure(name, at="fit", draws=2000, backend="numpy")

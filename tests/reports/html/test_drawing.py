@@ -21,6 +21,8 @@ from gradnoise.reports.html.figures.style import BACKEND_COLOURS
 from gradnoise.reports.results.bound_checks import bound_ratios, tightest
 from gradnoise.reports.results.table import make_table, to_csv
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = ["<script>alert(1)", "$x_1^$", "=1+1"]
 
 

@@ -15,6 +15,8 @@ from gradnoise.reports.options.config import Config
 from gradnoise.reports.results.cells import Cell
 from gradnoise.reports.results.table import make_table
 
+pytestmark = pytest.mark.slow
+
 SMALL = Config("synthetic", rows=40, dim=4, family="triangular", draws=4096, backend="numpy")
 RIVALS = {"NumPyro", "BlackJAX", "plain JAX", "Pyro", "plain PyTorch"}
 

@@ -20,6 +20,8 @@ from gradnoise.reports.running.cluster import Worker, next_assignment
 from gradnoise.reports.running.jobs import assignments, make_jobs
 from gradnoise.reports.studies.reading import read_study
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("distributed")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 MODEL = """

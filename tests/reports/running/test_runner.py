@@ -26,7 +26,7 @@ from gradnoise.reports.running import jobs
 from gradnoise.reports.running.process import CellProcess
 from gradnoise.reports.studies.reading import read_study
 
-pytestmark = pytest.mark.usefixtures("without_pages")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_pages")]
 CSV = "x,y\n1,2.5\n2,0.5\n,7\n3,1.5\n"
 ONE = {"measure": "variance", "backend": "numpy", "draws": 64}
 

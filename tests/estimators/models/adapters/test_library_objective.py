@@ -14,6 +14,8 @@ numpyro, pyro = pytest.importorskip("numpyro"), pytest.importorskip("pyro")
 jax, jnp, torch = (pytest.importorskip(name) for name in ("jax", "jax.numpy", "torch"))
 from numpyro.contrib.control_flow import cond, scan  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 LIBRARIES = {
     "numpyro": (numpyro, numpyro.distributions, numpyro.handlers, jnp.asarray, from_numpyro),
     "pyro": (pyro, pyro.distributions, pyro.poutine, torch.as_tensor, from_pyro),

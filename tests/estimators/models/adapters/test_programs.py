@@ -57,6 +57,7 @@ def test_constrained_sites_are_transformed_in_order_with_their_jacobian(library)
 
 
 @pytest.mark.parametrize("subsample_size, plate", [(None, "rows"), (3, None)])
+@pytest.mark.slow
 def test_a_plate_gives_the_rows_of_the_built_in_model(library, subsample_size, plate):
     ppl, dist, array, adapt = library
 
