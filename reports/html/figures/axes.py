@@ -13,7 +13,7 @@ from matplotlib.ticker import NullLocator
 from ...options.points import step_number
 from ...wording import number
 from ..sweeps import AXIS_TITLES, short
-from .style import TICK_GAP, literal_text, log_ticks, text_inches
+from .style import TICK_GAP, literal_text, log_ticks, name_label, text_inches
 
 NARROWEST = 2.5  # inches across a panel
 
@@ -37,7 +37,7 @@ class XAxis:
             self.places, self.ticks = {v: v for v in values}, {v: number(v, 7) for v in values}
         else:
             self.places = {v: i for i, v in enumerate(values)}
-            self.ticks = {v: literal_text(_clipped(short(option, v))) for v in values}
+            self.ticks = {v: name_label(short(option, v)) for v in values}
             self.title = "point" if option == "at" else self.title
         self.ordered = 0 not in self.places.values()
         widths = [text_inches(text) for text in self.ticks.values()]
@@ -66,10 +66,6 @@ class XAxis:
         if log:
             log_y(ax, seconds)
         ax.set(xlabel=self.title, ylabel=y_label, title=literal_text(title, 36))
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= 22 else text[:21] + "…"
 
 
 def log_y(ax: Axes, seconds: bool = False) -> None:

@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from ...results.backend_verdict import BackendVerdict
-from ...results.schema import BASELINES, OURS, PEER_LIBRARIES
+from ...results.schema import BASELINES, FLOOR, OURS, PEER_LIBRARIES
 from ...wording import duration
 from ..content import CaptionedFigure
 from ..sweeps import COSTS, SweepView, grouped, short
@@ -31,6 +31,11 @@ def cost_figure(view: SweepView, metric: str, title: str) -> CaptionedFigure:
         ]
     )
     axis, names = XAxis(view.axis, rows), list(dict.fromkeys(rows.series))
+    if FLOOR in names:
+        caption += (
+            " The floor only does the matrix products in NumPy and fills an output, which a step then "
+            "subtracts from C. It is a yardstick and not a bound, so compiled code can beat it."
+        )
     # A peer keeps its colour across figures.
     every = series_styles([OURS, *PEER_LIBRARIES, *BASELINES, *names] if view.is_peers else names)
     styles = {name: every[name] for name in names}

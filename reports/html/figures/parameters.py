@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from ..content import CaptionedFigure
 from .pictures import NEUTRAL
-from .style import literal_text, log_ticks, panel_figure, text_inches
+from .style import log_ticks, name_label, panel_figure, text_inches
 
 PANELS = {
     "scaled_variance": ("In units of q's spread", "variance in m × sd²"),
@@ -23,7 +23,7 @@ def parameter_figure(shown: Mapping[str, Sequence[dict[str, Any]]], note: str) -
     """From each site's coordinates, with the noisiest site first. The `note` says what is left out."""
     caption = "Each dot is a coordinate, with two standard errors. The noisiest in q's own units come first."
     caption = f"{caption} {note}".rstrip()
-    labels = [literal_text(name if len(name) <= 24 else f"{name[:23]}…") for name in shown]
+    labels = [name_label(name) for name in shown]
     panels = [partial(_dots, [*shown.values()], labels, key) for key in PANELS]
     return panel_figure(
         "Which parameter is noisy", caption, panels, {}, left=max(map(text_inches, labels)) + 0.3

@@ -69,6 +69,11 @@ def literal_text(text: object, width: int = 0) -> str:
     return printable.replace("$", r"\$")
 
 
+def name_label(name: str) -> str:
+    """A long name loses its middle, since models in one file and sites in one network differ at the end."""
+    return literal_text(name if len(name) <= 24 else f"{name[:10]}…{name[-13:]}")
+
+
 def encode(figure: Figure, format: str = "svg") -> bytes:
     buffer = io.BytesIO()
     undated: Any = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}.get(format)

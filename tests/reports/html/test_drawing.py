@@ -16,6 +16,7 @@ from support import colliding_ticks
 
 from gradnoise.estimators.variational.bases import BASES
 from gradnoise.reports import Results
+from gradnoise.reports.html.figures.axes import XAxis
 from gradnoise.reports.html.figures.pictures import ratio_chart
 from gradnoise.reports.html.figures.style import BACKEND_COLOURS
 from gradnoise.reports.results.bound_checks import bound_ratios, tightest
@@ -192,6 +193,12 @@ def test_a_median_covers_no_dot_and_stays_in_its_picture(rows):
 def test_results_print_briefly_and_display_their_answers(results):
     assert len(repr(results)) < 80 and len(str(results).splitlines()) < 30
     assert results._repr_html_().count("<img") == 3 and "<script" not in results._repr_html_()
+
+
+def test_long_names_keep_the_ends_that_tell_them_apart():
+    names = [f"a_long_name_for_a_file_of_models.py:{name}" for name in ("small", "hierarchical")]
+    axis = XAxis("data", pd.DataFrame({"data": names}))
+    assert list(axis.ticks.values()) == ["a_long_nam…dels.py:small", "a_long_nam…:hierarchical"]
 
 
 def test_each_posterior_has_its_own_elbo_panel():

@@ -6,6 +6,7 @@ import pytest
 from support import ROOT
 
 from gradnoise.reports.html.answers import answers
+from gradnoise.reports.html.figures.costs import cost_figure
 from gradnoise.reports.html.peer_findings import peer_findings
 from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.measurement.peers import comparisons, in_jax, in_torch
@@ -93,3 +94,5 @@ def test_a_large_gradient_is_set_against_its_floor(monkeypatch):
     seconds = {row["name"]: row["value"] for row in rows}
     said = next(peer_findings(make_table(rows))).details[-1]
     assert f"in 256 dimensions: numpy {seconds['numpy'] / seconds['floor']:.2f} ± " in said
+    figure = cost_figure(next(sweep_views(make_table(rows))), "gradient_seconds", "Calls")
+    assert "The floor only does the matrix products" in figure.caption
