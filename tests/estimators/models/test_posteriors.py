@@ -17,6 +17,8 @@ from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.posteriors import POSTERIORS
 from gradnoise.reports.options.problems import find_problem
 
+pytestmark = pytest.mark.slow
+
 NAMES = [*POSTERIORS, "hierarchical"]
 
 
@@ -105,7 +107,6 @@ def test_the_offline_densities_are_the_sums_of_scipys():
     ("estimator", "sampling"), [("reparam", "full"), ("price", "uniform"), ("score", "uniform")]
 )
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.slow
 def test_the_backends_agree_on_the_same_noise(name, estimator, sampling):
     model, rng = model_of(name), np.random.default_rng(1)
     options = {"sampling": sampling if model.n else "full", "batch_size": 5, "particles": 3}

@@ -26,6 +26,8 @@ from gradnoise.reports.advice.screening import Screening
 from gradnoise.reports.cli import main
 from gradnoise.reports.running.process import CellProcess
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"rows": 60, "dim": 3}
 PINNED = {"estimator": "reparam", "particles": 8, "sampling": "full", "noise": "iid", "backend": "numpy"}
 COLUMN = "<script>'\"\\$x_1^$"
@@ -155,7 +157,6 @@ def test_the_terminal_leads_with_the_answer_and_fits_80_columns(capsys):
     assert run_snippet(text[text.index("from gradnoise") : text.index("The race to")]).m.shape == (3,)
 
 
-@pytest.mark.slow
 def test_a_users_model_with_no_rows_or_hessian():
     model = from_numpy(lambda z: -np.hypot(1, z - 2).sum(), lambda z: (2 - z) / np.hypot(1, z - 2), d=1)
     advice = advise(model, budget=30, particles=2, noise="antithetic", within=0.2)
@@ -165,7 +166,6 @@ def test_a_users_model_with_no_rows_or_hessian():
 
 
 @pytest.mark.parametrize("entropy", [1.0, 2.0])
-@pytest.mark.slow
 def test_an_own_estimator_is_raced_unless_it_is_biased(entropy):
     def mine(draws):
         g = draws.gradient(draws.z)

@@ -75,6 +75,7 @@ KINDS = ["numpy", "jax", "torch", "torch-loop"]
 
 @pytest.mark.parametrize("estimator", list(ESTIMATORS))
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_every_estimator_gives_the_built_in_gradient_on_a_batch(kind, estimator):
     family, sampling = usable(estimator, "dense", BATCHES["sampling"])
     assert_same_gradient(restated(kind), estimator, **BATCHES | {"family": family, "sampling": sampling})
