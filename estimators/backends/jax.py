@@ -16,6 +16,7 @@ from gradnoise.datasets.errors import InputError
 
 from ..arrays import Array, Ops, Shape, SparseRows, flatten
 from .backend import Backend
+from .jax_lapack import with_small_lapack_batches
 from .jax_softplus import softplus
 
 
@@ -43,21 +44,6 @@ def sparse_products(points: Array, X: SparseRows) -> Array:
     terms = points.T.at[X.indices].get(**trusted) * X.data[:, None]
     zeros = jnp.zeros((len(X.indptr) - 1, len(points)), points.dtype)
     return zeros.at[X.rows].add(terms, indices_are_sorted=True, **trusted).T
-
-
-def _cholesky(matrices: Array) -> Array:
-    """A column at a time, for many small matrices.
-
-    On the CPU, XLA shares a batch of LAPACK calls out to its thread pool and waits inside that pool. Two such
-    batches at once, as in a second derivative, can take every thread and so never end.
-    """
-    size = matrices.shape[-1]
-
-    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
-        column = jnp.where(jnp.arange(size) >= j, rest[..., j], 0) / jnp.sqrt(rest[..., j, j, None])
-        return rest - column[..., :, None] * column[..., None, :], column
-
-    return jnp.moveaxis(jax.lax.scan(eliminate, matrices, jnp.arange(size))[1], 0, -1)
 
 
 class JaxRandom:
@@ -130,7 +116,7 @@ class JaxBackend(Backend):
             computed_once=computed_once,
             sparse_products=sparse_products,
             take_along=lambda x, index: jnp.take_along_axis(x, index, -1),
-            cholesky=_cholesky,
+            cholesky=jnp.linalg.cholesky,
             keep_lower=jnp.tril,
             add_to_diagonal=add_to_diagonal,
             add_scaled=lambda x, factor, y: x + factor * y,
@@ -158,7 +144,8 @@ class JaxBackend(Backend):
         return result
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.jit(function)
+        """Every function that evaluates a model is compiled here, before any loop is put around it."""
+        return jax.jit(with_small_lapack_batches(function) if self.device == "cpu" else function)
 
     def cache_compilations(self, folder: str) -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -232,7 +219,7 @@ class JaxBackend(Backend):
         return jax.lax.map(jax.grad(loss), z, batch_size=self.piece)
 
     def is_self_contained(self, compiled: Any, *args: Any) -> bool:
-        """Whether it calls neither Python nor LAPACK, so that several threads may run it. See `_cholesky`."""
+        """Whether it calls neither Python nor LAPACK, so that several threads may run it at once."""
         return "custom_call" not in compiled.lower(*args).as_text()
 
     def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:
