@@ -15,6 +15,7 @@ import typer
 from gradnoise.datasets.errors import InputError, InputWarning
 
 from . import advise, backends, compare, listing, measure, report, run
+from .interrupts import INTERRUPTED, ended_by_ctrl_c
 from .output import print_in_any_encoding
 
 CRASH = 3
@@ -65,7 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
             said.add(str(message))
             print(f"Warning: {message}", file=sys.stderr)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ended_by_ctrl_c():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = show  # type: ignore[assignment]
         try:
@@ -76,7 +77,7 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(2)
         except SystemExit as stop:
             # Typer exits with 1 on a closed pipe, and so may a user's code. Only `compare` may mean it.
-            if stop.code in (0, 2, 130) or isinstance(stop.__context__, typer.Exit):
+            if stop.code in (0, 2, INTERRUPTED) or isinstance(stop.__context__, typer.Exit):
                 raise
             sys.exit(CRASH)
         except Exception:

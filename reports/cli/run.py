@@ -14,6 +14,7 @@ from ..progress import note
 from ..results.store import REPORT
 from ..running import TIME_LIMIT
 from ..wording import counted
+from .interrupts import INTERRUPTED
 from .options import Json, Quick, TimeLimit, check_page, given, with_options
 from .output import print_json, stray_output_to_stderr
 
@@ -45,7 +46,8 @@ def command(
 ) -> None:
     """Measure a study's grid and write DIR/report.html. The same command resumes an interrupted run.
 
-    The options from --seed on replace the study's own in every sweep.
+    The options from --seed on replace the study's own in every sweep. If a cell fails, the rest are still
+    measured and the page is written, and the exit status is 2.
     """
     if figures is not None and figures not in FIGURE_FORMATS:
         raise unknown_name("figure format", figures, FIGURE_FORMATS)
@@ -63,10 +65,12 @@ def command(
             )
         except KeyboardInterrupt:
             note("Interrupted. The finished cells are kept, and the same command resumes.")
-            raise typer.Exit(130) from None
+            raise typer.Exit(INTERRUPTED) from None
         if figures:
             measured.save_figures(out / "figures", figures)
     _show(measured, out / REPORT, as_json)
+    if (measured.table["outcome"] == "failed").any():
+        raise typer.Exit(2)
 
 
 def _show(measured: "reports.Results", report: Path, as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -145,3 +146,35 @@ def test_a_study_in_capitals_is_run_and_a_second_run_says_what_it_reused(folder,
         (folder / "A.TOML").write_text(f'data = "quadratic"\nmeasure = "variance"\ndraws = 16\ndim = {dims}')
         assert status_of("run", "A.TOML", "--out", "run") == 0
         assert capsys.readouterr().out.startswith(said)
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_command_that_is_stuck_in_compiled_code(folder):
+    (folder / "stuck.py").write_text(
+        "import ctypes, sys\n"
+        "libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(128)\n"
+        "libc.pthread_mutex_lock(mutex)\n"
+        "import threading; threading.Timer(0.5, lambda: print('stuck', file=sys.stderr)).start()\n"
+        "libc.pthread_mutex_lock(mutex)\n"
+    )
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program += "from gradnoise.reports.cli import main; main()"
+    command = [sys.executable, "-c", program, "measure", "stuck.py:model"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "stuck\n" in process.stderr
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+
+
+@pytest.mark.slow
+def test_a_run_in_which_some_cells_fail_writes_its_page_and_exits_with_2(folder, capsys):
+    (folder / "broken.py").write_text("def terms(draws):\n    return 1 / 0\n")
+    (folder / "study.toml").write_text(
+        'data = "quadratic"\nestimator = ["reparam", "broken.py:terms"]\nmeasure = "variance"\ndraws = 200'
+    )
+    assert status_of("run", "study.toml", "--out", "out") == 2
+    assert "1 cell measured, 1 failed" in capsys.readouterr().out
+    assert "ZeroDivisionError" in (folder / "out/report.html").read_text()
