@@ -41,20 +41,26 @@ class TorchRandom:
 
 @contextmanager
 def gpu_products(tf32: bool) -> Iterator[None]:
-    """Float32 matrix products on a GPU, in TF32 or in full precision.
+    """Run a GPU's float32 products, convolutions and recurrent layers in TF32, or in full precision.
 
-    PyTorch has an old setting for this and a new one. The old one's getters raise if the two disagree,
+    PyTorch has old settings for this and new ones. An old one's getter raises if the two disagree,
     and its setter sets both.
     """
-    products = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
-    new, old = [each.fp32_precision for each in products], "highest"
+    cudnn = torch.backends.cudnn
+    products = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul, cudnn.conv, cudnn.rnn
+    new, old, old_cudnn = [each.fp32_precision for each in products], "highest", True
     with suppress(RuntimeError):  # the user has set only the new one
         old = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        old_cudnn = cudnn.allow_tf32
     torch.set_float32_matmul_precision("high" if tf32 else "highest")
+    cudnn.allow_tf32 = tf32
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "tf32" if tf32 else "ieee"
     try:
         yield
     finally:
         torch.set_float32_matmul_precision(old)
+        cudnn.allow_tf32 = old_cudnn
         for each, precision in zip(products, new, strict=True):
             each.fp32_precision = precision
 

@@ -1,5 +1,10 @@
 """A block of reparameterization gradients and their sums, a few panels of draws at a time."""
 
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -9,9 +14,18 @@ PANELS = 128 // WIDTH  # that share one pass over X, C or the sum of the gradien
 DRAWS = PANELS * WIDTH
 STRIP = 1536 // WIDTH  # rows of X whose slopes are held at once: a multiple of ROWS
 DIAGONAL, TRIANGULAR, DENSE = range(3)
-# A loop over the lanes takes its length from an array: LLVM would unroll one of fixed length, and not
-# vectorise it. Sums may be reordered, so that they are vectorised. A NaN or an infinity still shows.
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_LANES_VERSION = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:12]
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function and cache it, under a name that changes whenever lanes.py does.
+
+    Numba notices a change to a function's own file only, and not to the code that it calls.
+    A loop over the lanes takes its length from an array: LLVM would unroll one of fixed length, and not
+    vectorise it. Sums may be reordered, so that they are vectorised. A NaN or an infinity still shows.
+    """
+    function.__qualname__ += f"_{_LANES_VERSION}"
+    return njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)
 
 
 @compiled

@@ -56,3 +56,20 @@ def test_the_hardware_names_the_gpu_and_host_memory_is_not_given_as_its(monkeypa
     assert rows.machine_columns(config, find_problem(config).model)["hardware"].endswith(", Some GPU")
     [row] = execute(Cell("memory", config))
     assert row["outcome"] == "skipped" and "cannot see a GPU's" in row["note"]
+
+
+@pytest.mark.parametrize("tf32", [False, True])
+@pytest.mark.parametrize("users_setting", ["tf32", "ieee"])
+def test_cudnns_layers_use_tf32_only_when_it_is_asked_for(tf32, users_setting):
+    cudnn = pytest.importorskip("torch").backends.cudnn
+    from gradnoise.estimators.backends.torch import gpu_products
+
+    before, cudnn.conv.fp32_precision = cudnn.conv.fp32_precision, users_setting
+    try:
+        with gpu_products(tf32):
+            assert cudnn.conv.fp32_precision == cudnn.rnn.fp32_precision == ("tf32" if tf32 else "ieee")
+            assert cudnn.allow_tf32 == tf32
+        assert (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision) == (users_setting, "tf32")
+    finally:
+        cudnn.conv.fp32_precision = before
+    assert cudnn.allow_tf32

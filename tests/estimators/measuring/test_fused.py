@@ -1,8 +1,10 @@
 """The loops that Numba compiles give NumPy's noise and NumPy's moments."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,3 +119,19 @@ def test_only_a_long_job_on_auto_is_fused_and_a_broken_numba_costs_only_a_warnin
     monkeypatch.setattr(fused, "import_module", broken)
     with pytest.warns(InputWarning, match="without it: Numba needs an older NumPy"):
         assert make_profiler(config, setup).name == "numpy"
+
+
+@pytest.mark.slow
+def test_numbas_cache_does_not_outlive_a_change_to_the_code_that_it_calls(tmp_path):
+    (package := tmp_path / "copied").mkdir()
+    for name in ("lanes.py", "logistic.py"):
+        shutil.copy(Path(fused.__file__).with_name(name), package)
+
+    def rows_of_a_panel():
+        code = "from copied.logistic import _panels as f; print(f(1, 1).shape[1], len(f.stats.cache_hits))"
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+
+    assert [rows_of_a_panel(), rows_of_a_panel()] == [["6", "0"], ["6", "1"]]
+    lanes = package / "lanes.py"
+    lanes.write_text(lanes.read_text().replace("_VECTORS, 6", "_VECTORS, 12"))
+    assert rows_of_a_panel() == ["12", "0"]
