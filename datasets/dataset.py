@@ -37,6 +37,7 @@ class Dataset:
         features: One name for each column of `X`.
         target: The name of `y`.
         positive: The label that is coded 1, or None unless the model is logistic.
+        encoding: The encoding that a text file was taken to be in, unless that is UTF-8.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Dataset:
     features: tuple[str, ...] = field(repr=False)
     target: str
     positive: str | None = None
+    encoding: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_model(self.model)
@@ -71,12 +73,13 @@ class Dataset:
         object.__setattr__(self, "features", tuple(self.features))
 
     def describe(self) -> str:
-        """One line that gives the size, the target, the model and the positive class."""
+        """One line that gives the size, the target, the model, the positive class and an unusual encoding."""
         rows, features = self.X.shape
         positive = "" if self.positive is None else f", positive class {self.positive!r}"
+        encoding = "" if self.encoding is None else f", read as {self.encoding}"
         return (
             f"{self.name}: {counted(rows, 'row')}, {counted(features, 'feature')}, "
-            f"target {self.target!r}, {self.model} model{positive}"
+            f"target {self.target!r}, {self.model} model{positive}{encoding}"
         )
 
 

@@ -88,6 +88,7 @@ def load_with(
                 return replace(source, X=X.toarray())
             return source
         data = _interpret(from_dataset(source), target, model, dropped, standardize, stays_sparse)
+        data = replace(data, encoding=source.encoding) if source.encoding else data
         if data.target == source.target and model in (None, source.model):
             return replace(data, y=source.y, model=source.model, positive=source.positive)
         return data
@@ -136,7 +137,7 @@ def _interpret(
                 "centring them."
             )
         standardize_in_place(X)
-    return Dataset(table.name, X, y, model, names, response.name, positive)
+    return Dataset(table.name, X, y, model, names, response.name, positive, table.encoding)
 
 
 def _existing_file(source: str | os.PathLike[str]) -> Path:

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..dataset import Array
 from ..messages import listed, quoted, warn
-from ..readers.cells import is_date
+from ..readers.cells import ROW_LABEL, is_date
 from ..readers.raw_table import Codes, Column, Mask, RawTable
 from .numeric import as_numbers, refuse_infinite, refuse_quantities
 
-_ROW_LABEL = re.compile(r"(?i:id|index|idx|row|rownames?|obs|no\.?|nr\.?|#|.*[ _.]id)|.*[a-z](?:Id|ID)")
 _DATE_NAME = re.compile(r"(?:.*[ _])?(?:date|datum|datetime|timestamp)", re.I)
 _MANY_LEVELS = 20
 _MIN_COUNTED_ROWS = 5
@@ -76,7 +75,7 @@ def _holds_dates(table: RawTable, column: Column) -> bool:
 
 def _numbers_the_rows(table: RawTable, column: Column, values: Array) -> bool:
     """Whether the column is an identifier or a row count. A count under another name gets only a warning."""
-    if table.origin == "named" and _ROW_LABEL.fullmatch(column.name):
+    if table.origin == "named" and ROW_LABEL.fullmatch(column.name):
         return bool((values == np.floor(values)).all()) and len(np.unique(values)) == len(values)
     if table.origin == "matrix" or column is not table.columns[0] or len(values) < _MIN_COUNTED_ROWS:
         return False

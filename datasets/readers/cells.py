@@ -11,6 +11,9 @@ MISSING = frozenset(
 # These are ordinary levels in a column of text.
 MISSING_AMONG_NUMBERS = frozenset(["none", "missing", "n.a.", "n/a", "na", "null", "-", "--", "–", "—", "."])
 
+# The names that people give to a column that only labels the rows.
+ROW_LABEL = re.compile(r"(?i:id|index|idx|row|rownames?|obs|no\.?|nr\.?|#|.*[ _.]id)|.*[a-z](?:Id|ID)")
+
 OTHER_MARK = {".": ",", ",": "."}
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "－": "-", "．": ".", "’": "'", "\u2009": " "})
 _INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})

@@ -9,14 +9,13 @@ import io
 from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 
 import pandas as pd
 
 from ..errors import InputError
 from ..limits import check_size
 from ..messages import counted, quoted, warn
-from .cells import MISSING, is_number, required_decimal_mark
+from .cells import MISSING, is_number, read_number, required_decimal_mark
 from .fields import (
     COMMENT_PREFIXES,
     WHITESPACE,
@@ -30,28 +29,28 @@ from .fields import (
 )
 from .layout import Layout, filled_width, find_layout
 from .raw_table import ColumnBuilder, RawTable
-from .text import UNIT_SEPARATOR, Line, count_rows, lines
+from .text import UNIT_SEPARATOR, Line, TextFile, count_rows, lines
 
 _BLOCK_CELLS = 1 << 20
 _BLOCK_ROWS = 1 << 15
 
 
-def read_delimited(path: Path, head: list[Line]) -> RawTable:
+def read_delimited(file: TextFile, head: list[Line]) -> RawTable:
     """The table in a text file that starts with the lines `head`."""
     separator = find_separator(head)
     rows = sample_records(head, separator)
     width = usual_width(rows)[0]
     if width < 2:
         raise InputError(
-            f"{path.name} has no rows of two or more fields, and a target and a feature are needed. Separate "
+            f"{file.name} has no rows of two or more fields, and a target and a feature are needed. Separate "
             "fields by commas, semicolons, tabs, bars or spaces, do not put quotes around whole lines, "
             "and save the file as UTF-8."
         )
-    check_size(0, min(width, max(filled_width(row.cells) for row in rows)) - 1, path.name)
-    layout = find_layout(path.name, rows, spaced=separator == WHITESPACE)
-    capacity = count_rows(path, layout.start - 1, layout.width - 1)
-    decimal = _decimal_mark(path.name, [row for row in rows if row.line >= layout.start], separator)
-    return parse_rows(path.name, _checked_rows(path, separator, layout), layout, capacity, decimal, "line")
+    check_size(0, min(width, max(filled_width(row.cells) for row in rows)) - 1, file.name)
+    layout = find_layout(file.name, rows, spaced=separator == WHITESPACE)
+    capacity = count_rows(file, layout.start - 1, layout.width - 1)
+    decimal = _decimal_mark(file.name, [row for row in rows if row.line >= layout.start], separator)
+    return parse_rows(file.name, _checked_rows(file, separator, layout), layout, capacity, decimal, "line")
 
 
 def parse_rows(
@@ -97,8 +96,8 @@ def parse_rows(
     )
 
 
-def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
-    remaining, commented = iter(lines(path)), []
+def _checked_rows(file: TextFile, separator: str, layout: Layout) -> Iterator[Line]:
+    remaining, commented = iter(lines(file)), []
     for number, line in remaining:
         if line.startswith(COMMENT_PREFIXES):
             if _could_be_a_row(line, separator, layout.width):
@@ -113,16 +112,16 @@ def _checked_rows(path: Path, separator: str, layout: Layout) -> Iterator[Line]:
             fields = split(line, separator, remaining)
         except csv.Error as error:
             raise InputError(
-                f"{path.name}, line {number}: a quote is not closed where its field ends ({error}). "
+                f"{file.name}, line {number}: a quote is not closed where its field ends ({error}). "
                 "Close it or remove it."
             ) from error
         if len(fields) >= layout.width >= filled_width(fields):
             yield number, UNIT_SEPARATOR.join(fields[: layout.width])
         elif not is_comment(line, separator):
-            raise _wrong_width_error(path.name, number, fields, layout)
+            raise _wrong_width_error(file.name, number, fields, layout)
     if commented:
         warn(
-            f"{path.name}: lines that start with # are comments. That leaves out "
+            f"{file.name}: lines that start with # are comments. That leaves out "
             f"{counted(len(commented), 'line')} that could be data, from line {commented[0]}. "
             "To keep one, put its first cell in quotes."
         )
@@ -154,8 +153,13 @@ def _decimal_mark(name: str, rows: list[Record], separator: str) -> str | None:
     if (required := required_decimal_mark(cells)) or separator != ";":
         return required
     # Semicolons come from locales in which 1,234 is a fraction and 1.234 may be a thousand.
-    for mark in ",.":
-        if example := next((cell for cell in cells if mark in cell and is_number(cell)), None):
-            warn(f"{name}: {mark!r} in numbers such as {example} is read as the decimal mark.")
-            return mark
+    if example := next((cell for cell in cells if "," in cell and is_number(cell)), None):
+        warn(f"{name}: ',' in numbers such as {example} is read as the decimal mark.")
+        return ","
+    if example := next((cell for cell in cells if "." in cell and read_number(cell, ",") is not None), None):
+        raise InputError(
+            f"{name}: with semicolons between the fields, the point in numbers such as {example} could be a "
+            "decimal mark or a thousands separator. Save the file without thousands separators, and with "
+            "commas or tabs between the fields."
+        )
     return None

@@ -25,6 +25,7 @@ class Record(NamedTuple):
     line: int
     cells: list[str]
     comment: bool = False
+    text: str = ""  # the line as it was written
 
 
 def is_blank(line: str, separator: str) -> bool:
@@ -71,7 +72,7 @@ def sample_records(head: list[Line], separator: str) -> list[Record]:
         except csv.Error:
             cells = line.split(separator)  # The full reading reports the quote, with its line.
         if any(cells := [normalize(cell) for cell in cells]):
-            rows.append(Record(number, cells, comment))
+            rows.append(Record(number, cells, comment, line))
     return rows
 
 

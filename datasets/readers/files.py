@@ -12,7 +12,7 @@ from .delimited import read_delimited
 from .excel import read_excel
 from .libsvm import looks_like_libsvm, read_libsvm
 from .raw_table import RawTable
-from .text import first_lines
+from .text import TextFile, first_lines
 
 _FORMATS = "Save the data as CSV, Parquet, .xlsx or .npz."
 _UNREAD = {
@@ -62,10 +62,12 @@ def _dispatch(path: Path) -> RawTable:
     for start, kind in _UNREAD.items():
         if magic.startswith(start):
             raise InputError(f"{path.name} is {kind}. {_FORMATS}")
-    head = first_lines(path)
+    head = first_lines(text := TextFile(path))
     start_of_text = "".join("".join(line[:100] for _, line in head[:5]).split()).lower()
     if not start_of_text:
         raise InputError(f"{path.name} is empty. Check that it was saved completely.")
     if start_of_text.startswith(('{"', "[{", "[[", "<?xml", "<!doctype", "<html", "<table")):
         raise InputError(f"{path.name} holds JSON or markup, not a table. {_FORMATS}")
-    return read_libsvm(path) if looks_like_libsvm(head) else read_delimited(path, head)
+    table = read_libsvm(text) if looks_like_libsvm(head) else read_delimited(text, head)
+    table.encoding = text.unusual_encoding
+    return table

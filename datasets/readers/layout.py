@@ -6,11 +6,12 @@ from itertools import pairwise
 
 from ..errors import InputError
 from ..messages import listed, warn
-from .cells import any_number, is_missing, is_number
+from .cells import ROW_LABEL, any_number, is_missing, is_number
 from .fields import Record, usual_width
 
 _DAMAGED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]?[\d\W]*|#[A-Z/0]+[!?]")
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
+_UNIT = re.compile(rf"{_BRACKETED.pattern}|.*[/%°µ€$£].*|[kcmn][gmls]|(?:year|day|hour|minute|second)s", re.I)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ def find_layout(name: str, rows: list[Record], *, spaced: bool = False) -> Layou
     sample = _Sample(rows)
     if len(sample.body) == 1 and not any(map(is_number, rows[-1].cells)):
         raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
-    header = _header_above_numbers(name, sample) if sample.numeric else _header_above_text(name, sample)
+    header = (
+        _header_above_numbers(name, sample, spaced) if sample.numeric else _header_above_text(name, sample)
+    )
 
     if header is None:
         first = sample.first_data
@@ -39,10 +42,10 @@ def find_layout(name: str, rows: list[Record], *, spaced: bool = False) -> Layou
         while first < len(rows) and not rows[first].comment and sample.is_note(rows[first]):
             warn(f"{name}: line {rows[first].line} ({listed(rows[first].cells)}) is skipped as a note.")
             first += 1
-        names = rows[header].cells
+        names = _names(rows[header])
         if len(names) == sample.width - 1 and sample.has_row_names():
+            _check_row_names(name, rows[header], sample)
             names = ["", *names]
-            _note_row_names(name, rows[header], sample)
     if first == len(rows):
         raise InputError(f"{name} has no rows of data below line {rows[-1].line}. Check that it is complete.")
 
@@ -103,7 +106,7 @@ class _Sample:
         return bool(cells) and not any(map(_is_nearly_number, row.cells))
 
     def dwarfs_other_rows(self, row: Record) -> bool:
-        """Whether each of the row's numbers is headings twice any below it, as wavelengths would be."""
+        """Whether each of the row's numbers is more than twice any below it, as wavelengths would be."""
         if len(self.body) < 5 or len(self.numeric) < 2 or len(row.cells) != self.width:
             return False
         return all(
@@ -141,13 +144,15 @@ def _is_nearly_number(cell: str) -> bool:
     return is_number(cell) or _DAMAGED_NUMBER.fullmatch(cell) is not None
 
 
-def _header_above_numbers(name: str, sample: _Sample) -> int | None:
+def _header_above_numbers(name: str, sample: _Sample, spaced: bool) -> int | None:
     """The position of the header in a table with numeric columns, or None if it has no header."""
     rows = sample.rows
     end = next((k for k, row in enumerate(rows) if sample.is_clean_data(row)), (len(rows) + 1) // 2)
     candidates = [k for k in range(end) if sample.could_be_header(rows[k])]
     if not candidates:
         return _header_of_numbers(name, sample)
+    if spaced:  # Prose may have as many words as the table has columns, but its punctuation gives it away.
+        candidates = [k for k in candidates if not re.search(r"[,;:]\s", rows[k].text)] or candidates
     # Of the last adjacent candidates, the header is the fullest, since rows of groups or units have gaps.
     run = [k for k in candidates if rows[candidates[-1]].line - rows[k].line == candidates[-1] - k]
 
@@ -161,9 +166,32 @@ def _header_above_numbers(name: str, sample: _Sample) -> int | None:
     for row in rows[:header]:
         if sample.could_be_data(row) and sum(map(is_number, row.cells)) > 1:
             return None
+    if rivals := [rows[k] for k in run if k > header and _could_replace_header(rows[k], sample)]:
+        raise InputError(
+            f"{name}: either line {rows[header].line} ({listed(rows[header].cells)}) or line "
+            f"{rivals[-1].line} ({listed(rivals[-1].cells)}) could be the header. To name the line, start "
+            "every other line above the data with '# ', or delete it."
+        )
     if any(map(is_number, rows[header].cells)):
         warn(f"{name}: line {rows[header].line} ({listed(rows[header].cells)}) is read as the header.")
     return header
+
+
+def _could_replace_header(row: Record, sample: _Sample) -> bool:
+    """Whether a row below the likeliest header names every column too, and is not a row of units."""
+    filled = [cell for cell in row.cells if cell and not is_missing(cell)]
+    complete = len(filled) >= len(sample.used) - (not row.cells[0] or len(row.cells) < sample.width)
+    return (
+        complete and not row.comment and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) < len(filled)
+    )
+
+
+def _names(header: Record) -> list[str]:
+    """A leading # usually marks the header as a comment, but in "# of visits" it belongs to the name."""
+    first, *others = header.cells
+    if header.comment and first and (first.startswith("of ") or any(cell.startswith("#") for cell in others)):
+        first = header.text[: len(header.text) - len(header.text.lstrip("# "))] + first
+    return [first, *others]
 
 
 def _header_of_numbers(name: str, sample: _Sample) -> int | None:
@@ -171,16 +199,14 @@ def _header_of_numbers(name: str, sample: _Sample) -> int | None:
     row = sample.rows[sample.first_data]
     counts = [int(cell) for cell in row.cells if re.fullmatch(r"[0-9]{1,4}", cell)]
     where = f"{name}: line {row.line} ({listed(row.cells)})"
-    may_be_header = (
-        f"{where} is read as data. If it is the header, give the columns names that are not numbers."
-    )
+    ambiguous = _header_or_data_error(name, row, "that are not numbers")
     counting = len(counts) == sum(map(is_number, row.cells)) > 1 and all(
         b - a == 1 for a, b in pairwise(counts)
     )
     years = counting and 1900 <= counts[0] <= 2100
     if not (years or (counting and counts[0] == 0)):
         if sample.dwarfs_other_rows(row):
-            warn(may_be_header)
+            raise ambiguous
         return None
     if not row.cells[0] and 0 in sample.used:
         return sample.first_data
@@ -189,7 +215,7 @@ def _header_of_numbers(name: str, sample: _Sample) -> int | None:
         warn(f"{where} is read as the header. If it is data, put a line of names above it.")
         return sample.first_data
     if fractions or years or len(counts) > 2:
-        warn(may_be_header)
+        raise ambiguous
     return None
 
 
@@ -207,18 +233,38 @@ def _header_above_text(name: str, sample: _Sample) -> int | None:
     if 2 * recurring >= len(sample.used):
         return None
     if recurring:
-        warn(f"{name}: line {rows[k].line} ({listed(rows[k].cells)}) is read as the header.")
+        raise _header_or_data_error(name, rows[k], "that are not among their values")
     return k
 
 
-def _note_row_names(name: str, header: Record, sample: _Sample) -> None:
-    """Warn if the column taken as row names holds whole numbers that might be a feature."""
-    labels = [int(label) for label in sample.columns[0] if label.isdecimal() and len(label) < 19]
-    if labels and labels != list(range(labels[0], labels[0] + len(labels))):
-        warn(
-            f"{name}: the header on line {header.line} is one name short, so the first column is left out "
-            "as row names. Name it to keep it."
-        )
+def _header_or_data_error(name: str, row: Record, kind_of_names: str) -> InputError:
+    return InputError(
+        f"{name}: line {row.line} ({listed(row.cells)}) could be the header or a row of data. If it is the "
+        f"header, give the columns names {kind_of_names}. If it is data, put a line of names above it."
+    )
+
+
+def _check_row_names(name: str, header: Record, sample: _Sample) -> None:
+    """Refuse a header that is one name short, unless the first column is plainly R's row names.
+
+    R puts them in quotes, or they count the rows. Otherwise any name might be the missing one, and all those
+    before it would move to the wrong columns.
+    """
+    quoted = all(row.text.lstrip().startswith('"') for row in (header, *sample.body[-2:]))
+    labels = [row.cells[0] for row in sample.body if row.line > header.line]
+    prefix = labels[0].rstrip("0123456789") if labels else ""
+    counts = any(labels == [f"{prefix}{first + k}" for k in range(len(labels))] for first in (0, 1))
+    all_names_there = len(re.split(r"[\s,;|]+", header.text.strip())) == sample.width
+    if ROW_LABEL.fullmatch(header.cells[0]) or not (quoted or (counts and not all_names_there)):
+        raise _short_header_error(name, header, sample.width)
+
+
+def _short_header_error(name: str, header: Record, width: int) -> InputError:
+    return InputError(
+        f"{name}, line {header.line}: the header has {len(header.cells)} fields but the rows have {width}. "
+        "Name every column, with the same separator as in the rows, and put quotes around values that "
+        "contain it."
+    )
 
 
 def _check_is_title(name: str, row: Record, width: int, spaced: bool) -> None:
@@ -229,7 +275,4 @@ def _check_is_title(name: str, row: Record, width: int, spaced: bool) -> None:
     if spaced or len(row.cells) == width:
         warn(f"{name}: line {row.line} ({listed(cells)}) does not fit {width} columns, so it is skipped.")
         return
-    raise InputError(
-        f"{name}, line {row.line}: the header has {len(row.cells)} fields but the rows have {width}. "
-        "Name every column, and put quotes around values that contain the separator."
-    )
+    raise _short_header_error(name, row, width)

@@ -5,7 +5,6 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..errors import InputError
 from ..limits import MAX_MATRIX_FEATURES, check_sparse_size
 from ..messages import quoted
 from .raw_table import Block, ColumnBuilder, RawTable
-from .text import Line, lines
+from .text import Line, TextFile, lines
 
 _BLOCK_CHARACTERS = 1 << 23
 _BLOCK_ROWS = 1 << 16
@@ -31,20 +30,20 @@ def looks_like_libsvm(head: list[Line]) -> bool:
     return sum(bool(_START.fullmatch(" ".join(words))) for words in rows) > len(rows) / 2
 
 
-def read_libsvm(path: Path) -> RawTable:
+def read_libsvm(file: TextFile) -> RawTable:
     """The features, numbered from x0, then the label. Indices start at 1 unless the file uses 0."""
     values, indices, row_ends = array("d"), array("i"), array("i", [0])  # These grow without being copied.
     labels: list[str] = []
     numbers = array("q")
     width, first_index = 1, 1
-    for entries in _blocks(path):
-        sparse = _parse_or_explain(path.name, entries)
+    for entries in _blocks(file):
+        sparse = _parse_or_explain(file.name, entries)
         numbers.extend(number for number, _, _ in entries)
         labels.extend(label for _, label, _ in entries)
         width = max(width, sparse.shape[1])
         first_index = int(sparse.indices.min(initial=first_index))
         sparse.eliminate_zeros()
-        check_sparse_size(len(numbers), width - first_index, len(values) + sparse.nnz, path.name)
+        check_sparse_size(len(numbers), width - first_index, len(values) + sparse.nnz, file.name)
         row_ends.frombytes((len(values) + sparse.indptr[1:]).astype(np.intc).tobytes())
         indices.frombytes(sparse.indices.astype(np.intc).tobytes())
         values.frombytes(sparse.data.tobytes())
@@ -58,24 +57,24 @@ def read_libsvm(path: Path) -> RawTable:
     label = ColumnBuilder("label", len(numbers))
     label.extend(pd.Series(labels, dtype=object))
     return RawTable(
-        path.name, [label.finish()], lambda row: f"line {numbers[row]}", "matrix", block=Block(X, names)
+        file.name, [label.finish()], lambda row: f"line {numbers[row]}", "matrix", block=Block(X, names)
     )
 
 
-def _blocks(path: Path) -> Iterator[list[_Entry]]:
+def _blocks(file: TextFile) -> Iterator[list[_Entry]]:
     block: list[_Entry] = []
     size = 0
-    for number, line in lines(path):
+    for number, line in lines(file):
         parts = line.partition("#")[0].split(None, 1)
         if not parts or parts[0].startswith(("```", "\x1a")):
             continue
         if ":" in parts[0]:
             raise InputError(
-                f"{path.name}, line {number}: there is no label before {quoted(parts[0])}. Add it."
+                f"{file.name}, line {number}: there is no label before {quoted(parts[0])}. Add it."
             )
         if "," in parts[0]:
             raise InputError(
-                f"{path.name}, line {number}: {quoted(parts[0])} is several labels or has a comma. "
+                f"{file.name}, line {number}: {quoted(parts[0])} is several labels or has a comma. "
                 "Give each row one label, with a decimal point."
             )
         block.append((number, parts[0], parts[1].rstrip() if len(parts) > 1 else ""))

@@ -76,6 +76,7 @@ class RawTable:
         origin: "named" and "headerless" tables may hold row labels; a "matrix" holds only data.
         decimal: The decimal mark that the source was read with, or None for a point assumed by default.
         block: The numbers of a "matrix". Its columns come before `columns`.
+        encoding: The name of a text file's encoding, unless it is UTF-8.
     """
 
     name: str
@@ -84,6 +85,7 @@ class RawTable:
     origin: Literal["named", "headerless", "matrix"]
     decimal: str | None = None
     block: Block = field(default_factory=Block)
+    encoding: str | None = None
 
     @property
     def rows(self) -> int:

@@ -99,6 +99,8 @@ def test_encodings_and_line_ends(read, encoding, newline):
         f"```csv\n{CLEAN}```\n",
         "Export,,\nRows,6,\nBy,Ann,\n,,\n" + CLEAN,
         "Inputs,,Outcome\n" + CLEAN,
+        "seed trial, spring\ndepth(cm), #sown, #grown\n" + CLEAN.replace(",", " "),
+        '"dose" "age" "cured"\n' + each_row(lambda k, line: f'"{k * k}" ' + line.replace(",", " ")),
         "# made today\n# " + CLEAN,
         "#" + CLEAN.replace("2.0,0.0", "# a remark, of sorts\n2.0,0.0"),
         CLEAN.replace("\n", ",\n"),
@@ -120,6 +122,7 @@ def test_decoration(read, text):
     ("text", "message"),
     [
         (f"{HEADER}\nmg,years,\n{BODY}", "line 2 .* skipped"),
+        (f"{HEADER}\nmg/kg,years,flag\n{BODY}", "line 2 .* skipped"),
         ("0,1,2\n" + BODY, "line 1 .* read as the header"),
         ("2019,2020,cured\n" + BODY, "line 1 .* read as the header"),
         ("first dose in mg  age  cured\n" + BODY.replace(",", " "), "does not fit 3 columns"),
@@ -127,7 +130,6 @@ def test_decoration(read, text):
         (f"id,{HEADER}\n" + each_row(lambda k, line: f"{k + 100},{line}"), "'id' numbers the rows"),
         (f",{HEADER}\n" + each_row(lambda k, line: f"p{k},{line}") + "Total,3,116.25,3\n", "summary"),
         (CLEAN.replace("age", ""), "called 'x1'"),
-        (HEADER + "\n" + each_row(lambda k, line: f"{k * k},{line}"), "one name short"),
         (CLEAN.replace("age", "dose"), r"called 'dose \(2\)'"),
     ],
 )
@@ -141,6 +143,31 @@ def test_assumptions_are_announced(read, text, message):
     [
         ("", "is empty"),
         (HEADER, "no rows of data"),
+        *(
+            (
+                header + "\n" + each_row(lambda k, line, label=label: f"{label(k)},{line}"),
+                "header has 3 fields but",
+            )
+            for header, label in [
+                (HEADER, lambda k: k * k),
+                (HEADER, lambda k: 2001 + k),
+                (HEADER, lambda k: "abcdef"[k]),
+                ("id,dose,age", lambda k: k + 1),
+                ("day,dose,age cured", lambda k: k + 1),
+            ]
+        ),
+        (
+            "year\tstaff sales\n2001\t40\t812\n2002\t43\t790\n2003\t47\t955\n",
+            "line 1: the header has 2 fields",
+        ),
+        (
+            "Seed trial results\n" + CLEAN.replace(",", " "),
+            "either line 1 .* or line 2 .* could be the header",
+        ),
+        ("Trial,spring,north\n" + CLEAN, "either line 1 .* or line 2 .* could be the header"),
+        ("400.5,410.5,420.5\n" + BODY, "line 1 .* could be the header or a row of data"),
+        ("a,w,maybe\nb,u,yes\na,v,yes\nb,v,no\n", "line 1 .* could be the header or a row of data"),
+        ("a;y\n1.234;0\n987;1\n2.500;1\n", "could be a decimal mark or a thousands separator"),
         ("y\n1\n2\n", "two or more fields"),
         (CLEAN + "1,2\n", "line 8: .* 2 fields, not 3; it ends before column 'cured'"),
         (CLEAN + "1,2,0,4\n", "line 8: .* '4' is past the last column"),
@@ -184,9 +211,11 @@ def test_other_columns_settle_an_ambiguous_mark(read):
         assert read("a;b;y\n1.234;50,5;0\n987;70,5;1\n").X.tolist() == [[1234, 50.5], [987, 70.5]]
 
 
-def test_a_first_row_that_may_be_wavelengths(read):
-    with pytest.warns(InputWarning, match="line 1 .* is read as data"):
-        assert read("400.5,410.5,420.5\n" + BODY).X.tolist() == [[400.5, 410.5], *X]
+@pytest.mark.parametrize("names", [("# of visits", "age"), ("#sown", "#grown"), ("# sown", "# grown")])
+def test_a_hash_may_belong_to_the_first_name(read, names):
+    data = read(",".join(names) + ",cured\n" + BODY)
+    assert_clean(data)
+    assert data.features == names
 
 
 def test_arff_is_a_table_without_header(read):

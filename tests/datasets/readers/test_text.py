@@ -42,10 +42,29 @@ def test_a_block_may_end_anywhere_in_a_row(read, small_blocks, encoding):
             read(f"{rows}oops,Bern,1\r\n".encode(encoding))
 
 
-def test_an_unsupported_encoding_is_refused_with_the_remedy(read):
-    for ending in ("", "\n"):
-        with pytest.raises(InputError, match=r"Save the data as CSV in UTF-8|save the file as UTF-8"):
-            read(f"体重,y\n1,0\n3,1{ending}".encode("shift_jis"))
+@pytest.mark.parametrize(
+    ("encoding", "shown", "words"),
+    [
+        ("cp1250", "Windows-1250", "miejscowość Łódź Poznań"),
+        ("cp1250", "Windows-1250", "płeć a żywy"),
+        ("cp1250", "Windows-1250", "město Plzeň Třebíč"),
+        ("cp1251", "Windows-1251", "город Казань Москва"),
+        ("cp1253", "Windows-1253", "πόλη Αθήνα Πάτρα"),
+        ("cp1254", "Windows-1254", "şehir Aydın Muğla"),
+        ("shift_jis", "Shift JIS", "都市 大阪 東京"),
+        ("gbk", "GB 18030", "城市 上海 北京"),
+        ("cp1252", "Windows-1252", "año León Málaga"),
+        ("cp1252", "Windows-1252", "død Næstved Tromsø"),
+        ("utf-16", "UTF-16", "town Bern Zürich"),
+        ("utf-8-sig", None, "miejscowość Łódź Poznań"),
+    ],
+)
+def test_a_code_page_gives_its_own_letters_and_is_named(read, encoding, shown, words):
+    name, *levels = words.split()
+    rows = "".join(f"{k / 700:.4f},{levels[k % 2]},{k % 3 % 2}\n" for k in range(2000))
+    data = read(f"x,{name},y\n{rows}".encode(encoding))
+    assert data.features[1] in [f"{name}={level}" for level in levels]
+    assert data.describe().endswith(f", read as {shown}" if shown else "class '1'")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
