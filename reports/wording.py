@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from gradnoise.datasets.messages import counted as counted
 
@@ -58,6 +59,23 @@ def duration(seconds: float, se: float | None = None) -> str:
 
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def first_few(items: list[str], most: int = 6) -> list[str]:
+    return items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+
+
+def named_value(name: str, value: Any) -> str:
+    """Spell out a number or a short vector. Anything larger is given by its name and size."""
+    if hasattr(value, "ndim") and value.ndim <= 1 and value.size <= 6:
+        shown = ", ".join(f"{entry:#.3g}".removesuffix(".") for entry in value.ravel())
+        return f"{name} = [{shown}]" if value.ndim else f"{name} = {shown}"
+    return f"{name}, of shape {value.shape}" if hasattr(value, "shape") else name
+
+
+def precision(dtype: str, rounded_data: Collection[str]) -> str:
+    """End a phrase with the precision of a result, which is no more than that of its data."""
+    return ", on data in float32" if rounded_data and dtype == "float64" else f" in {dtype}"
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

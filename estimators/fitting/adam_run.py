@@ -10,6 +10,7 @@ from ..setup import Setup
 from ..variational.bases import Base
 from ..variational.families import Family
 from ..variational.point import Point
+from .optimum import check_model_is_not_to_blame
 from .training import Trainer
 
 STEP_SIZE, PARTICLES = 0.1, 4
@@ -39,6 +40,8 @@ class AdamRun:
             for stage in self.trainer.stages(STEP_SIZE, 0, step, averaged=False):
                 progress(stage.steps)
             if stage.point is None:
+                setup = self.trainer.setup
+                check_model_is_not_to_blame(setup.model, setup.base, setup.family)
                 raise InputError(f"The training run diverged within {stage.steps:,} steps. Try --rescale.")
             self.kept[step] = Point(self.family, stage.point.m, stage.point.packed)
         return self.kept[step]

@@ -25,11 +25,16 @@ class Coverage(NamedTuple):
     pareto_k: float | None
     se: float | None = None
     note: str = ""  # why there is no k̂, or why it was not estimated
+    converged: bool = True  # whether q is known to be the best of its family
 
     @property
     def verdict(self) -> str:
-        """ "poor", "adequate", or "unclear" within a standard error of the limit and where there is no k̂."""
-        if self.pareto_k is None or abs(self.pareto_k - POOR) < (self.se or 0.0):
+        """One of "poor", "adequate" and "unclear".
+
+        It is unclear within a standard error of the limit, and where there is no k̂. So it is for a fit that
+        has not converged, since a q that is still far too wide has a low k̂ too.
+        """
+        if not self.converged or self.pareto_k is None or abs(self.pareto_k - POOR) < (self.se or 0.0):
             return "unclear"
         return "poor" if self.pareto_k > POOR else "adequate"
 

@@ -66,5 +66,7 @@ def rescale_by_curvature(model: Model) -> Rescaled:
     refuse(rescaling_refusal(model.d))
     if isinstance(model, Regression):
         return rescale(model)
-    rough = optimum(model, GAUSSIAN, TRIANGULAR, slack=ROUGH_SLACK, draws=ROUGH_DRAWS)
+    rough = optimum(model, GAUSSIAN, TRIANGULAR, slack=ROUGH_SLACK, draws=ROUGH_DRAWS, learn=True)
+    if rough.point.parameters is not None:  # the curvature that matters is that of the learned model
+        model = model.with_parameters(rough.point.parameters)
     return Rescaled(Transformed(model, rough.m, rough.C), model, rough.m, rough.C)

@@ -123,15 +123,26 @@ class Elbo:
         """The fixed draws, a piece at a time, with the energy and its gradient at each."""
         for u in self._pieces():
             with np.errstate(all="ignore"):
-                f, g = self.evaluate(point.sample(u))
+                f, g = self.evaluate.with_parameters(point.parameters)(point.sample(u))
             yield u, f, g
+
+    def parameter_gradient(self, point: Point) -> np.ndarray:
+        """Return the expected energy's gradient in the point's `parameters`, or an empty array."""
+        if point.parameters is None:
+            return np.zeros(0)
+        evaluate = self.evaluate.with_parameters(point.parameters)
+        with np.errstate(all="ignore"):
+            return (
+                np.sum([evaluate.parameter_gradient(point.sample(u)) for u in self._pieces()], 0) / self.draws
+            )
 
     def _energy(self, point: Point) -> Estimate:
         """In few dimensions, leaving out the gradient would save less than compiling again costs."""
         if self.exact or not self.in_pieces:
             return self.expected(point).energy
+        evaluate = self.evaluate.with_parameters(point.parameters)
         with np.errstate(all="ignore"):
-            return _mean_of_pairs([self.evaluate.energies(point.sample(u)) for u in self._pieces()])
+            return _mean_of_pairs([evaluate.energies(point.sample(u)) for u in self._pieces()])
 
     def at(self, point: Point) -> Estimate:
         """For a base with no density, log|det C| stands in for the entropy."""

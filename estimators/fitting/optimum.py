@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,11 @@ from ..models.regression import Regression
 from ..models.sparse_rows import column_squares
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import DIAGONAL, TRIANGULAR, Family
+from ..variational.families.low_rank import LowRank
 from ..variational.point import Point
-from .chart import Chart
+from .chart import FIRST_FLOOR, LAST_FLOOR, Chart
 from .elbo import Elbo
+from .not_finite import check_finite_around
 
 TOLERANCE = 1e-4  # on the ELBO's gradient, in units of q's own standard deviations
 # Cheap fits bring a sampled one most of the way: first with a diagonal C, and then in its own family.
@@ -37,6 +39,7 @@ class Fit:
     elbo: Estimate
     converged: bool
     method: str
+    ran_out_of_time: bool = False
 
     @property
     def m(self) -> np.ndarray:
@@ -62,12 +65,14 @@ def optimum(
     deadline: float = math.inf,
     near: Point | None = None,
     draws: int = 4096,
+    learn: bool = False,
 ) -> Fit:
     """The best q, by at most `rounds` rounds of L-BFGS on an ELBO of this `kind`.
 
     It has converged if the gradient is negligible or, given a `slack`, if the ELBO has stopped rising by that
     much. It has not if `time.perf_counter` passed `deadline` first, or if fresh draws disown its ELBO.
     The search begins `near` a point, if one is given. A regression has one optimum, and needs none.
+    With `learn`, the model's `free_parameters` are fitted along with q, and are in the result's point.
 
     Under a Gaussian base every square root of a covariance gives the same q, so the dense family
     is given the triangular root.
@@ -93,6 +98,7 @@ def optimum(
         point = Point(searched, near.m, C)
     else:
         stages.append((kind(model, base, DIAGONAL, FIRST_DRAWS, rough=True), DIAGONAL))
+    point = replace(point, parameters=model.free_parameters if learn else None)
     if not objective.exact:
         _check_finite(objective, point)
         if objective.draws >= 4 * max(ROUGH_DRAWS, 8 * point.width):
@@ -102,9 +108,13 @@ def optimum(
         found = _descend(cheaper, _moved(point, within), whitener, rounds, _Watch(ROUGH_SLACK, deadline))[0]
         if objective.at(found := _moved(found, searched)).value > objective.at(point).value:
             point = found
+    if objective.exact and isinstance(searched, LowRank):
+        point = _descend(objective, point, whitener, rounds, _Watch(ROUGH_SLACK / 10, deadline), FIRST_FLOOR)[
+            0
+        ]
     watch = _Watch(slack, deadline)
     point, converged = _descend(objective, point, whitener, rounds, watch)
-    point = Point(family, point.m, point.packed)
+    point = replace(point, family=family)
     elbo, converged = objective.at(point), converged or watch.stalled
     method = "L-BFGS on " + (
         "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
@@ -115,7 +125,15 @@ def optimum(
         fresh = objective.on_other_draws(seed=2).at(point)
         if not fresh.value > elbo.value - 5 * math.hypot(elbo.se, fresh.se) - ROUGH_SLACK > -math.inf:
             converged, method = False, f"{method}, whose ELBO does not hold on other draws"
-    return Fit(point, elbo, converged, method)
+    if not (converged or objective.exact or watch.late):
+        check_finite_around(model, point)
+    return Fit(point, elbo, converged, method, watch.late and not converged)
+
+
+def check_model_is_not_to_blame(model: Model, base: Base, family: Family) -> None:
+    """After a fit has turned NaN, raise the error that says so if the cause is in a user's model."""
+    if not model.built_in:
+        check_finite_around(model, optimum(model, base, family, slack=ROUGH_SLACK, draws=ROUGH_DRAWS).point)
 
 
 def _laplace(model: Model) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +159,8 @@ def _moved(point: Point, family: Family) -> Point:
     """To or from the diagonal family."""
     if point.family is family:
         return point
-    return Point(family, point.m, family.from_diagonal(OPS, point.family.diagonal(OPS, point.packed)))
+    packed = family.from_diagonal(OPS, point.family.diagonal(OPS, point.packed))
+    return replace(point, family=family, packed=packed)
 
 
 @dataclass
@@ -177,7 +196,12 @@ def _check_finite(objective: Elbo, point: Point) -> None:
 
 
 def _descend(
-    objective: Elbo, point: Point, whitener: Point | None, rounds: int, watch: _Watch
+    objective: Elbo,
+    point: Point,
+    whitener: Point | None,
+    rounds: int,
+    watch: _Watch,
+    floor: float = LAST_FLOOR,
 ) -> tuple[Point, bool]:
     """The best point found, and whether the gradient there is negligible.
 
@@ -186,16 +210,35 @@ def _descend(
     """
     tolerance = TOLERANCE if objective.exact else 0.1 / objective.draws**0.5
     aim, gradient = tolerance / 30, np.inf
-    point = Point(point.family, point.m, point.family.off_saddle(point.packed))
+    point = replace(point, packed=point.family.off_saddle(point.packed))
     for _ in range(rounds):
         before = point
         with np.errstate(all="ignore"):  # on an improper posterior q's spread overflows
-            chart = Chart(point, whitener)
+            chart = Chart(point, whitener, _parameter_units(objective, point), floor)
         point, gradient = _improve(objective, chart, aim, watch)
         stuck = np.array_equal(before.m, point.m) and np.array_equal(before.packed, point.packed)
         if watch.stalled or watch.late or stuck or gradient < (aim if objective.exact else tolerance):
             break
     return point, bool(gradient < tolerance)
+
+
+def _parameter_units(objective: Elbo, point: Point) -> np.ndarray:
+    """Return for each `param` value a step that changes the ELBO by about a nat.
+
+    That is the inverse root of its curvature, which is estimated from a few finite differences of the
+    gradient. The second pass takes its steps in the units of the first.
+    """
+    if point.parameters is None:
+        return np.zeros(0)
+    count, slope = len(point.parameters), objective.parameter_gradient(point)
+    units, signs = np.ones(count), np.random.default_rng(0).choice([-0.5, 0.5], (4, count))
+    directions = np.eye(count) if count <= len(signs) else signs
+    for _ in range(2):
+        moved = [replace(point, parameters=point.parameters + 1e-4 * units * each) for each in directions]
+        changes = np.array([objective.parameter_gradient(each) - slope for each in moved])
+        curvature = 1e4 * units * np.linalg.norm(changes, axis=0)
+        units = units * np.where(curvature > 0, np.clip(curvature**-0.5, 1e-4, 1e4), 1)
+    return units
 
 
 def _improve(objective: Elbo, chart: Chart, aim: float, watch: _Watch) -> tuple[Point, float]:
@@ -210,7 +253,7 @@ def _improve(objective: Elbo, chart: Chart, aim: float, watch: _Watch) -> tuple[
         in_C = expected.C - point.family.entropy_gradient(OPS, point.packed)
         value, gradient = (
             expected.energy.value - (log_det - first_log_det),
-            chart.gradient(x, expected.m, in_C),
+            chart.gradient(x, expected.m, in_C, objective.parameter_gradient(point)),
         )
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return BARRIER, np.zeros_like(x)

@@ -75,11 +75,13 @@ def find_target(
     deadline: float,
     slack: float,
     near: Point | None = None,
+    learning: Fit | None = None,
 ) -> ElboTarget:
     """The optimum, sought until the ELBO rises by less than `slack` or `time.perf_counter` passes `deadline`.
 
     A sampled ELBO is judged on other draws than it was fitted to, where it has no advantage from overfitting.
-    The target is never worse than the point `near`.
+    The target is never worse than the point `near`. It has not converged unless any `learning` of the model's
+    `param` sites did.
     """
     draws = JUDGING_DRAWS if model.d <= LARGEST_SQUARE else JUDGING_IN_MANY_DIMENSIONS
     objective = QuickElbo(model, base, family, draws, seed=1)
@@ -87,6 +89,8 @@ def find_target(
     found = replace(found, elbo=objective.at(found.point))
     if near and (elbo := objective.at(near)).value > found.elbo.value:
         found = replace(found, point=near, elbo=elbo)
+    if learning and not learning.converged:
+        found = replace(found, converged=False, method=f"{learning.method}, with the param sites")
     return ElboTarget(objective, found)
 
 

@@ -1,7 +1,9 @@
 """A model's energies and gradients on all its rows, in float64, from and to NumPy arrays."""
 
+import copy
 import math
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +23,14 @@ class Evaluator:
         def both(arrays: Arrays, z: Array) -> tuple[Array, Array]:
             return model.energy(backend.xp, arrays, z, None), model.gradient_on(backend, arrays, z, None)
 
+        def in_parameters(arrays: Arrays, z: Array) -> tuple[Array]:
+            def total(values: Array) -> Array:
+                return model.total_energy(backend.xp, arrays | {"parameters": values}, z, None)
+
+            return backend.grad(total, arrays["parameters"])
+
         with backend.context():
+            self.in_parameters = backend.compile(in_parameters)
             self.arrays, self.both = backend.put(model.arrays), backend.compile(both)
             self.alone = backend.compile(lambda arrays, z: (model.energy(backend.xp, arrays, z, None),))
 
@@ -32,6 +41,20 @@ class Evaluator:
 
     def energies(self, z: np.ndarray) -> np.ndarray:
         return self._in_blocks(self.alone, z)[0]
+
+    def with_parameters(self, values: np.ndarray | None) -> Self:
+        """Return an evaluator for other values of the model's `free_parameters`, without compiling again."""
+        other = copy.copy(self)
+        with self.backend.context():
+            other.arrays = self.arrays | self.backend.put({} if values is None else {"parameters": values})
+        return other
+
+    def parameter_gradient(self, z: np.ndarray) -> np.ndarray:
+        """Return the gradient in those values of the energy summed over z, which must fill whole blocks."""
+        backend, blocks = self.backend, z.reshape(-1, self.block, self.model.d)
+        with backend.context():
+            parts = (backend.get(self.in_parameters(self.arrays, backend.put(x))[0]) for x in blocks)
+            return sum(parts, np.zeros(1))
 
     def _in_blocks(self, function: Callable[..., tuple[Array, ...]], z: np.ndarray) -> list[np.ndarray]:
         backend = self.backend

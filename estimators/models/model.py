@@ -41,7 +41,8 @@ class Model:
     thread_safe: bool = True  # whether several threads may evaluate it at once
     built_in: bool = True  # False for a user's code, about whose operations nothing is known
     least_batch: int = 1  # the rows that it evaluates, however small the batch
-    frozen: tuple[str, ...] = ()  # the names of `param` sites, which are held at their values
+    remarks: tuple[str, ...] = ()  # what a user must know of how it was understood, as whole sentences
+    rounded_data: tuple[str, ...] = ()  # the names of its arrays that were in float32 when it was made
     needs_float64: bool = False
     grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail
     lean: bool = False  # whether it is a regression that was made for a family too large for d × d matrices
@@ -68,6 +69,20 @@ class Model:
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """The points z (S, d) by site, each on its own scale and with the points along its first axis."""
         return {"z": z}
+
+    @property
+    def free_parameters(self) -> np.ndarray | None:
+        """The unconstrained values of the `param` sites that a fit learns, or None if there are none."""
+        return None
+
+    def with_parameters(self, values: np.ndarray) -> "Model":
+        """Return a copy with other `free_parameters`. Its methods read them from `arrays["parameters"]`."""
+        raise NotImplementedError
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The value of every `param` site, by name and on its constrained scale."""
+        return {}
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""

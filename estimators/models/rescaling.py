@@ -24,6 +24,7 @@ _INHERITED = (
     "least_batch",
     "needs_float64",
     "grows_exponentially",
+    "rounded_data",
 )
 
 
@@ -35,6 +36,10 @@ class Rescaled:
     original: Model
     center: np.ndarray
     inverse_root: np.ndarray
+
+    def with_parameters(self, values: np.ndarray) -> "Rescaled":
+        model, original = (each.with_parameters(values) for each in (self.model, self.original))
+        return Rescaled(model, original, self.center, self.inverse_root)
 
     def restore(self, point: Point) -> Point:
         """The q in z that is this q in y. Both have the same KL divergence."""
@@ -67,12 +72,21 @@ class Transformed(Model):
     def __init__(self, inner: Model, center: np.ndarray, A: np.ndarray) -> None:
         self.inner, self.center, self.A, self.log_det = inner, center, A, float(np.linalg.slogdet(A)[1])
         self.arrays = {"inner": inner.arrays, "center": center, "A": A}
+        if "parameters" in inner.arrays:
+            self.arrays["parameters"] = inner.arrays["parameters"]
         for name in _INHERITED:
             setattr(self, name, getattr(inner, name))
 
     @property
     def has_hessian(self) -> bool:  # type: ignore[override]
         return self.inner.has_hessian
+
+    @property
+    def free_parameters(self) -> np.ndarray | None:
+        return self.inner.free_parameters
+
+    def with_parameters(self, values: np.ndarray) -> Model:
+        return Transformed(self.inner.with_parameters(values), self.center, self.A)
 
     @property
     def width(self) -> int:
@@ -82,7 +96,8 @@ class Transformed(Model):
         return _renamed(self.inner)
 
     def _inside(self, arrays: Arrays, y: Array) -> tuple[Arrays, Array]:
-        return arrays["inner"], arrays["center"] + times(y, arrays["A"].T)
+        learned = {"parameters": arrays["parameters"]} if "parameters" in arrays else {}
+        return arrays["inner"] | learned, arrays["center"] + times(y, arrays["A"].T)
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         return self.inner.energy(xp, *self._inside(arrays, z), batch) - self.log_det

@@ -16,6 +16,7 @@ class Point:
     family: Family
     m: np.ndarray  # (d,)
     packed: np.ndarray  # C as its family holds it
+    parameters: np.ndarray | None = None  # the model's `free_parameters`, while they are fitted along with q
 
     @classmethod
     def start(cls, family: Family, d: int, scale: float = 0.1) -> "Point":

@@ -4,32 +4,37 @@ import math
 from collections.abc import Iterator
 
 from gradnoise.estimators.fitting.coverage import Coverage
-from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.measuring.threads import limit_threads
 
 from ..options.config import Config
 from ..options.posteriors import POSTERIORS, Reference
-from ..options.problems import built_in_problem, find_problem
-from ..results.schema import Row
+from ..options.preparing import prepare
+from ..options.problems import built_in_problem
+from ..results.schema import NOT_CONVERGED, Row
 from .quality import Quality, by_entry
+from .rows import size_columns
 from .tables import as_rows
 
 DRAWS = 20_000
 
 
-def accuracy(config: Config, setup: Setup) -> list[Row]:
+def accuracy(config: Config) -> list[Row]:
+    problem, setup, fit = prepare(config)
     entry = POSTERIORS.get(config.data) if built_in_problem(config.data) else None
-    draws = DRAWS if entry else 2
-    quality = Quality.of(
-        find_problem(config), setup.base, setup.point, converged=True, seed=config.seed, draws=draws
-    )
+    converged, draws = bool(fit and fit.converged), DRAWS if entry else 2
+    with limit_threads(config.threads):
+        quality = Quality.of(
+            problem, setup.base, setup.point, converged=converged, seed=config.seed, draws=draws
+        )
     rows = [_coverage(quality.coverage), *(_errors(quality, entry.reference()) if entry else ())]
-    return [row | {"backend": setup.model.home} for row in rows]
+    return [size_columns(config, setup) | row | {"backend": setup.model.home} for row in rows]
 
 
 def _coverage(found: Coverage) -> Row:
     if found.pareto_k is None:
         return {"metric": "warning", "note": found.note}
-    return {"metric": "pareto_k", "value": found.pareto_k, "se": found.se}
+    status = "" if found.converged else NOT_CONVERGED
+    return {"metric": "pareto_k", "value": found.pareto_k, "se": found.se, "status": status}
 
 
 def _errors(quality: Quality, reference: Reference) -> Iterator[Row]:

@@ -4,13 +4,14 @@ import math
 import numbers
 import warnings
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.fitting.optimum import check_model_is_not_to_blame
 from gradnoise.estimators.fitting.target import ElboTarget, QuickElbo, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
@@ -43,6 +44,8 @@ class Fitted(WithQuality):
     converged: bool = False  # whether it was shown to be near the optimum
     gap: float = math.nan  # the nats by which a search from its end point raised the ELBO
     quality: Quality | None = field(default=None, repr=False)
+    diverged: bool = False  # whether it ended further from the optimum than it began
+    description: str = ""  # what was fitted
 
     @property
     def m(self) -> np.ndarray:
@@ -60,6 +63,7 @@ class Fitted(WithQuality):
 
     def __str__(self) -> str:
         state = "converged" if self.converged else "has NOT been shown to converge"
+        state = "DIVERGED" if self.diverged else state
         said = [
             f"The fit {state} in {self.steps:,} steps, "
             f"with an ELBO of {with_error(*self.elbo).removesuffix(' ± 0')}."
@@ -67,7 +71,7 @@ class Fitted(WithQuality):
         said += [
             f"{each.headline} {each.text}" for each in (self.quality.statements() if self.quality else [])
         ]
-        return paragraphs(said)
+        return paragraphs([*said, self.description and f"{self.description}."])
 
 
 def converged_within(setup: Setup) -> float:
@@ -95,7 +99,7 @@ def fit(
     check_limit("steps", steps)
     config = configure(data, y, with_fit_defaults(data, options))
     with progress("Steps", steps) as update, limit_threads(config.threads):
-        problem, setup, _ = prepare(config)
+        problem, setup, _ = prepare(config, for_fitting=True)
         if (kept := (draws or 0) * setup.model.d) > MOST_KEPT:
             raise InputError(f"The limit on draws × dimensions is {MOST_KEPT:,}, and {kept:,} is past it.")
         within = converged_within(setup) if within is None else positive("within", within)
@@ -107,33 +111,47 @@ def fit(
         )
         for last in trainer.stages(step_size, config.seed, steps):
             update(last.steps)
+        objective = QuickElbo(setup.model, setup.base, setup.family, seed=1)
         with np.errstate(all="ignore"):
-            quick = partial(QuickElbo, setup.model, setup.base, setup.family, seed=1)
-            elbo = quick().at(last.point) if last.point else None
+            elbo = objective.at(last.point) if last.point else None
         if last.point is None or elbo is None or not np.isfinite(elbo.value):
-            raise InputError(
-                f"The fit diverged within {last.steps:,} steps. "
-                f"Use a step_size below {step_size:g}, or more particles."
-            )
+            check_model_is_not_to_blame(setup.model, setup.base, setup.family)
+            raise InputError(_diverged(last.steps, step_size))
         update(steps, "checking against the optimum")
         converged, gap, best = False, math.nan, None
+        if diverged := setup.objective is ELBO and elbo.value < objective.at(setup.point).value - within:
+            warnings.warn(_diverged(steps, step_size), InputWarning, stacklevel=2)
         if setup.objective is ELBO:  # another objective's optimum is not known
+            near = None if diverged else last.point
             target = find_target(
-                setup.model, setup.base, setup.family, math.inf, within / 100, near=last.point
+                setup.model, setup.base, setup.family, math.inf, within / 100, near, problem.learning
             )
-            converged, gap = _check_convergence(target, last.point, within)
+            gap = target.gap(last.point)
+            converged = not diverged and _has_converged(target, gap, within)
             best = target.best.point if target.best.converged else None
         quality = Quality.of(
             problem,
             setup.base,
             last.point,
             converged=converged,
+            diverged=diverged,
             optimum=best,
             seed=config.seed,
             draws=draws,
         )
     point = problem.rescaled.restore(last.point) if problem.rescaled else last.point
-    return Fitted(point, elbo, steps, last.seconds, trainer.backend.name, converged, gap, quality)
+    return Fitted(
+        point,
+        elbo,
+        steps,
+        last.seconds,
+        trainer.backend.name,
+        converged,
+        gap,
+        quality,
+        diverged,
+        problem.description,
+    )
 
 
 def _whole(name: str, value: Any, least: int) -> int:
@@ -142,8 +160,13 @@ def _whole(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def _check_convergence(target: ElboTarget, point: Point, within: float) -> tuple[bool, float]:
-    if (gap := target.gap(point)) > within:
+def _diverged(steps: int, step_size: float) -> str:
+    return f"The fit diverged within {steps:,} steps. Use a step_size below {step_size:g}, or more particles."
+
+
+def _has_converged(target: ElboTarget, gap: float, within: float) -> bool:
+    """Say whether the fit has converged, and warn if it has not."""
+    if gap > within:
         message = (
             f"The fit has not converged: its ELBO is at least {number(gap)} nats below the best. "
             "Use more steps or another step_size, which `advise` finds, or rescale=True if the "
@@ -155,6 +178,6 @@ def _check_convergence(target: ElboTarget, point: Point, within: float) -> tuple
             f"({target.best.method}). Check that the posterior is proper."
         )
     else:
-        return True, gap
+        return True
     warnings.warn(message, InputWarning, stacklevel=3)
-    return False, gap
+    return False

@@ -1,6 +1,7 @@
 """Is a fit any good? Its Pareto k̂, its scaling, and its draws by name, with the words for each."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 DRAWS = 4000
 MOST_NUMBERS = 2**22  # in the draws that are kept by default
 FEWEST_DRAWS = 16
+TRY_CONVERGING = "Pareto k̂ can mislead before the optimum is reached. Try a fit that converges."
+DIVERGED = "The fit diverged, so its draws say nothing about the posterior."
 QUANTILES = {"q05": 0.05, "median": 0.5, "q95": 0.95}
 
 
@@ -35,6 +38,7 @@ class Quality:
     draws: dict[str, np.ndarray] = field(repr=False)
     dimensions: int
     remedies: tuple[str, ...] = ()  # for a high k̂
+    params: dict[str, Any] = field(default_factory=dict, repr=False)  # the values of any `param` sites
 
     @classmethod
     def of(
@@ -44,6 +48,7 @@ class Quality:
         point: Point,
         *,
         converged: bool,
+        diverged: bool = False,
         optimum: Point | None = None,
         seed: int = 0,
         draws: int | None = None,
@@ -51,7 +56,7 @@ class Quality:
     ) -> "Quality":
         """Both points are in the problem's own coordinates, which may be rescaled ones."""
         model, rescaled = problem.model, problem.rescaled
-        original, own = (rescaled.original, rescaled.restore(point)) if rescaled else (model, point)
+        original, own = problem.original, rescaled.restore(point) if rescaled else point
         slow_growth = isinstance(original, Regression) and not (
             original.quadratic or original.grows_exponentially
         )
@@ -67,13 +72,14 @@ class Quality:
         draws = draws or min(DRAWS, max(MOST_NUMBERS // model.d, FEWEST_DRAWS))
         with np.errstate(all="ignore"):
             return cls(
-                coverage(model, base, point, seed, deadline),
+                Coverage(None, note=DIVERGED, converged=False)
+                if diverged
+                else coverage(model, base, point, seed, deadline)._replace(converged=converged),
                 diagnose_scaling(model, optimum) if optimum else None,
                 named_draws(original, base, own, draws, seed),
                 model.d,
-                tuple(text for text in remedies if remedies[text])
-                if converged
-                else ("a fit that converges",),
+                tuple(text for text in remedies if remedies[text]),
+                original.params,
             )
 
     def statements(self) -> list[Statement]:
@@ -81,7 +87,10 @@ class Quality:
         return [self._coverage(), *scaling]
 
     def _coverage(self) -> Statement:
-        k, se, note = self.coverage
+        k, se, note, converged = self.coverage
+        if not converged:
+            reason = TRY_CONVERGING if k is not None else note
+            return Statement("There is no verdict on whether q is a good fit.", reason)
         if k is None or note:
             return Statement(
                 "q could not be checked against the posterior." if k is None else "The fit is exact.", note
@@ -139,6 +148,7 @@ class Quality:
             "pareto_k_se": self.coverage.se,
             "coverage": self.coverage.verdict,
             "scaling": self.scaling and scaling_fields(self.scaling),
+            "params": _in_lists(self.params),
             "summary": as_rows(self.summary(most)),
             **({"summary_note": note} if most else {}),
         }
@@ -160,9 +170,24 @@ class WithQuality:
         return self.quality.draws if self.quality else {}
 
     @property
+    def params(self) -> dict[str, Any]:
+        """The values of the model's `param` sites at this fit, as the adapters' `params` takes them."""
+        return self.quality.params if self.quality else {}
+
+    @property
     def summary(self) -> "pd.DataFrame":
         """The mean, standard deviation and quantiles of those draws, by name."""
         return data_frame(self.quality.summary() if self.quality else {"name": []})
+
+
+def _in_lists(value: Any) -> Any:
+    """Return arrays, in any containers, for JSON. One that is large or not finite becomes null."""
+    if isinstance(value, Mapping):
+        return {str(name): _in_lists(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_in_lists, value)]
+    listable = isinstance(value, np.ndarray) and value.size <= MOST_LISTED and np.isfinite(value).all()
+    return value.tolist() if listable else None
 
 
 def by_entry(sites: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

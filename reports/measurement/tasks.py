@@ -78,11 +78,13 @@ def _training(config: Config, setup: Setup) -> list[Row]:
     return [row | {"backend": found.backend} for row in rows]
 
 
-def _on_setup(measure: Callable[[Config, Setup], list[Row]]) -> Callable[[Config], list[Row]]:
+def _on_setup(
+    measure: Callable[[Config, Setup], list[Row]], for_fitting: bool = False
+) -> Callable[[Config], list[Row]]:
     """`measure`, given its setup and its threads, with the problem's size added to each row."""
 
     def rows(config: Config) -> list[Row]:
-        setup = prepare(config).setup
+        setup = prepare(config, for_fitting).setup
         size = size_columns(config, setup)
         with limit_threads(config.threads):
             return [size | row for row in measure(config, setup)]
@@ -100,8 +102,8 @@ class Task(NamedTuple):
 TASKS = {
     "variance": Task(_variance, timed=False, by_backend=False),
     "elbo": Task(_on_setup(_elbo), timed=False, by_backend=False),
-    "training": Task(_on_setup(_training), timed=False, by_backend=False),
-    "accuracy": Task(_on_setup(accuracy), timed=False, by_backend=False),
+    "training": Task(_on_setup(_training, for_fitting=True), timed=False, by_backend=False),
+    "accuracy": Task(accuracy, timed=False, by_backend=False),
     "memory": Task(_on_setup(_memory), timed=False),
     "time": Task(_on_setup(partial(time_alone, "time")), in_turns=True),
     "loop": Task(_on_setup(partial(time_alone, "loop")), in_turns=True),

@@ -72,6 +72,13 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> FoundPo
     return FoundPoint(Point(family, arrays["m"], family.from_arrays(d, arrays)))
 
 
+def is_on_a_fit(at: Any) -> bool:
+    """Whether the point is the optimum, or on the way to it."""
+    return at_name(at) in ("midway", "fit") or (
+        at_name(at).startswith("adam") and step_number(at) is not None
+    )
+
+
 def at_name(at: Any) -> str:
     return at if isinstance(at, str) else ""
 

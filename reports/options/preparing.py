@@ -1,5 +1,6 @@
 """From a user's arguments to a configuration, and from that to the setup that it describes."""
 
+import math
 import warnings
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, 
 from gradnoise.estimators.setup import Setup
 
 from .config import MODEL_OPTIONS, Config, split_reference
+from .learning import with_learned_params
 from .limits import check_estimate_size
 from .names import resolve_names
-from .points import find_point
+from .points import find_point, is_on_a_fit
 from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, read_data
 
 
@@ -31,7 +33,8 @@ def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
     return config.but(data=read_data(data, y, config), target=None, drop=(), standardize=False)
 
 
-def prepare(config: Config) -> Prepared:
+def prepare(config: Config, for_fitting: bool = False, deadline: float = math.inf) -> Prepared:
+    """Make the setup. Any `param` sites are learned first if it is `for_fitting`, or is along a fit."""
     choices = resolve_names(config)
     refuse(choices.refusal(config))
     problem = find_problem(config)
@@ -42,6 +45,8 @@ def prepare(config: Config) -> Prepared:
     points = 1 + choices.estimator.energies_per_dimension * model.d
     by_row = subsampled and (model.built_in or "numpy" in model.backends)  # it holds a copy of its rows
     check_estimate_size(model.d, rows, config.particles, model.row_size if by_row else 0, points)
+    if for_fitting or is_on_a_fit(config.at):
+        problem = with_learned_params(problem, choices.base, choices.family, deadline)
     point, fit = find_point(config.at, problem, choices.base, choices.family)
     setup = Setup(
         problem.model,

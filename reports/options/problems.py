@@ -1,6 +1,7 @@
 """What DATA may name: the registry of built-in problems, a data file, or a user's model."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from gradnoise.datasets.loading import load_with
 from gradnoise.datasets.posteriors import GROUP_FEATURES, grouped_data
 from gradnoise.datasets.sparse import sparse_pays
 from gradnoise.estimators.fitting.curvature import rescale_by_curvature
+from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.models.likelihoods.logistic import LOGISTIC
 from gradnoise.estimators.models.model import Model
@@ -23,6 +26,7 @@ from gradnoise.estimators.models.rescaling import Rescaled
 from gradnoise.estimators.variational.families import LARGEST_SQUARE, find_family
 
 from ..progress import progress
+from ..wording import first_few, listed, named_value
 from .config import MODEL_OPTIONS, Config, named_file
 from .posteriors import POSTERIORS, CataloguePosterior
 from .user_code import find_model
@@ -121,11 +125,37 @@ class Problem:
     """A model, made from DATA and the options that describe it."""
 
     model: Model
-    description: str  # what was understood
+    subject: str  # the data or the model, in a few words
     positive: str | None = None
     rescaled: Rescaled | None = None
     rescaling_seconds: float = 0.0
     fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
+    learning: Fit | None = None  # the search that gave the model's `param` sites their values, if one did
+
+    @property
+    def original(self) -> Model:
+        """The model in the user's own coordinates."""
+        return self.rescaled.original if self.rescaled else self.model
+
+    @property
+    def description(self) -> str:
+        """What was understood."""
+        model, sentences = self.original, [self.subject + "; rescaled" * bool(self.rescaled)]
+        if model.rounded_data:
+            sentences.append(f"Its data were already rounded to float32 in {listed([*model.rounded_data])}")
+        return ". ".join(filter(None, [*sentences, *model.remarks, params_sentence(model)]))
+
+
+def params_sentence(model: Model) -> str:
+    """Say what values the model's `param` sites have, and where each comes from. It has no full stop."""
+    if not isinstance(model, Program):
+        return ""
+    free, groups = model.param_sites.free, defaultdict(list)
+    for name, value in model.params.items():
+        origin = "pinned" if name not in free else "learned" if model.arrays else "held at the initial value"
+        groups[origin].append(named_value(name, value))
+    shown = [f"{listed(first_few(values))} ({origin})" for origin, values in groups.items()]
+    return f"The param sites are {'; '.join(shown)}" if shown else ""
 
 
 _problems: dict[object, Problem] = {}  # the least recently used comes first
@@ -166,8 +196,7 @@ def _build(config: Config) -> Problem:
     source = built_in.make(config) if built_in else config.data
     if model := find_model(source):
         rows = f", {model.n:,} rows" if model.n else ""
-        frozen = f", with the param sites {', '.join(model.frozen)} frozen" if model.frozen else ""
-        problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}{frozen}")
+        problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
     else:
         data = read_data(source, None, config)
         lean = _is_lean(config, data.X.shape[1] + config.intercept)
@@ -179,7 +208,7 @@ def _build(config: Config) -> Problem:
     with progress("Finding the curvature", 1):
         rescaled = rescale_by_curvature(model)
     seconds = time.perf_counter() - begin
-    return Problem(rescaled.model, f"{problem.description}; rescaled", problem.positive, rescaled, seconds)
+    return Problem(rescaled.model, problem.subject, problem.positive, rescaled, seconds)
 
 
 def read_data(source: Any, y: Any, config: Config) -> Dataset:

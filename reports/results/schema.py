@@ -16,3 +16,4 @@ COLUMNS = (*TEXT, "value", "se", "low", "high", "samples", "n", "d", *SETTINGS, 
 OURS, FLOOR = "gradnoise", "floor"
 PEER_LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")
 FUSED = "fused by Numba"  # the note on the time of such a profile
+NOT_CONVERGED = "not converged"  # the status of a Pareto k̂ for a q that is not known to be the optimum

@@ -67,18 +67,20 @@ def from_numpyro(
     kwargs: Mapping[str, Any] | None = None,
     *,
     plate: str | None = None,
+    params: Mapping[str, Any] | None = None,
     constants: Constants | None = None,
     name: str | None = None,
 ) -> Model:
     """The posterior of `model(*args, **kwargs)` over its latent sites, unconstrained and flattened in order.
 
     The observations in `plate` are rows that can be subsampled. By default that is the plate
-    with a `subsample_size`, if there is one.
+    with a `subsample_size`, if there is one. A fit learns the model's `param` sites, as SVI does,
+    except those that `params` pins to a value, by name and on the constrained scale.
     """
     _require("numpyro", "peers")
     from .numpyro import NumpyroProgram
 
-    return checked_program(NumpyroProgram(model, args, kwargs, plate, name), plate, constants)
+    return checked_program(NumpyroProgram(model, args, kwargs, plate, params, name), plate, constants)
 
 
 def from_pyro(
@@ -87,6 +89,7 @@ def from_pyro(
     kwargs: Mapping[str, Any] | None = None,
     *,
     plate: str | None = None,
+    params: Mapping[str, Any] | None = None,
     constants: Constants | None = None,
     name: str | None = None,
 ) -> Model:
@@ -94,7 +97,7 @@ def from_pyro(
     _require("pyro", "peers")
     from .pyro import PyroProgram
 
-    return checked_program(PyroProgram(model, args, kwargs, plate, name), plate, constants)
+    return checked_program(PyroProgram(model, args, kwargs, plate, params, name), plate, constants)
 
 
 def _require(library: str, extra: str) -> None:

@@ -20,6 +20,7 @@ from ..model import Model, Smoothness
 from .constants import checked_smoothness
 from .probing import check_gradient, probe_points, warn_of_flat_coordinates
 from .records import Constants, Rows
+from .rounded_data import name_rounded_data, variables_of
 
 LARGEST_DIMENSION = 10_000_000
 LARGEST_TRIAL_HESSIAN = 512  # beyond this dimension, a product with the Hessian is tried in its place
@@ -56,10 +57,20 @@ class Density(Model):
         f, g = evaluate(z)
         check_gradient(evaluate, z, directions, f, g)
         warn_of_flat_coordinates(evaluate, z, g)
+        self.rounded_data = name_rounded_data(self.name, self.arrays_in_use(), self.variables)
         self.seen_finite = bool(np.isfinite(f).all())
         if constants is not None:
             self._smoothness = checked_smoothness(constants, evaluate)
         return self
+
+    def arrays_in_use(self) -> list[np.ndarray]:
+        """Return the arrays that its density reads, as far as its framework shows them."""
+        return [*self.arrays.values()]
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The user's own names for those arrays, among other things."""
+        return variables_of(self.function)
 
     @property
     def smoothness(self) -> Smoothness | None:

@@ -1,6 +1,6 @@
 """A JAX log density."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,14 +35,19 @@ class JaxDensity(Differentiated):
     def checked(self, constants: Constants | None) -> Self:
         return guarded(f"Differentiating {self.name}", super().checked, constants)
 
-    @cached_property
-    def width(self) -> int:
-        """From the largest array that the traced energy makes for each point."""
+    def _traced_energy(self) -> Any:
         backend = find_backend("jax")
         with backend.context():
             trace = jax.make_jaxpr(lambda arrays, z: self.energy(backend.xp, arrays, z, None))
-            points = jax.ShapeDtypeStruct((MARK, self.d), np.float64)
-            return self.d + _largest(trace(self.arrays, points).jaxpr) // MARK
+            return trace(self.arrays, jax.ShapeDtypeStruct((MARK, self.d), np.float64))
+
+    @cached_property
+    def width(self) -> int:
+        """From the largest array that the traced energy makes for each point."""
+        return self.d + _largest(self._traced_energy().jaxpr) // MARK
+
+    def arrays_in_use(self) -> list[np.ndarray]:
+        return [*super().arrays_in_use(), *_float32_constants(self._traced_energy())]
 
 
 def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:
@@ -72,5 +77,19 @@ def _largest(jaxpr: Any) -> int:
     sizes = [0]
     for equation in jaxpr.eqns:
         sizes += [v.aval.size for v in equation.outvars if MARK in getattr(v.aval, "shape", ())]
-        sizes += [_largest(inner) for inner in equation.params.values() if hasattr(inner, "eqns")]
+        sizes += map(_largest, _inner_programs(equation))
     return max(sizes)
+
+
+def _float32_constants(jaxpr: Any) -> Iterator[np.ndarray]:
+    literals = [each.val for equation in jaxpr.eqns for each in equation.invars if hasattr(each, "val")]
+    for constant in (*getattr(jaxpr, "consts", ()), *literals):
+        if str(getattr(constant, "dtype", "")) == "float32":
+            yield np.asarray(constant)
+    for equation in jaxpr.eqns:
+        for inner in _inner_programs(equation):
+            yield from _float32_constants(inner)
+
+
+def _inner_programs(equation: Any) -> list[Any]:
+    return [inner for inner in jax.tree.leaves([*equation.params.values()]) if hasattr(inner, "eqns")]

@@ -23,6 +23,9 @@ class Plates:
     chosen: str | None = None
     indices: Array | None = None
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # rows in all, and in one run
+    fixed: dict[str, tuple[int, int]] = field(
+        default_factory=dict
+    )  # the same, where the model picks the rows
 
 
 class IntoControlFlow(Messenger):
@@ -34,7 +37,9 @@ class IntoControlFlow(Messenger):
 
     def process_message(self, message: Any) -> None:
         if message["type"] == "plate":
-            if message["name"] == self.plates.chosen and self.plates.indices is not None:
+            if message["value"] is not None and len(message["value"]) < message["args"][0]:
+                self.plates.fixed[message["name"]] = message["args"][0], len(message["value"])
+            elif message["name"] == self.plates.chosen and self.plates.indices is not None:
                 message["value"] = self.plates.indices
         elif message["type"] == "control_flow" and message["fn"] is scan_wrapper:
             step, carry, xs, length, reverse = message["args"]
@@ -45,7 +50,8 @@ class IntoControlFlow(Messenger):
 
     def postprocess_message(self, message: Any) -> None:
         if message["type"] == "plate":
-            self.plates.sizes[message["name"]] = message["args"][0], len(message["value"])
+            name, used = message["name"], len(message["value"])
+            self.plates.sizes[name] = used if name in self.plates.fixed else message["args"][0], used
 
     def _scan_step(self, step: Callable[..., Any], reverse: bool) -> Callable[..., Any]:
         def widened_step(carry: Any, x: Any) -> Any:

@@ -26,7 +26,9 @@ def check_gradient(evaluate: Evaluator, z: np.ndarray, v: np.ndarray, f: np.ndar
     Points where the model is not finite are passed over: q may never go there.
     """
     name, d = evaluate.model.name, evaluate.model.d
-    if not np.allclose(f, evaluate(z)[0], rtol=1e-10, atol=1e-10, equal_nan=True):
+    # JAX freezes NumPy's random numbers as it compiles, so they differ only between two compilations.
+    repeats = {1e-10: evaluate(z)[0], 1e-5: evaluate.energies(z)}
+    if not all(np.allclose(f, again, slack, slack, equal_nan=True) for slack, again in repeats.items()):
         raise InputError(
             f"{name} gave two different log densities at one point. It must not draw random numbers "
             "or keep state. To subsample, give it rows."

@@ -18,13 +18,11 @@ def checked_program(program: Program, plate: str | None, constants: Constants | 
     """`plate` is the one that the user named, if any."""
     if program.least_batch < program.n:
         _check_rows(program, plate)
+    program.check_is_deterministic()
     program.checked(constants)
     _check_against_library(program)
-    if program.frozen:
-        _warn(
-            f"{program.name} has param sites, which are held at their present values and are not part of the "
-            f"gradient: {', '.join(program.frozen)}."
-        )
+    for remark in program.remarks:
+        _warn(f"In {program.name}, {remark[0].lower()}{remark[1:]}.")
     return program
 
 
@@ -64,12 +62,10 @@ def _check_against_library(program: Program) -> None:
     """At the trial points, and on one batch if the model subsamples."""
 
     def both(xp: Ops, z: Array) -> tuple[Array, Array]:
-        subsamples = program.least_batch < program.n
-        rows = xp.constant(np.arange(program.least_batch)) if subsamples else None
-        prior, terms = program.parts(xp, {}, z, rows)
-        ours = prior if terms is None else prior + program.n * terms.mean()
-        run = program.log_joint(program.unpack(xp, z), rows)
-        return ours, program.library_log_density(run.constrained, rows) + run.log_jacobian
+        rows = program.first_rows(xp.constant)
+        run = program.log_joint(program.unpack(xp, z), rows, None)
+        theirs = program.library_log_density(run.constrained, rows) + run.log_jacobian
+        return program.batch_log_density(xp, z), theirs
 
     ours, theirs = program.at_each(both, probe_points(program.d)[0])
     finite = np.isfinite(ours + theirs)

@@ -1,19 +1,23 @@
 """What NumPyro and Pyro models share: latent sites laid end to end, and a plate's observations as rows."""
 
+import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gradnoise.datasets.errors import InputError, unknown_name
 
-from ...arrays import Array, Arrays, Ops
+from ...arrays import Array, Arrays, Ops, Shape
 from ..evaluation import block_for
 from ..layout import ArrayLayout, Layout
 from .density import LARGEST_DIMENSION, Differentiated, name_of
+from .param_sites import ParamSites
+from .rounded_data import variables_of
 
 
 class NoLatentSites(InputError):
@@ -31,7 +35,7 @@ class Structure:
         default_factory=dict
     )  # how many of a latent site's axes are not events
     counted: dict[str, np.ndarray] = field(default_factory=dict)  # each observed site's mask
-    parameters: list[str] = field(default_factory=list)
+    fixed_rows: dict[str, tuple[int, int]] = field(default_factory=dict)  # a plate's rows, and those it uses
 
     def unused(self, site: str) -> np.ndarray:
         """Which entries of a latent site the model discards.
@@ -66,6 +70,9 @@ class Program(Differentiated):
     """
 
     library: str
+    why_particles_are_in_turn: str  # what to tell a user whose model's particles cannot be taken together
+    most_particles_in_turn: float = math.inf
+    param_sites: ParamSites
     plate: str | None
 
     def __init__(
@@ -86,7 +93,12 @@ class Program(Differentiated):
         structure = self.read_structure()
         self.structure, self.shapes = structure, structure.latent
         self.used = {site: ~structure.unused(site) for site in self.shapes}
-        self.frozen = tuple(structure.parameters)
+        self.param_sites.check_names(self.name)
+        self.remarks = tuple(
+            f"The plate {name!r} has a fixed subsample, so {size - used:,} of its {size:,} rows are unused"
+            for name, (size, used) in structure.fixed_rows.items()
+            if used < size
+        )
         ends = np.cumsum([0, *(used.sum() for used in self.used.values())]).tolist()
         if not ends[-1]:
             raise NoLatentSites(
@@ -106,29 +118,87 @@ class Program(Differentiated):
         """Run the model once, at z = 0."""
         raise NotImplementedError
 
-    def log_joint(self, values: Arrays, indices: Array | None) -> Run:
-        """One run, with `indices` as the plate's."""
+    def log_joint(self, values: Arrays, indices: Array | None, parameters: Array | None) -> Run:
+        """One run, with `indices` as the plate's, and `parameters` for the free `param` sites."""
         raise NotImplementedError
 
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
         """The model's term in the library's own ELBO, by the library's own code."""
         raise NotImplementedError
 
-    def takes_particles_together(self) -> bool:
-        """Whether its library's own ELBO can evaluate many particles in one run."""
-        return True
+    def takes_particles_together(self, particles: int) -> bool:
+        """Whether its library's own ELBO can evaluate so many particles in one run."""
+        raise NotImplementedError
+
+    def svi_refusal(self) -> str | None:
+        """Say why the library's own SVI is not safe even to try on this model, or return None."""
+        return None
+
+    def precisions_to_try(self, dtype: str) -> list[bool]:
+        """Return whether a script for the library should turn on float64, with the likeliest answer first."""
+        raise NotImplementedError
+
+    def library_state_restored(self, as_new_process: bool) -> AbstractContextManager[None]:
+        """Return a context in which a script may change the library's global settings."""
+        raise NotImplementedError
+
+    def guided_log_densities(
+        self, script: dict[str, Any], finish_script: Callable[[], None], points: np.ndarray
+    ) -> np.ndarray:
+        """Return the library's ELBO plus log q when its guide draws each point, on the `first_rows`.
+
+        `script` has a script's variables `model`, `args` and `kwargs`. Finishing it adds and trains `guide`.
+        """
+        raise NotImplementedError
+
+    def batch_log_density(self, xp: Ops, z: Array) -> Array:
+        """Return our log density at z as the library's SVI estimates it, on the `first_rows`."""
+        learned = {"parameters": self.parameters_on(xp)}
+        prior, terms = self.parts(xp, learned, z, self.first_rows(xp.constant))
+        return prior if terms is None else prior + self.n * terms.mean()
+
+    def first_rows(self, as_array: Callable[[np.ndarray], Array]) -> Array | None:
+        """Return the indices of one batch if the model subsamples, and otherwise None."""
+        return as_array(np.arange(self.least_batch)) if self.least_batch < self.n else None
+
+    def check_is_deterministic(self) -> None:
+        """Refuse a model that draws random numbers, if trying it twice would not show that."""
 
     @property
     def layout(self) -> Layout:
         return ArrayLayout(self.used)
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return variables_of(self.function, self.args, self.kwargs)
+
+    @property
+    def free_parameters(self) -> np.ndarray | None:
+        if "parameters" in self.arrays or not self.param_sites.free:
+            return self.arrays.get("parameters")
+        return values if len(values := self.param_sites.unconstrained()) else None
+
+    def with_parameters(self, values: np.ndarray) -> Self:
+        """The user's constants were for other values, and do not carry over."""
+        other = copy.copy(self)
+        other.arrays, other._smoothness = {"parameters": values}, None
+        return other
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.param_sites.in_numpy(self.arrays.get("parameters"))
+
+    def parameters_on(self, xp: Ops) -> Array | None:
+        """Return the learned values of the free `param` sites in this framework, if there are any."""
+        return xp.constant(self.arrays["parameters"]) if self.arrays else None
 
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         shapes: dict[str, tuple[int, ...]] = {}
 
         def all_points(xp: Ops, points: Array) -> tuple[Array]:
             def one_point(point: Array) -> Array:
-                rows = xp.constant(np.arange(self.least_batch)) if self.least_batch < self.n else None
-                values = self.log_joint(self.unpack(xp, point), rows).constrained
+                rows = self.first_rows(xp.constant)
+                values = self.log_joint(self.unpack(xp, point), rows, self.parameters_on(xp)).constrained
                 shapes.update({site: tuple(value.shape) for site, value in values.items()})
                 return xp.concatenate([value.reshape(-1) for value in values.values()])
 
@@ -155,7 +225,7 @@ class Program(Differentiated):
         values, size = self.unpack(xp, z), self.least_batch
 
         def one_run(indices: Array | None) -> tuple[Array, Array]:
-            sites, log_jacobian, _ = self.log_joint(values, indices)
+            sites, log_jacobian, _ = self.log_joint(values, indices, arrays.get("parameters"))
             prior = log_jacobian + sum(sites[site].sum() for site in sites if site not in self.row_axes)
             terms = [_along(sites[site], axis) for site, axis in self.row_axes.items()]
             return prior, sum(terms) * (size / self.n) if terms else None  # undoing the plate's own weight
@@ -197,6 +267,29 @@ class Program(Differentiated):
             f"The log density of the site {site!r} of {self.name} is not finite at z = 0. "
             "Look for NaN, or for data outside its distribution's support."
         )
+
+    def check_observations(
+        self, site: str, values: Shape, distribution: Shape, event: Shape, plates: Collection[int]
+    ) -> None:
+        """Refuse observations that are counted several times by accident, as a column against a row is.
+
+        `distribution` is the shape of one draw from the site, and `plates` has the axes of its plates. One
+        value may stand for all the terms, and any values may be repeated along the model's own plates.
+        """
+        try:
+            terms = np.broadcast_shapes(values, distribution)
+        except ValueError:  # a distribution with its own rules for shapes
+            return
+        if math.prod(terms) <= math.prod(values) or math.prod(values) == 1 or values == event:
+            return
+        declared = {axis - len(event) for axis in plates}
+        own, other = ((1,) * len(terms) + shape for shape in (values, distribution))
+        if any(own[axis] != other[axis] for axis in range(-len(terms), 0) if axis not in declared):
+            raise InputError(
+                f"The observations of the site {site!r} of {self.name} have shape {values}, and its "
+                f"distribution has shape {distribution}. Together they would make {math.prod(terms):,} terms "
+                f"from {math.prod(values):,} values. Give both the same shape, as with .squeeze()."
+            )
 
     def _choose_plate(self, structure: Structure, plate: str | None) -> str | None:
         subsampled = [name for name, (n, size) in structure.plates.items() if size < n]

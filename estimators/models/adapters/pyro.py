@@ -1,10 +1,10 @@
 """An unmodified Pyro model. Each latent site is given its value as it is reached, so supports may vary."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pyro
@@ -13,15 +13,17 @@ from pyro.distributions import MaskedDistribution
 from pyro.distributions.util import scale_and_mask
 from pyro.infer import Trace_ELBO
 from pyro.poutine.messenger import Messenger
-from pyro.poutine.util import site_is_subsample
+from pyro.poutine.util import prune_subsample_sites, site_is_subsample
+from pyro.util import get_rng_state, set_rng_state
 from torch.distributions import biject_to
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError
 
 from ...arrays import Array, Arrays, Ops
+from ...backends import find_backend
 from .programs import Program, Run, Structure
-from .pyro_parameters import FrozenParameters
-from .torch import CastTensors, TorchDensity, default_dtype
+from .pyro_parameters import PyroParamSites
+from .torch import CastTensors, TorchDensity, default_dtype, kept_statistics
 from .user_errors import guarded
 
 _PARTICLES = 13  # unlikely to be the length of any other axis
@@ -29,18 +31,36 @@ _PARTICLES = 13  # unlikely to be the length of any other axis
 
 class PyroProgram(Program, TorchDensity):
     library = "Pyro"
+    why_particles_are_in_turn = (
+        "The model does not broadcast over particles, so they are few, and taken in turn."
+    )
+    most_particles_in_turn = 4
+    param_sites: PyroParamSites
 
-    @cached_property
-    def parameters(self) -> FrozenParameters:
-        return FrozenParameters()
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        args: Any,
+        kwargs: Any,
+        plate: str | None,
+        params: Any,
+        name: str | None,
+    ) -> None:
+        self.param_sites = PyroParamSites(params)
+        super().__init__(model, args, kwargs, plate, name)
+
+    def with_parameters(self, values: np.ndarray) -> Self:
+        other = super().with_parameters(values)
+        other.native = set()  # the initial values may have had another dtype
+        return other
 
     @contextmanager
     def unvalidated(self) -> Iterator[None]:
         with super().unvalidated(), pyro.validation_enabled(False):
             yield
 
-    def _run_alone(self) -> None:
-        with self.parameters.in_place_of_the_store():
+    def _run_alone(self, parameters: Array | None = None) -> None:
+        with self.param_sites.in_place_of_the_store(parameters):
             guarded(f"The model {self.name}", self.run)
 
     def read_structure(self) -> Structure:
@@ -48,32 +68,56 @@ class PyroProgram(Program, TorchDensity):
         cast = CastTensors(torch.float64, torch.device("cpu"))
         with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), cast, reader:
             self._run_alone()
-        reader.structure.parameters = [*self.parameters.names]
-        if self.parameters.at_odds:
-            message = (
-                f"Pyro's parameter store and the modules of {self.name} hold different values for "
-                f"{', '.join(self.parameters.at_odds)}, and the modules' own are used. If you have loaded a "
-                "saved store, run the model once before you wrap it, so that Pyro copies the values in."
-            )
-            warnings.warn(message, InputWarning, stacklevel=4)
         return reader.structure
 
-    def log_joint(self, values: Arrays, indices: Array | None) -> Run:
+    def log_joint(self, values: Arrays, indices: Array | None, parameters: Array | None) -> Run:
         scorer = _Scorer(self, values)
         with _Rows(self.plate, indices), scorer:
-            self._run_alone()
+            self._run_alone(parameters)
         return Run(scorer.densities, scorer.jacobian, scorer.constrained)
 
     def library_log_density(self, constrained: Arrays, indices: Array | None, elbo: Any = None) -> Array:
-        model = pyro.condition(_Rows(self.plate, indices)(self._run_alone), constrained)
+        run = partial(self._run_alone, self.parameters_on(find_backend("torch").xp))
+        model = pyro.condition(_Rows(self.plate, indices)(run), constrained)
         with warnings.catch_warnings(action="ignore"):  # of a NaN at a trial point
             return -torch.as_tensor((elbo or Trace_ELBO()).loss(model, lambda: None))
 
-    def takes_particles_together(self) -> bool:
+    def precisions_to_try(self, dtype: str) -> list[bool]:
+        """PyTorch does not mix precisions, so a script must have that of the model's data."""
+        return [False, True]
+
+    @contextmanager
+    def library_state_restored(self, as_new_process: bool) -> Iterator[None]:
+        random_state, dtype = get_rng_state(), torch.float32 if as_new_process else torch.get_default_dtype()
+        stored = None if as_new_process else pyro.get_param_store().get_state()
+        try:
+            with pyro.get_param_store().scope(stored), default_dtype(dtype), kept_statistics():
+                yield
+        finally:
+            set_rng_state(random_state)
+
+    def guided_log_densities(
+        self, script: dict[str, Any], finish_script: Callable[[], None], points: np.ndarray
+    ) -> np.ndarray:
+        finish_script()
+        return np.array([self._guided_log_density(script, z) for z in points])
+
+    def _guided_log_density(self, script: dict[str, Any], z: np.ndarray) -> float:
+        guide, args, kwargs = script["guide"], script["args"], script["kwargs"]
+        latent = f"_{guide._pyro_name}_latent"
+        values = self.unpack(find_backend("torch").xp, guide.loc.new_tensor(z)).values()
+        at_z = pyro.condition(guide, {latent: torch.cat([value.reshape(-1) for value in values])})
+        with _Rows(self.plate, self.first_rows(torch.as_tensor)), torch.no_grad(), self.unvalidated():
+            drawn = pyro.poutine.trace(at_z).get_trace(*args, **kwargs)
+            run = pyro.poutine.trace(pyro.poutine.replay(script["model"], drawn)).get_trace(*args, **kwargs)
+            jacobians = prune_subsample_sites(drawn).log_prob_sum(lambda name, site: name != latent)
+            return float(prune_subsample_sites(run).log_prob_sum() - jacobians)
+
+    def takes_particles_together(self, particles: int) -> bool:
         """`vectorize_particles` needs a model that broadcasts. One that does not may be wrong in silence."""
         depth = max([0, *(-axis for axes in self.structure.axes.values() for axis in axes.values())])
         values = self.constrain(np.random.default_rng(0).normal(0, 0.5, (_PARTICLES, self.d)))
-        indices = torch.arange(self.least_batch) if self.least_batch < self.n else None
+        indices = self.first_rows(torch.as_tensor)
 
         def both_ways(xp: Ops, _: Array) -> tuple[Array, Array]:
             stacked = {site: torch.as_tensor(x) for site, x in values.items()}
@@ -116,6 +160,7 @@ class _StructureReader(Messenger):
                 self.structure.plates[name] = fn.size, len(rows)
             else:  # the model's own choice of rows, weighted as it says
                 self.structure.plates[name] = (len(site["value"]),) * 2
+                self.structure.fixed_rows[name] = fn.size, len(torch.as_tensor(site["value"]).unique())
             return
         if name in self.structure.axes:
             raise ValueError(f"two sites are named {name!r}")
@@ -136,10 +181,18 @@ class _StructureReader(Messenger):
         if not site["is_observed"]:
             return
         self._refuse_nan(site)
+        self._check_shape(site)
         if not torch.isfinite(_log_prob(site)).all():
             raise self.program.not_finite_error(site["name"])
         mask = True if site["mask"] is None else site["mask"]
         self.structure.counted[site["name"]] = torch.as_tensor(mask).numpy()
+
+    def _check_shape(self, site: Any) -> None:
+        name, fn = site["name"], site["fn"]
+        if torch.is_tensor(site["value"]) and not site["infer"].get("_deterministic"):
+            batch = np.broadcast_shapes(fn.batch_shape, np.shape(site["scale"]), np.shape(site["mask"]))
+            values, event, axes = tuple(site["value"].shape), tuple(fn.event_shape), self.structure.axes[name]
+            self.program.check_observations(name, values, batch + event, event, axes.values())
 
     def _refuse_nan(self, site: Any) -> None:
         """A mask hides a NaN from the density, but not from its gradient."""

@@ -26,31 +26,48 @@ DESCRIBING = ("__get__", "__len__", "dim", "numel", "size")  # these read no val
 ASSIGNING = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ipow__")
 
 
+@contextmanager
+def kept_statistics() -> Iterator[list[Any]]:
+    """Keep every batch norm in training mode from updating its running statistics, and list those met.
+
+    Its output does not depend on them.
+    """
+    norms: list[Any] = []
+
+    def keep(module: Any, inputs: Any) -> None:
+        if module.training and getattr(module, "track_running_stats", False):
+            module.track_running_stats = False
+            norms.append(module)
+
+    try:
+        with register_module_forward_pre_hook(keep):
+            yield norms
+    finally:
+        for module in norms:
+            module.track_running_stats = True
+
+
 class CastTensors(TorchFunctionMode):
     """Brings every tensor that an operation meets to one dtype and device, and notes if any had to be.
 
     Left alone, PyTorch refuses a float32 matrix times a float64 vector, and rounds a float64 scalar
-    times a float32 vector to float32. A batch norm in training mode is also kept from updating its running
-    statistics, which its output does not depend on.
+    times a float32 vector to float32. Inside it a batch norm also has its `kept_statistics`.
     """
 
     def __init__(self, dtype: Any, device: Any) -> None:
         super().__init__()
         self.dtype, self.device, self.needed, self.largest = dtype, device, False, 0
         self.undo = ExitStack()
+        self.data: dict[int, Any] = {}  # the tensors that had to be, other than weights, by their identity
 
     def __enter__(self) -> Self:
-        self.undo.enter_context(register_module_forward_pre_hook(self._keep_statistics))
+        self.norms = self.undo.enter_context(kept_statistics())
         return super().__enter__()
 
     def __exit__(self, *details: Any) -> None:
         super().__exit__(*details)
+        self.needed |= bool(self.norms)
         self.undo.close()
-
-    def _keep_statistics(self, module: Any, inputs: Any) -> None:
-        if module.training and getattr(module, "track_running_stats", False):
-            module.track_running_stats, self.needed = False, True
-            self.undo.callback(setattr, module, "track_running_stats", True)
 
     def _cast(self, x: Any) -> Any:
         if type(x) in (list, tuple):
@@ -61,6 +78,8 @@ class CastTensors(TorchFunctionMode):
         if x.dtype == dtype and x.device == self.device:
             return x
         self.needed = True
+        if not x.requires_grad and not isinstance(x, torch.nn.Parameter):
+            self.data[id(x)] = x
         return x.to(self.device, dtype)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -174,12 +193,19 @@ class TorchDensity(Differentiated):
             warnings.warn(message, InputWarning, stacklevel=4)
         return self
 
+    def _watch_one_point(self) -> CastTensors:
+        backend = find_backend("torch")
+        with backend.context(), torch.random.fork_rng(devices=[]):
+            z = backend.put(np.full((1, self.d), 0.1)).requires_grad_()
+            with default_dtype(z.dtype), self.unvalidated(), CastTensors(z.dtype, z.device) as mode:
+                super().energy(backend.xp, backend.put(self.arrays), z, None)
+        return mode
+
     @cached_property
     def width(self) -> int:
         """From the largest tensor that the energy of one point makes."""
-        backend = find_backend("torch")
-        with backend.context():
-            z = backend.put(np.full((1, self.d), 0.1)).requires_grad_()
-            with CastTensors(z.dtype, z.device) as mode:
-                self.energy(backend.xp, backend.put(self.arrays), z, None)
-        return self.d + max(mode.largest, self.n)
+        return self.d + max(self._watch_one_point().largest, self.n)
+
+    def arrays_in_use(self) -> list[np.ndarray]:
+        found = [x.cpu().numpy() for x in self._watch_one_point().data.values() if x.dtype == torch.float32]
+        return [*super().arrays_in_use(), *found]

@@ -124,17 +124,18 @@ class LowRank(Family):
         return W, W.T @ W + xp.diag(xp.ones_like(W[0]))
 
     def solve(self, xp: Ops, C: Array, v: Array, transpose: bool = False) -> Array:
-        (W, K), s = self._capacitance(xp, C), C[:, 0]
-        y = (self.apply(xp, C, v) if transpose else v) / s
-        shared = times(times(y, W), xp.linalg.inv(K))
-        own = y - times(shared, W.T)
-        return own / s if transpose else xp.concatenate([own, shared], -1)
+        if transpose:
+            return self.seen(xp, C, v)[..., : len(C)] / C[:, 0]
+        return self.seen(xp, C, xp.concatenate([v / C[:, 0], xp.zeros_like(v[..., : self.rank])], -1))
 
     def inverse(self, C: np.ndarray) -> np.ndarray:
         return self.solve(OPS, C, np.eye(len(C))).T
 
     def seen(self, xp: Ops, C: Array, u: Array) -> Array:
-        return self.solve(xp, C, self.apply(xp, C, u))
+        """It takes out u's part in C's null space. K⁻¹ would lose twice the digits where some s is tiny."""
+        W = C[:, 1:] / C[:, :1]
+        unseen = xp.linalg.qr(xp.concatenate([-W, xp.diag(xp.ones_like(W[0]))]))[0]
+        return u - times(times(u, unseen), unseen.T)
 
     def log_det(self, xp: Ops, C: Array) -> Array:
         return xp.log(xp.abs(C[:, 0])).sum() + 0.5 * xp.linalg.slogdet(self._capacitance(xp, C)[1])[1]

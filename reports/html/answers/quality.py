@@ -8,6 +8,7 @@ import pandas as pd
 
 from gradnoise.estimators.fitting.coverage import POOR, Coverage
 
+from ...results.schema import NOT_CONVERGED
 from ...wording import counted, listed, number, with_error
 from .. import figures
 from ..content import Answer
@@ -27,14 +28,18 @@ def fit_quality(views: list[SweepView]) -> list[Answer]:
 
 def _any_good(view: SweepView) -> Answer:
     shapes = view.metric("pareto_k")
+    unconverged = int((shapes.status == NOT_CONVERGED).sum())
+    shapes = shapes[shapes.status != NOT_CONVERGED]
     verdicts = [Coverage(k, se).verdict for k, se in zip(shapes.value, shapes.se, strict=True)]
     poor, unclear = verdicts.count("poor"), verdicts.count("unclear")
     headline = f"q is a poor fit in {poor} of {counted(len(shapes), 'case')}."
     if not poor:
-        headline = "No fit is shown to be poor."
+        headline = "No fit is shown to be poor." if verdicts else "There is no verdict."
     text = f"A poor fit has a Pareto k̂ above {POOR}."
     if unclear:
         text += f" In {counted(unclear, 'case')} it is too near that to tell."
+    if unconverged:
+        text += f" In {counted(unconverged, 'case')} q is not a converged fit, so it is not judged."
     if len(ratios := view.metric("sd_ratio")):
         worst, errors = ratios.loc[ratios.value.idxmin()], view.metric("mean_error").value.abs()
         where = ", ".join(label(name, worst[name]) for name in view.swept)
@@ -44,9 +49,10 @@ def _any_good(view: SweepView) -> Answer:
             f"({worst['name']} in {where})."
         )
     rows = shapes.assign(row=[short(view.axis, value) for value in shapes[view.axis]])
-    if others := view.others():
+    if verdicts and (others := view.others()):
         text += f" The picture has a dot for each {listed(others)}."
-    return Answer("accuracy", "Is the fit any good?", headline, text, partial(_picture, rows, "pareto_k"))
+    picture = partial(_picture, rows, "pareto_k") if verdicts else None
+    return Answer("accuracy", "Is the fit any good?", headline, text, picture)
 
 
 def _picture(rows: pd.DataFrame, metric: str) -> Any:

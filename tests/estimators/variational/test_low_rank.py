@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, stats
 from support import NUMPY, enumerate_moments, one_draw, random_setup
 
+from gradnoise.datasets import load
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators import Quadratic, from_numpy
 from gradnoise.estimators.backends.numpy import OPS
@@ -15,9 +16,10 @@ from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.measuring.bias import profile_with_bias
 from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.coordinates import from_scale, to_scale
-from gradnoise.estimators.variational.families import DIAGONAL, TRIANGULAR, find_family
+from gradnoise.estimators.variational.families import DENSE, DIAGONAL, TRIANGULAR, find_family
 from gradnoise.estimators.variational.point import Point
 from gradnoise.reports import fit, measure
 
@@ -147,3 +149,18 @@ def test_nothing_of_size_d_by_d_is_made():
 def test_refusals_name_the_cause(options, message):
     with pytest.raises(InputError, match=message):
         measure("quadratic", dim=3, **options)
+
+
+@pytest.mark.parametrize(("data", "rank"), [("diabetes", 4), ("diabetes", 8), ("breast-cancer", 4)])
+def test_the_search_converges_where_some_of_s_vanishes(data, rank):
+    model, family = regression(load(data)), find_family(f"low-rank:{rank}")
+    found = optimum(model, GAUSSIAN, family)
+    s, spreads = found.point.packed[:, 0], found.point.spreads
+    assert found.converged and (s < 0.01 * spreads).any()
+    # The conditions for an optimum, from the covariance as a whole and the mean curvature under q.
+    root = found.point.square_root
+    curvature = Elbo(model, GAUSSIAN, DENSE).expected(Point(DENSE, found.m, root)).C @ np.linalg.inv(root)
+    excess = (curvature - np.linalg.inv(root @ root.T)) / np.sqrt(np.outer(*[np.diag(curvature)] * 2))
+    assert np.abs(excess @ (np.sqrt(np.diag(curvature))[:, None] * found.point.packed[:, 1:])).max() < 1e-3
+    assert np.abs(np.diag(excess)[s > 0.01 * spreads]).max() < 1e-2
+    assert (np.diag(excess) > -1e-2).all()

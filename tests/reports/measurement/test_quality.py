@@ -8,14 +8,14 @@ import pytest
 from pages import measured
 from support import ROOT, colliding_ticks, dense_point, skipped_without_data
 
-from gradnoise.datasets import InputError
+from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Quadratic, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.coverage import Coverage, coverage
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
 from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.variational.bases import GAUSSIAN, UNIFORM
 from gradnoise.estimators.variational.families import DENSE
-from gradnoise.reports import Results, fit, measure
+from gradnoise.reports import Results, fit, measure, run
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 from gradnoise.reports.options.user_code import find_model
@@ -175,3 +175,25 @@ def test_a_remedy_is_offered_only_where_it_can_help():
     assert "Try a fit that converges" in " ".join(str(fit("quadratic", steps=3, step_size=1e-4)).split())
     with pytest.raises(InputError, match="there is no ELBO"):
         measure("eight-schools-centred", base="student-t:10")
+
+
+def test_a_fit_that_has_not_converged_gets_no_verdict_on_its_coverage():
+    """q is still twice as wide as the posterior, which gives a low k̂."""
+    with pytest.warns(InputWarning, match="has not converged"):
+        q = fit(Quadratic(400 * np.eye(2)), steps=3, step_size=0.001)
+    assert q.pareto_k < 0.5
+    assert "no verdict" in str(q) and "covers" not in str(q)
+    assert q.quality.to_dict()["coverage"] == "unclear"
+
+
+def test_a_fit_that_ends_further_off_than_it_began_has_diverged():
+    with pytest.warns(InputWarning, match="diverged within 300 steps. Use a step_size below 50"):
+        q = fit("diabetes", steps=300, step_size=50.0)
+    assert (q.converged, q.diverged, q.pareto_k) == (False, True, None)
+    assert str(q).startswith("The fit DIVERGED") and "too small" not in str(q)
+
+
+def test_a_page_does_not_judge_a_point_that_is_not_the_fit(tmp_path):
+    run({"data": "quadratic", "condition": 1e4, "dim": 2, "at": "start", "measure": "accuracy"}, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "There is no verdict." in page and "q is not a converged fit" in page

@@ -225,16 +225,15 @@ def test_nan_under_a_pyro_mask_gets_advice():
 
 
 @either_library
-def test_frozen_parameters_are_named_and_each_model_keeps_its_own(library):
+def test_param_sites_are_named_and_each_model_keeps_its_own(library):
     ppl, dist, _, array, adapt = LIBRARIES[library]
 
     def model(value):
         ppl.sample("x", dist.Normal(ppl.param("centre", array(value)), 1.0))
 
-    with pytest.warns(InputWarning, match="param sites.*: centre"):
-        models = [adapt(model, (value,)) for value in (1.0, 5.0)]
+    models = [adapt(model, (value,)) for value in (1.0, 5.0)]
     assert [Evaluator(each)(np.zeros((1, 1)))[1].item() for each in models] == [-1, -5]
-    assert "centre" in measure(models[0], draws=256).description
+    assert "centre = 1.00 (held at the initial value)" in measure(models[0], draws=256).description
 
 
 @pytest.mark.parametrize("size", [None, 2])

@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 import pytest
 
-from gradnoise.datasets import InputWarning
 from gradnoise.estimators import from_pyro
 from gradnoise.estimators.models.evaluation import Evaluator
 from gradnoise.reports import measure, run
@@ -26,26 +25,19 @@ def gradient_at_one(model):
     return Evaluator(from_pyro(model))(np.ones((1, 1)))[1].item()
 
 
-@pytest.mark.filterwarnings("ignore:.*param sites")
-def test_a_loaded_store_that_a_module_has_not_read_is_pointed_out():
+def test_a_loaded_store_gives_a_module_its_values_as_it_does_in_pyro():
     with pyro.get_param_store().scope():
         Spread(0.5)()
         fresh = Spread(1.0)
-        with pytest.warns(InputWarning, match="different values for spread.*run the model once"):
-            assert gradient_at_one(fresh) == pytest.approx(1)
-        fresh()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", message=".*different values")
-            assert gradient_at_one(fresh) == pytest.approx(4)
+        assert gradient_at_one(fresh) == pytest.approx(4)
+        assert pyro.poutine.trace(fresh).get_trace().nodes["x"]["fn"].scale.item() == pytest.approx(0.5)
 
 
-@pytest.mark.filterwarnings("ignore:.*param sites")
 def test_a_module_may_keep_its_parameters_out_of_the_store():
     with pyro.settings.context(module_local_params=True):
         assert gradient_at_one(Spread(0.5)) == pytest.approx(4)
 
 
-@pytest.mark.filterwarnings("ignore:.*param sites")
 def test_a_plate_may_subsample_a_parameter():
     def model():
         mean = pyro.sample("mean", pyro.distributions.Normal(0.0, 1.0))
@@ -63,8 +55,8 @@ def test_a_batch_norm_keeps_its_running_statistics():
         pyro.module("layer", layer)
         pyro.sample("x", pyro.distributions.Normal(layer(rows)[0, 0], 1.0))
 
-    with pytest.warns(InputWarning, match=r"param sites.*: layer\.weight, layer\.bias"):
-        assert gradient_at_one(model) == pytest.approx(1 + 1.5 / 1.25**0.5, rel=1e-4)
+    assert [*from_pyro(model).params] == ["layer.weight", "layer.bias"]
+    assert gradient_at_one(model) == pytest.approx(1 + 1.5 / 1.25**0.5, rel=1e-4)
     assert (layer.num_batches_tracked, layer.running_mean, layer.track_running_stats) == (0, 0, True)
 
 
