@@ -23,7 +23,7 @@ from .budget import DEFAULT_BUDGET, Budget, OutOfTime
 from .candidates import AXES, Candidate
 from .counterpart import Counterpart, find_counterpart, program_of
 from .evaluator import CandidateEvaluator, TargetBeaten
-from .library_snippet import library_snippet, library_steps
+from .library_snippet import library_advice
 from .race import FEWEST_SEEDS, Entry, Race
 from .records import LibraryAdvice, Prediction
 from .rescaling_trial import RescalingTrial, try_rescaling
@@ -32,6 +32,8 @@ from .snippet import enough_steps, fit_options, snippet
 
 FOR_BACKENDS = 22.0  # seconds: enough for three fresh processes on a small problem
 FOR_LIBRARY = 0.15  # of the time, to race what NumPyro or Pyro can run if the race has not
+FOR_SNIPPET = 7.0  # seconds, to try the script for that library
+NO_TIME_FOR_SNIPPET = "Too little time was left to try one. Raise --budget."
 STAGES = (
     "the best ELBO",
     "rescaling",
@@ -76,7 +78,8 @@ def advise_within(
                 config = config.but(coordinates="softplus")
             with limit_threads(config.threads):
                 progress(0, STAGES[0])
-                adviser = Adviser(CandidateEvaluator(config, options.keys() & AXES, budget, within), progress)
+                evaluator = CandidateEvaluator(config, options.keys() & AXES, budget, within)
+                adviser = Adviser(evaluator, data, progress)
                 adviser.run(may_rescale=not asked & {"rescale", "at"})
     except OutOfTime:
         if adviser is None or not adviser.screening.splits:
@@ -85,7 +88,7 @@ def advise_within(
                 "Raise --budget."
             ) from None
     assert adviser is not None
-    return adviser.advice(data, y is not None, options)
+    return adviser.advice(y is not None, options)
 
 
 def _is_program(data: Any) -> bool:
@@ -95,8 +98,11 @@ def _is_program(data: Any) -> bool:
 class Adviser:
     """It runs the stages in turn, and can give advice from what it has found wherever it was stopped."""
 
-    def __init__(self, evaluator: CandidateEvaluator, progress: Callable[[int, str], None]) -> None:
-        self.evaluator, self.progress, self.stage = evaluator, progress, 0
+    def __init__(
+        self, evaluator: CandidateEvaluator, data: Any, progress: Callable[[int, str], None]
+    ) -> None:
+        """`data` is the problem as the user gave it, which the snippets repeat."""
+        self.evaluator, self.data, self.progress, self.stage = evaluator, data, progress, 0
         self.screening = Screening(evaluator)
         self.race = Race(evaluator)
         self.timed: Candidate | None = None
@@ -104,7 +110,8 @@ class Adviser:
         self.not_compared = "Too little time was left."  # why, if the backends had no fresh processes
         self.plain = evaluator  # of the problem as it was given
         self.rescaling: RescalingTrial | str = ""  # or why there was no trial
-        self.counterpart: Counterpart | str = "Too little time was left."
+        program = program_of(evaluator)
+        self.library = LibraryAdvice(program.library, note=NO_TIME_FOR_SNIPPET) if program else None
         self.quality: Quality | None = None
 
     def _begin(self, stage: int) -> None:
@@ -156,8 +163,8 @@ class Adviser:
         self._begin(4)
         if len(self._backends) > 1:
             budget.held_back = min(FOR_BACKENDS, budget.left / 3)
-        elif program_of(evaluator):
-            budget.held_back = FOR_LIBRARY * budget.left
+        elif self.library:
+            budget.held_back = FOR_LIBRARY * budget.left + min(FOR_SNIPPET, budget.left / 3)
         race = self.race = Race(evaluator)
         first, *rivals = screening.shortlist
         deadline = budget.deadline(0.68)
@@ -182,11 +189,17 @@ class Adviser:
             race.challenge_target(budget.deadline(0.5))
 
         self._begin(6)
+        counterpart = None
+        if self.library and race.leading_time:
+            budget.held_back = min(FOR_SNIPPET, 0.6 * budget.left)
+            counterpart = find_counterpart(race, self.plain, budget.deadline(0.8))
         budget.held_back = 0.0
-        if program_of(evaluator) and race.leading_time:
-            self.counterpart = find_counterpart(race, self.plain, budget.deadline(0.8))
-        race.ranked[0].measured = screening.measured(race.ranked[0].candidate)
         self._time_leader()
+        if self.library and isinstance(counterpart, str):
+            self.library = self.library._replace(note=counterpart)
+        elif isinstance(counterpart, Counterpart):
+            self.library = library_advice(counterpart, self.data, evaluator.config.dtype)
+        race.ranked[0].measured = screening.measured(race.ranked[0].candidate)
         for entry in race.ranked[1:]:
             entry.measured = screening.measured(entry.candidate)
 
@@ -253,20 +266,7 @@ class Adviser:
         near = self.evaluator.space.neighbours(ranked[0].candidate) if ranked else []
         return [c.label for c in near if c.label not in raced]
 
-    def _for_library(self, data: Any) -> LibraryAdvice | None:
-        if (program := program_of(self.evaluator)) is None:
-            return None
-        if isinstance(found := self.counterpart, str):
-            return LibraryAdvice(program.library, note=found)
-        code = library_snippet(found, data, self.evaluator.config.dtype)
-        notes = {
-            "The model does not broadcast over particles, so they are few, and taken in turn.": found.in_turn,
-            "It will also train the param sites, which the race held fixed.": program.frozen,
-        }
-        note = " ".join(text for text in notes if notes[text])
-        return LibraryAdvice(program.library, found.entry, library_steps(found), code, note)
-
-    def advice(self, data: Any, has_y: bool, given: dict[str, Any]) -> Advice:
+    def advice(self, has_y: bool, given: dict[str, Any]) -> Advice:
         evaluator, screening, ranked = self.evaluator, self.screening, self.race.ranked
         for entry in ranked:
             entry.predicted = screening.predict(entry.candidate)
@@ -277,7 +277,11 @@ class Adviser:
             steps, step_size = enough_steps(ranked[0]), ranked[0].step_size
             loose = evaluator.within > converged_within(evaluator.start) / 2
             code = snippet(
-                data, has_y, steps, step_size, options | ({"within": 2 * evaluator.within} if loose else {})
+                self.data,
+                has_y,
+                steps,
+                step_size,
+                options | ({"within": 2 * evaluator.within} if loose else {}),
             )
         cells = [cell for name in evaluator.space.estimators for cell in evaluator.space.grid(name)]
         model = evaluator.space.template.model
@@ -306,7 +310,7 @@ class Adviser:
             quality=self.quality,
             scaling=self.plain.scaling,
             rescaling=None if isinstance(self.rescaling, str) else self.rescaling,
-            library=self._for_library(data) if options else None,
+            library=self.library if options else None,
             budget=evaluator.budget.seconds,
             seconds=evaluator.budget.spent,
         )

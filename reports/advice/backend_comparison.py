@@ -23,7 +23,7 @@ from ..results.schema import Row
 from ..results.table import make_table
 from ..running import TIME_LIMIT
 from ..running.turns import Effort, time_cells
-from ..wording import counted, duration, paragraphs
+from ..wording import counted, duration, paragraphs, precision
 
 VERSION = 1
 EFFORT = Effort(fewest=5, most=10, seconds=45.0, compiling=2)
@@ -137,7 +137,8 @@ def backends(data: Any, y: Any = None, **options: Any) -> BackendComparison:
     batch = "full batch" if config.sampling == "full" else f"{config.sampling} batches of {config.batch_size}"
     description = (
         f"{problem.description}. {setup.estimator.name} with d = {setup.model.d}, {config.family} family, "
-        f"{batch}, {counted(config.particles, 'particle')}, in {config.dtype}."
+        f"{batch}, {counted(config.particles, 'particle')}"
+        f"{precision(config.dtype, setup.model.rounded_data)}."
     )
     results = Results("Which backend is fastest", description, make_table(rows))
     return BackendComparison(

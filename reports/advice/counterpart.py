@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.models.rescaling import Rescaled
 from gradnoise.estimators.rules.reparam import REPARAM
@@ -13,7 +15,6 @@ from .evaluator import CandidateEvaluator, TargetBeaten
 from .race import FEWEST_SEEDS, Entry, Race
 
 LARGEST_RESCALED = 30  # dimensions, since the snippet spells out a d × d matrix
-MOST_PARTICLES_IN_TURN = 4  # Pyro takes particles one at a time, unless a model is written to broadcast
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,11 @@ class Counterpart:
     family: Family
     rescaled: Rescaled | None
     in_turn: bool  # whether the library must take the particles one at a time
+    points: np.ndarray  # values of z near the start and in the posterior, at which to check its objective
 
 
 def program_of(evaluator: CandidateEvaluator) -> Program | None:
-    problem = evaluator.problem
-    model = problem.rescaled.original if problem.rescaled else problem.model
+    model = evaluator.problem.original
     return model if isinstance(model, Program) else None
 
 
@@ -42,8 +43,10 @@ def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> 
 
 
 def _race_in_library(race: Race, plain: CandidateEvaluator, deadline: float) -> Counterpart | str:
-    program, leader = program_of(plain), race.ranked[0].candidate
+    program, leader = program_of(race.evaluator), race.ranked[0].candidate
     assert program is not None
+    if reason := program.svi_refusal():
+        return reason
     if plain.start.base is not GAUSSIAN:
         return f"{program.library} has no guide for the {plain.start.base.name} base."
     if (family := plain.start.family.factored).guide is None:
@@ -54,8 +57,8 @@ def _race_in_library(race: Race, plain: CandidateEvaluator, deadline: float) -> 
     evaluator = evaluator.as_in_library()
     # The model's own plate decides the batch.
     batch = ("without-replacement", program.least_batch) if program.least_batch < program.n else ("full", 1)
-    in_turn = not program.takes_particles_together()
-    particles = min(leader.particles, MOST_PARTICLES_IN_TURN) if in_turn else leader.particles
+    in_turn = not program.takes_particles_together(leader.particles)
+    particles = int(min(leader.particles, program.most_particles_in_turn)) if in_turn else leader.particles
     wanted = Candidate(REPARAM.name, particles, *batch, "iid", leader.backend)
 
     own = Race(evaluator)
@@ -70,4 +73,15 @@ def _race_in_library(race: Race, plain: CandidateEvaluator, deadline: float) -> 
         own.finals(deadline, most_seeds=2 * FEWEST_SEEDS)
     if not own.ranked or not own.ranked[0].seconds:
         return f"No fit with {wanted.label}, which is what {program.library} offers, arrived in its time."
-    return Counterpart(program, own.ranked[0], evaluator.start.family, evaluator.problem.rescaled, in_turn)
+    entry, rescaled = own.ranked[0], evaluator.problem.rescaled
+    if entry.candidate.particles > particles:
+        in_turn = not program.takes_particles_together(entry.candidate.particles)
+    return Counterpart(program, entry, evaluator.start.family, rescaled, in_turn, _trial_points(evaluator))
+
+
+def _trial_points(evaluator: CandidateEvaluator) -> np.ndarray:
+    """Return one draw from the start and three from the best q, in the model's own coordinates."""
+    rescaled, random = evaluator.problem.rescaled, np.random.default_rng(0)
+    points = [evaluator.start.point, *[evaluator.target.best.point] * 3]
+    points = [rescaled.restore(point) for point in points] if rescaled else points
+    return np.array([point.sample(random.standard_normal(point.width)) for point in points])

@@ -65,7 +65,7 @@ class CandidateEvaluator:
         estimator = resolve_names(config).estimator
         self.config, self.budget = config, budget
         plain = config.but(estimator=REPARAM, particles=1, sampling="full", batch_size=1, noise="iid")
-        self.problem, start, _ = prepare(plain)
+        self.problem, start, _ = prepare(plain, True, min(budget.deadline(0.4), deadline))
         self.start = start
         self.space = SearchSpace(config, estimator, pinned, start)
         own = self.space.setup(self.space.grid(self.space.own)[0]) if self.space.own else start
@@ -92,6 +92,7 @@ class CandidateEvaluator:
             min(self.budget.deadline(0.6), deadline),
             self.within / 100,
             near,
+            learning=self.problem.learning,
         )
         best = self.target.best
         self.points = {

@@ -8,22 +8,48 @@ import jinja2
 import numpy as np
 
 from gradnoise.estimators.fitting.training import AVERAGING, BETA1, BETA2, DECAY
+from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.variational.families import DIAGONAL
 
 from ..options.config import split_reference
 from ..options.python_files import is_wrapped
 from .counterpart import Counterpart
+from .records import LibraryAdvice
 from .snippet import enough_steps
+from .snippet_check import snippet_fault
 
 MARGIN = 2.0  # on the slowest fit's steps: the library has its own draws, and perhaps its own precision
 FEWEST_STEPS = 200  # a shorter fit may have arrived by passing through the target
+DRAWS = 1000
+MOST_WRITTEN_OUT = 1000  # numbers in the model's `param` sites
 
 
-def library_steps(counterpart: Counterpart) -> int:
-    return max(enough_steps(counterpart.entry, MARGIN), FEWEST_STEPS)
+def library_advice(counterpart: Counterpart, data: Any, dtype: str) -> LibraryAdvice:
+    """Return the snippet if a short run of it fits the right problem, and otherwise the reason."""
+    program, in_memory = counterpart.program, None if isinstance(data, str | PathLike) else data
+    params = program.params
+    if sum(getattr(value, "size", np.inf) for value in params.values()) > MOST_WRITTEN_OUT:
+        note = (
+            "It would have to spell out the values of the param sites, and they are a network, or too many."
+        )
+        return LibraryAdvice(program.library, note=note)
+    faults = []
+    for float64 in program.precisions_to_try(dtype):
+        trial = _render(counterpart, data, float64, steps=2, draws=2)
+        if (fault := snippet_fault(program, trial, in_memory, counterpart.points)) is None:
+            steps = max(enough_steps(counterpart.entry, MARGIN), FEWEST_STEPS)
+            code = _render(counterpart, data, float64, steps, DRAWS)
+            notes = {
+                program.why_particles_are_in_turn: counterpart.in_turn,
+                "It holds the param sites at the values that they had in the race.": params,
+            }
+            note = " ".join(text for text in notes if notes[text])
+            return LibraryAdvice(program.library, counterpart.entry, steps, code, note)
+        faults.append(fault)
+    return LibraryAdvice(program.library, note=faults[0])
 
 
-def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
+def _render(counterpart: Counterpart, data: Any, float64: bool, steps: int, draws: int) -> str:
     program, entry = counterpart.program, counterpart.entry
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -37,12 +63,13 @@ def library_snippet(counterpart: Counterpart, data: Any, dtype: str) -> str:
         guide_options=counterpart.family.guide_options,
         diagonal=counterpart.family is DIAGONAL,
         rescaling=counterpart.rescaled and _rescaling(counterpart),
-        float64=dtype == "float64",
-        has_parameters=bool(program.frozen),
+        float64=float64,
+        params=_params(program),
         particles=entry.candidate.particles,
         together=not counterpart.in_turn,
         step_size=entry.step_size,
-        steps=library_steps(counterpart),
+        steps=steps,
+        draws=draws,
         beta1=BETA1,
         beta2=BETA2,
         decay=DECAY,
@@ -59,6 +86,11 @@ def _source(data: Any) -> dict[str, Any]:
     return place | {"wrapped": is_wrapped(str(data))}
 
 
+def _params(program: Program) -> dict[str, str]:
+    """Return each `param` site's name and value as source code."""
+    return {repr(name): _numbers(value, 10) for name, value in program.params.items()}
+
+
 def _rescaling(counterpart: Counterpart) -> dict[str, Any]:
     """Over the guide's coordinates, which are in the same order as ours but include any that are unused."""
     rescaled = counterpart.rescaled
@@ -70,4 +102,5 @@ def _rescaling(counterpart: Counterpart) -> dict[str, Any]:
 
 
 def _numbers(values: np.ndarray, digits: int) -> str:
-    return repr([float(f"{value + 0.0:.{digits}g}") for value in values])
+    rounded = [float(f"{value + 0.0:.{digits}g}") for value in values.ravel()]
+    return repr(np.reshape(rounded, values.shape).tolist())

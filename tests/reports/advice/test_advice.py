@@ -207,8 +207,8 @@ def test_a_target_that_no_fit_reaches_is_admitted(monkeypatch):
 def test_a_target_that_a_fit_beats_moves(monkeypatch):
     find = evaluator.find_target
 
-    def too_low_at_first(*arguments):
-        target = find(*arguments)
+    def too_low_at_first(*arguments, **options):
+        target = find(*arguments, **options)
         if arguments[-1] is not None:
             return target
         point = replace(target.best.point, m=target.best.m + 0.5)

@@ -134,7 +134,7 @@ def test_the_librarys_own_svi_arrives(source, name, options, rescaled, is_winner
 def test_pyro_takes_particles_together_only_where_that_is_right(tmp_path):
     (tmp_path / "mine.py").write_text(PYRO)
     found = [find_model(f"{tmp_path / 'mine.py'}:{name}") for name in ("dollars", "plain", "pooled")]
-    assert [model.takes_particles_together() for model in found] == [True, False, False]
+    assert [model.takes_particles_together(4) for model in found] == [True, False, False]
 
 
 def test_a_base_that_the_library_lacks_gets_no_snippet_and_a_reason(tmp_path):
