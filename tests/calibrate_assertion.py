@@ -1,6 +1,7 @@
 """How often `assert_estimator` fails a right gradient, and a wrong one. Run it as a script."""
 
 import itertools
+import re
 import warnings
 from collections import Counter
 
@@ -12,31 +13,39 @@ from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
 SEEDS = 20
-# Each is a factor on the part in m, and the share of calls that use four particles in place of eight.
-FAULTS = {"none": (1.0, 0.0), "5% bias": (1.05, 0.0), "1.2× variance": (1.0, 0.2)}
+MODELS = ("quadratic", "breast-cancer", "eight-schools-non-centred")
+# What each gradient claims to be, and how it differs from `reparam` with eight particles.
+GRADIENTS = {
+    "a right reparam": ("reparam", {}),
+    "a right stl": ("stl", {"sticks": True}),
+    "5% bias": ("reparam", {"factor": 1.05}),
+    "1.2× variance": ("reparam", {"share_with_four": 0.2}),
+    "no stop-gradient": ("stl", {}),
+}
 
 
-def library_gradient(model, factor, share):
+def library_gradient(model, sticks=False, factor=1.0, share_with_four=0.0):
     def gradient(m, s, seed):
         rng = np.random.default_rng(seed)
-        u = rng.standard_normal((4 if rng.random() < share else 8, len(m)))
-        g = model.gradient(model.arrays, m + s * u, None)
-        return factor * g.mean(0), (g * u).mean(0) - 1 / s
+        u = rng.standard_normal((4 if rng.random() < share_with_four else 8, len(m)))
+        g = model.gradient(model.arrays, m + s * u, None) - sticks * u / s
+        return factor * g.mean(0), (g * u).mean(0) - (not sticks) / s
 
-    return from_gradient(gradient, name="it")
+    return gradient
 
 
-def outcome(estimator, data, **options):
+def outcome(estimator, data, seed):
     try:
-        assert_estimator(estimator, data, family="diagonal", particles=8, **options)
+        assert_estimator(estimator, data, family="diagonal", particles=8, seed=seed)
     except AssertionError as error:
-        return " ".join(str(error).partition(":")[0].split()[1:5])
+        return re.split("[:.]", str(error))[0]
     return "passed"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for fault, data, at in itertools.product(FAULTS, ("quadratic", "breast-cancer"), ("start", "fit")):
-        estimator = library_gradient(prepare(Config(data)).setup.model, *FAULTS[fault])
-        found = Counter(outcome(estimator, data, at=at, seed=seed) for seed in range(SEEDS))
-        print(f"{fault}, {data} at {at}: {dict(found)}", flush=True)
+    for (name, (claim, changes)), data in itertools.product(GRADIENTS.items(), MODELS):
+        gradient = library_gradient(prepare(Config(data)).setup.model, **changes)
+        estimator = from_gradient(gradient, name="it", implements=claim)
+        found = Counter(outcome(estimator, data, seed) for seed in range(SEEDS))
+        print(f"{name}, {data}: {dict(found)}", flush=True)

@@ -178,6 +178,14 @@ def esn_and_variance(*parts: Moments) -> tuple[Estimate, Estimate]:
     )
 
 
+def typical_variance(*parts: Moments) -> Estimate:
+    """Return the geometric mean of the groups' variances, whose error holds however heavy the tails are."""
+    variances = np.sum([np.array(part.groups)[:, 2] for part in parts], axis=0)
+    logs = np.log(np.maximum(variances, 1e-300))
+    typical = float(np.exp(logs.mean()))
+    return Estimate(typical, typical * _standard_error(logs, np.ones(len(logs))))
+
+
 def _esn_and_variance(spread: Scatter, mean: np.ndarray) -> tuple[float, float]:
     return spread.squares / spread.count + dot(mean, mean), spread.squares / (spread.count - 1)
 

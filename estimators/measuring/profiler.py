@@ -29,7 +29,7 @@ from ..finished import Host, host_for, seeds_of
 from ..refusals import backend_refusal, refuse
 from ..setup import Setup
 from .blocks import block_function, block_size, fixed_arrays, is_summed_on_host
-from .moments import Estimate, Moments, RunningScatter, Scatter, dot, esn_and_variance
+from .moments import Estimate, Moments, RunningScatter, Scatter, dot, esn_and_variance, typical_variance
 from .tails import LargestValues, is_heavy
 from .threads import ahead, available_threads, behind, single_threaded_blas
 
@@ -59,6 +59,7 @@ class Profile:
     projections: tuple[Estimate, Estimate]  # of the mean's parts on the probes
     heavy_tails: bool  # if so, the standard errors cannot be trusted
     by_coordinate: np.ndarray  # (4, d): the variance in m and its error, then those of the row of C
+    typical_variance: Estimate  # within one group of draws
 
 
 class Profiler:
@@ -88,6 +89,7 @@ class Profiler:
         probes: tuple[Any, Any] = (None, None),
         progress: Callable[[int], None] | None = None,
         floor: float = 0.0,
+        group_size: int | None = None,
     ) -> Profile:
         """Make `draws` estimates. With `precision`, stop once the variance's relative error is that small.
 
@@ -100,7 +102,7 @@ class Profiler:
         wanted = draws if precision is None else min(draws, 4096)
         largest = LargestValues(draws)
         while wanted:
-            groups = self._groups(seed, len(parts[0].groups), done, _group_sizes(wanted), draws)
+            groups = self._groups(seed, len(parts[0].groups), done, _group_sizes(wanted, group_size), draws)
             for in_m, in_C, entropy, norms in groups:
                 largest.add(norms)
                 if entropy and not done:
@@ -119,7 +121,9 @@ class Profiler:
         means, along = (parts[0].mean, parts[1].mean), (parts[0].projection, parts[1].projection)
         split = (*esn_and_variance(parts[0]), *esn_and_variance(parts[1]))
         by_coordinate = np.concatenate([part.variance_by_row for part in parts])
-        return Profile(done, esn, variance, *split, means, along, heavy, by_coordinate)
+        return Profile(
+            done, esn, variance, *split, means, along, heavy, by_coordinate, typical_variance(*parts)
+        )
 
     def _has_heavy_tails(self, largest: np.ndarray, draws: int, variance: Estimate, floor: float) -> bool:
         """A row or an event that was never drawn leaves no trace in the tail, and shows against a floor."""
@@ -279,9 +283,9 @@ def _show(x: np.ndarray) -> str:
     return " ".join(text.split())
 
 
-def _group_sizes(draws: int) -> list[int]:
+def _group_sizes(draws: int, size: int | None = None) -> list[int]:
     """Equal powers of two, with the rest in the last: a compiled backend then sees few shapes."""
-    size = 1 << max(draws // GROUPS, min(8, draws // 16), 2).bit_length() - 1
+    size = size or 1 << max(draws // GROUPS, min(8, draws // 16), 2).bit_length() - 1
     count, rest = divmod(draws, size)
     return [size] * (count - 1) + [size + rest]
 

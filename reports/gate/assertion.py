@@ -6,76 +6,90 @@ import warnings
 from typing import Any
 
 from gradnoise.datasets.errors import InputError, InputWarning
-from gradnoise.estimators.finished import FinishedGradient
+from gradnoise.estimators.measuring.matching import Standard, VarianceMatch
 from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.rules.objectives import objective_of
+from gradnoise.estimators.rules.rule import Estimator
 
-from ..measurement.measuring import measure_config
+from ..measurement.implements import both_variances
+from ..measurement.measuring import make_profiler, measure_config
 from ..measurement.record import Measurement
 from ..options.config import Config
-from ..options.preparing import configure
+from ..options.preparing import configure, prepare
 from ..options.user_code import find_estimator
-from ..wording import number, with_error
-from .judging import VARIANCE_RATIO
-
-ERRORS = 4.0  # standard errors by which a variance must exceed its limit
-LEAST_SEEN = (
-    1.5  # the assertion does not pass unless this multiple of the limit would probably have failed it
-)
+from ..wording import number
 
 
 def assert_estimator(
     estimator: Any, data: Any, y: Any = None, *, no_noisier_than: Any = None, **options: Any
 ) -> Measurement:
-    """Assert that an estimator is unbiased, and no noisier than it should be. It returns the measurement.
+    """Assert that an estimator is unbiased, and as noisy as it should be, at the start and at the fit.
 
     `data` and `options` are those of `measure`, and must describe what the estimator does, such as its
-    family and particles. `no_noisier_than` is a variance or another estimator. By default it is the one that
-    the estimator `implements`, or else its objective's reference, which for the ELBO is `reparam`.
+    family and particles. With `at`, only that point is judged. An estimator that `implements` another must
+    have its variance. Any other must be `no_noisier_than` a variance or another estimator, which by default
+    is its objective's reference: `reparam` for the ELBO. A variance is a limit at the first point only.
+
+    Returns:
+        The measurement at the first point.
 
     Raises:
-        AssertionError: It is biased or too noisy, or the draws allow no verdict.
+        AssertionError: It is biased, its variance is wrong, or the draws allow no verdict.
     """
     __tracebackhide__ = True  # for pytest
     config = configure(data, y, options | {"estimator": estimator})
     rule = find_estimator(config.estimator)
-    if no_noisier_than is None:
-        declared = rule.implements if isinstance(rule, FinishedGradient) else None
-        no_noisier_than = declared or objective_of(rule).references[0]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(heavy tails|missed rare)", InputWarning)  # the verdict says so
-        limit, source = _limit(config, no_noisier_than)
-        result = measure_config(config, in_full=False)
-    if fault := _bias_fault(result) or _variance_fault(result, limit, source):
-        raise AssertionError(f"{rule.name} {fault}")
-    return result
+    limit = _checked_limit(rule, no_noisier_than)
+    points = [(config, limit, "")]
+    if "at" not in options:
+        points.append((config.but(at="fit"), limit if isinstance(limit, Estimator) else None, "At the fit, "))
+    results: list[Measurement] = []
+    for each, own_limit, where in points:
+        result, against_limit = _measure(each, own_limit)
+        fault = _bias_fault(result, needs_verdict=not results) or _variance_fault(result, against_limit)
+        if fault:
+            raise AssertionError(f"{where}{rule.name} {fault}")
+        results.append(result)
+    return results[0]
 
 
-def _limit(config: Config, standard: Any) -> tuple[Estimate, str]:
-    """The variance that must not be exceeded, and where it comes from."""
-    if isinstance(standard, numbers.Real):
-        if isinstance(standard, bool) or not 0 <= float(standard) < math.inf:
-            raise InputError(f"no_noisier_than must be a variance or an estimator, not {standard!r}.")
-        return Estimate(float(standard), 0.0), "the limit is"
-    rule, own = find_estimator(standard), find_estimator(config.estimator)
-    if objective_of(rule) is not objective_of(own):
+def _checked_limit(rule: Estimator, given: Any) -> Estimator | float | None:
+    """Return what its variance must not exceed. There is no need of one if it must match another's."""
+    if given is None:
+        return None if getattr(rule, "implements", None) else objective_of(rule).references[0]
+    if isinstance(given, numbers.Real):
+        if isinstance(given, bool) or not 0 <= float(given) < math.inf:
+            raise InputError(f"no_noisier_than must be a variance or an estimator, not {given!r}.")
+        return float(given)
+    other = find_estimator(given)
+    if objective_of(other) is not objective_of(rule):
         raise InputError(
-            f"{own.name} is for {objective_of(own).title} and {rule.name} for {objective_of(rule).title}, so "
-            "their variances cannot be compared."
+            f"{rule.name} is for {objective_of(rule).title} and {other.name} for "
+            f"{objective_of(other).title}, so their variances cannot be compared."
         )
-    other = config.but(estimator=rule, backend="auto", seed=(config.seed + 1009) % 2**31)
-    found = measure_config(other, in_full=False)
-    ceilings = [b.value for b in found.bounds if (b.side, b.of, b.status) == ("upper", "variance", "proved")]
-    ceiling = found.exact.variance if found.exact else min(ceilings, default=math.inf)
-    if ceiling < math.inf and (found.heavy_tails or ceiling < found.variance.value + 2 * found.variance.se):
-        return Estimate(ceiling, 0.0), f"{rule.name} is proved to have at most"
-    error = math.inf if found.heavy_tails else found.variance.se
-    return Estimate(found.variance.value, error), f"{rule.name} has"
+    return other
 
 
-def _bias_fault(result: Measurement) -> str | None:
+def _measure(config: Config, limit: Estimator | float | None) -> tuple[Measurement, VarianceMatch | None]:
+    with warnings.catch_warnings(), limit_threads(config.threads):
+        warnings.filterwarnings("ignore", ".*(heavy tails|missed rare)", InputWarning)  # the verdict says so
+        prepared = prepare(config)
+        result = measure_config(config, in_full=False, prepared=prepared)
+        if isinstance(limit, Estimator):
+            standard = Standard.of(limit, prepared.setup, result.draws, config.seed)
+            found = make_profiler(config, prepared.setup), result.variance, result.heavy_tails
+            return result, VarianceMatch.of(*found, standard, result.rounding, from_above=True)
+    if limit is None:
+        return result, None
+    return result, VarianceMatch("", result.variance, Estimate(limit, 0.0), "limit", result.rounding)
+
+
+def _bias_fault(result: Measurement, needs_verdict: bool) -> str | None:
+    """One point must give a verdict. At the fit there is often none, since little but rounding is left."""
     if (bias := result.bias) is None:
-        return f"could not be tested for bias. {result.bias_note or 'It is the reference itself.'}"
+        reason = result.bias_note or "It is the reference itself."
+        return f"could not be tested for bias. {reason}" if needs_verdict else None
     if bias.detected:
         where = "at a second point nearby " if bias.second_point else ""
         return (
@@ -84,16 +98,17 @@ def _bias_fault(result: Measurement) -> str | None:
     return None
 
 
-def _variance_fault(result: Measurement, limit: Estimate, source: str) -> str | None:
-    (value, se), allowed = result.variance, VARIANCE_RATIO * (math.sqrt(limit.value) + result.rounding) ** 2
-    both = (
-        f"its variance is {with_error(value, se)}, and {source} {with_error(limit.value, limit.se or None)}"
-    )
-    if value - allowed > ERRORS * math.hypot(se, limit.se):
-        times = f" That is {number(value / limit.value)} times as much." if limit.value else ""
-        return f"is too noisy: {both}.{times}"
-    if math.isinf(limit.se):
-        return f"could not be judged: {both}, but with heavy tails. Use another point or no_noisier_than."
-    if value + ERRORS * math.hypot(se, limit.se) > LEAST_SEEN * allowed:
-        return f"could not be judged: {both}, which is too uncertain. Use more draws."
+def _variance_fault(result: Measurement, against_limit: VarianceMatch | None) -> str | None:
+    own = result.implements
+    for match in filter(None, (own, against_limit)):
+        if match.verdict == "noisier":
+            if match.expects_zero:
+                return f"is too noisy: {both_variances(match)}."
+            ratio = number(match.found.value / match.expected.value)
+            return f"is too noisy: {both_variances(match)}. That is {ratio} times as much."
+    if own and own.verdict == "quieter":
+        return f"is not {own.standard}: {both_variances(own)}."
+    unclear = own if own and own.verdict == "unclear" else None
+    if unclear := unclear or (against_limit if against_limit and against_limit.could_hide(1) else None):
+        return f"could not be judged: {both_variances(unclear)}, which is too uncertain. Use more draws."
     return None

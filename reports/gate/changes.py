@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
+from gradnoise.estimators.measuring.matching import MATCH_LIMIT
 from gradnoise.estimators.measuring.moments import Estimate
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, GROUPS
 from gradnoise.estimators.measuring.timing import summarize
+from gradnoise.estimators.rules import ESTIMATORS
 
 from ..results.schema import Row
 
 VARIANCES = ("variance", "variance_m", "variance_C", "output_variance")
+NOT_MEASURED = ("", "warning", "no_bounds", "params", "bound", "exact")  # metrics that are notes, or theory
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class CellResult:
         found = {}
         for row in self.rows:
             metric = row.get("metric") or ""
-            if row["outcome"] == "ok" and metric not in ("", "warning", "no_bounds", "bound", "exact"):
+            if row["outcome"] == "ok" and metric not in NOT_MEASURED:
                 rival = row.get("name") if metric != "bias_z" else None
                 found[f"{metric} of {rival}" if rival else metric] = row
         return found
@@ -64,6 +67,16 @@ class CellResult:
     @property
     def heavy_tails(self) -> bool:
         return self.estimate("heavy_tails").value > 0
+
+    @property
+    def is_users(self) -> bool:
+        """Whether its estimator is not a built-in one."""
+        return self.rows[0].get("estimator") not in (None, *ESTIMATORS)
+
+    @property
+    def is_another_estimator(self) -> bool:
+        """Whether it is a finished function without the variance of the estimator that it implements."""
+        return abs(self.estimate("implements_z").value) > MATCH_LIMIT
 
     @property
     def explains_no_bias_test(self) -> bool:
@@ -116,7 +129,8 @@ def variance_changes(old: CellResult, new: CellResult) -> list[Change]:
     Heavy tails make a variance too small, so they can fake a rise from the old side, and a fall on the new.
     """
     esn = old.estimate("esn").value
-    floor = old.epsilon**1.5 * (esn if esn > 1 else 1)
+    rounding = [side.estimate("rounding").value ** 2 for side in (old, new) if "own_noise" in side.numbers]
+    floor = float(np.nanmax([old.epsilon**1.5 * (esn if esn > 1 else 1), *rounding]))
     changes = [Change(name, old.estimate(name), new.estimate(name), floor) for name in VARIANCES]
     changes = [change for change in changes if math.isfinite(change.ratio + change.error)]
     return [change for change in changes if not (old if change.ratio >= 1 else new).heavy_tails]

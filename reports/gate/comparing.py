@@ -78,7 +78,8 @@ def _study(study: StudySource | None, quick: bool, of_gradnoise: bool, commits: 
         raise InputError(
             "Add --study FILE, with a study that names this project's estimator as file.py:name."
         )
-    return read_study_safely(study, quick, {}, _check_exists)  # only each commit's own copy is ever run
+    # Only each commit's own copy of the study's files is ever run.
+    return read_study_safely(study, quick, {}, _check_exists).also_at_the_fit()
 
 
 def _check_exists(reference: str) -> None:

@@ -9,8 +9,9 @@ from scipy import stats
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
+from gradnoise.estimators.measuring.matching import TOLERANCE
 
-from ..results.bound_checks import bracketed_cells, exceeded_bounds
+from ..results.bound_checks import bracketed_cells, exceeded_bounds, mismatch_detail
 from ..results.schema import Row
 from ..results.table import make_table
 from ..wording import counted, duration, number, with_error
@@ -28,11 +29,10 @@ from .changes import (
 from .verdict import Comparison, Finding
 
 FALSE_ALARMS = 0.01  # the chance that sampling error alone fails any variance of a whole comparison
-VARIANCE_RATIO = 1.02  # a smaller change is never reported, however sure
 BIAS_MARGIN = 2.0  # standard errors, so that a score just under the limit may be reseeded to just over it
 TIME_RATIO, TIME_ERRORS = 1.3, 3.0
 MEMORY_RATIO, MEMORY_BYTES = 1.5, 16e6
-VERDICTS = ("regression", "worse", "better")
+VERDICTS = ("regression", "worse", "changed", "better")
 Confirmed = Mapping[tuple[str, str], PairedTimes]  # by cell and time
 
 
@@ -55,7 +55,7 @@ def judge(
     baseline = {key: cell for key, cell in old.items() if cell.outcome == "ok" and not cell.not_finite}
     common = [key for key in baseline if key in new]
     unpaired = {key: cell for key, cell in new.items() if key not in baseline}
-    without_baseline = [*_bounds(new_rows), *_biased(unpaired)]
+    without_baseline = [*_mismatched(new), *_bounds(new_rows), *_biased(unpaired)]
     if not common and not without_baseline:
         raise InputError(
             f"{names[0]} and {names[1]} have no measured cell in common, so there is nothing to judge. "
@@ -71,8 +71,8 @@ def judge(
     for key, (before, after) in pairs.items():
         if variances[key]:
             limit = float(stats.t.isf(FALSE_ALARMS / tests, degrees_of_freedom(before, after)))
-            reach.append(max(math.exp(min(limit * variances[key][0].error, 100)), VARIANCE_RATIO))
-            findings += _variance(key, variances[key], limit)
+            reach.append(max(math.exp(min(limit * variances[key][0].error, 100)), TOLERANCE))
+            findings += _variance(key, after, variances[key], limit)
         findings += [*_bias(key, before, after), *_memory(key, before, after)]
         times = time_changes(before, after) if before.machine == after.machine else []
         apart += bool(before.times) and before.machine != after.machine
@@ -94,6 +94,7 @@ def judge(
     skipped = sum(key not in baseline and cell.outcome == "skipped" for key, cell in new.items())
     slower = any(finding.kind == "time" and finding.verdict == "worse" for finding in findings)
     heavy = sum(before.heavy_tails or after.heavy_tails for before, after in pairs.values())
+    own_points = {new[key].rows[0].get("at") for key in pairs if variances[key] and new[key].is_users}
     notes = {
         f"In the median cell a variance fails above {statistics.median(reach or [1]):.2f}× the old one. "
         "More draws lower that.": reach,
@@ -101,6 +102,8 @@ def judge(
         "rests on a standard error that heavy tails make too small.": heavy,
         f"No verdict on time in {counted(apart, 'cell')}: the machines differ.": apart,
         f"No verdict on {counted(unsampled, 'timing')} without repeated samples.": unsampled,
+        "Your own estimator was not judged at the fit, where a fault may show that the start hides. Add "
+        'at = ["start", "fit"] to the study.': own_points and "fit" not in own_points,
         "Stored timings fail the gate only with --fail-on-time.": slower,
         f"{counted(added, 'cell')} had no old result to be compared with.": added,
         f"{counted(skipped, 'cell')} could not be run, and had no old result either.": skipped,
@@ -111,15 +114,21 @@ def judge(
 def judge_alone(rows: list[Row], name: str) -> Comparison:
     """With no earlier results: each cell against its proved bounds and its true gradient."""
     cells = by_cell(rows)
-    findings = (*_failed({}, cells), *_bounds(rows), *_biased(cells))
+    findings = (*_failed({}, cells), *_mismatched(cells), *_bounds(rows), *_biased(cells))
     rises = bracketed_cells(make_table(rows)).rise
-    judged = {*rises.index, *(key for key, cell in cells.items() if "bias_z" in cell.numbers)}
+    judged = {
+        *rises.index,
+        *(key for key, cell in cells.items() if {"bias_z", "implements_z"} & {*cell.numbers}),
+    }
     if not judged and not findings:
         raise InputError(
             f"No cell of {name} could be judged against a proved bound or tested for bias, so there is "
             "nothing to judge without earlier results. Compare it with some, or use more draws."
         )
-    unbounded = sum("variance" in cell.numbers and key not in rises.index for key, cell in cells.items())
+    unbounded = sum(
+        "variance" in cell.numbers and "implements_z" not in cell.numbers and key not in rises.index
+        for key, cell in cells.items()
+    )
     capped = rises[rises < math.inf]
     notes = {
         f"In the median cell with a ceiling, a variance fails above {capped.median():.2f}× the one that was "
@@ -137,6 +146,12 @@ def _biased(cells: dict[str, CellResult]) -> Iterator[Finding]:
         if (score := cell.estimate("bias_z").value) > BIAS_LIMIT:
             detail = f"The mean is {score:.1f} standard errors from the true gradient."
             yield Finding(key, "bias", "regression", detail)
+
+
+def _mismatched(cells: dict[str, CellResult]) -> Iterator[Finding]:
+    for key, cell in cells.items():
+        if cell.is_another_estimator:
+            yield Finding(key, "variance", "regression", mismatch_detail(cell.numbers["implements_z"]))
 
 
 def _failed(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterator[Finding]:
@@ -172,20 +187,26 @@ def _bounds(rows: list[Row]) -> Iterator[Finding]:
             f"{'most' if worst.side == 'upper' else 'least'} {number(worst.value, 4)}."
         )
         detail += f" It is beyond a proved bound: {listed}."
-        if (bounds.side == "lower").all():
-            detail += " If rare draws were missed, more draws will raise it."
         yield Finding(str(key), "bound", "regression", detail)
 
 
-def _variance(key: str, changes: list[Change], limit: float) -> Iterator[Finding]:
+def _variance(key: str, cell: CellResult, changes: list[Change], limit: float) -> Iterator[Finding]:
     """One finding a cell: a rise before a fall, and the whole before its parts."""
-    moved = [c for c in changes if abs(c.z) > limit and not 1 / VARIANCE_RATIO < c.ratio < VARIANCE_RATIO]
+    moved = [c for c in changes if abs(c.z) > limit and not 1 / TOLERANCE < c.ratio < TOLERANCE]
     for c in sorted(moved, key=lambda change: change.ratio < 1)[:1]:
         detail = (
             f"{c.name} {with_error(*c.old)} → {with_error(*c.new)}: "
             f"{number(c.ratio)}×, {number(abs(c.z))} standard errors."
         )
-        yield Finding(key, "variance", "regression" if c.ratio > 1 else "better", detail, c.ratio)
+        verdict = "regression" if c.ratio > 1 else "better"
+        if c.ratio < 1 and cell.is_another_estimator:
+            continue
+        if c.ratio < 1 and cell.is_users and cell.rows[0].get("at") != "fit":
+            verdict, detail = (
+                "changed",
+                f"{detail} A gradient that is quieter here may be noisier at the fit.",
+            )
+        yield Finding(key, "variance", verdict, detail, c.ratio)
 
 
 def _bias(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.measuring.matching import TOLERANCE
 from gradnoise.estimators.measuring.profiler import FEWEST_DRAWS
 from gradnoise.estimators.measuring.timing import TIE
 
@@ -28,7 +29,7 @@ from .changes import (
     time_changes,
     variance_changes,
 )
-from .judging import TIME_RATIO, VARIANCE_RATIO, judge
+from .judging import TIME_RATIO, judge
 from .sides import ProjectSide, Side
 from .verdict import Comparison
 
@@ -61,7 +62,10 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float, of_grad
     """Both commits' code runs the same cells, with this environment's dependencies."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        jobs, kind = make_jobs(study.cells(), scratch), Side if of_gradnoise else ProjectSide
+        jobs, kind = (
+            make_jobs(study.cells(), scratch),
+            Side if of_gradnoise else ProjectSide,
+        )
         first, second = kind(old, scratch / "old", jobs), kind(new, scratch / "new", jobs)
         if of_gradnoise:
             with CellProcess() as own:
@@ -103,7 +107,8 @@ def _usable(pair: Pair) -> bool:
 def _suspect(old: CellResult, new: CellResult) -> bool:
     """Both sides have the same seed, so a change that leaves the mathematics alone makes no suspect."""
     return (
-        any(c.z > SUSPECT and c.ratio > VARIANCE_RATIO for c in variance_changes(old, new))
+        any(c.z > SUSPECT and c.ratio > TOLERANCE for c in variance_changes(old, new))
+        or new.is_another_estimator
         or bias_excess(old, new) > SUSPECT
         or new.estimate("output_bias_z").value > SUSPECT_OUTPUT
         or mean_shift(mean_change(old, new)) > SUSPECT

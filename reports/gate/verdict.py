@@ -14,7 +14,7 @@ MARKDOWN_ROWS = 100  # a comment on a pull request has a limited length
 class Finding:
     cell: str
     kind: str  # variance, bias, bound, failed, vanished, time or memory
-    verdict: str  # regression, which fails the gate; or worse or better, which are only reported
+    verdict: str  # regression, which fails the gate; or worse, changed or better, which are only reported
     detail: str
     ratio: float | None = None  # new ÷ old
 

@@ -97,10 +97,6 @@ def violations(checked: pd.DataFrame) -> Iterator[Statement]:
     rule = f"by more than {SIGMAS:g} standard errors"
     if len(broken := proved[proved.exceeded]):
         text = f"{len(broken)} of {len(proved):,} comparisons fail {rule}."
-        if (broken.side == "lower").all():
-            text += (
-                " They are all floors, which draws that miss rare large gradients fall below. Try more draws."
-            )
         yield Statement("A proved bound is exceeded.", text, describe(broken), alarm=True)
     if len(broken := checked[checked.exceeded & (checked.status == "unproved")]):
         yield Statement(

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
+from gradnoise.estimators.measuring.matching import MATCH_LIMIT
 
 from ..results.backend_verdict import busy_warning
-from ..results.bound_checks import bound_ratios
+from ..results.bound_checks import bound_ratios, mismatch_detail
+from ..results.table import to_rows
 from ..wording import HEAVY_TAILS, counted, duration, listed, number, span
 from .bound_findings import bound_findings, violations
 from .content import Statement
@@ -22,7 +24,12 @@ def notices(table: pd.DataFrame) -> list[Statement]:
     """What the reader must know: the page's faults, which are alarms, and what is missing from it."""
     loads = table.value[table.metric == "other_load"].tolist()
     busy = busy_warning(float(np.quantile(loads, 0.75))) if loads else ""
-    found = [*violations(bound_ratios(table)), *_gaps(table), *(each for each in _bias(table) if each.alarm)]
+    found = [
+        *_mismatches(table),
+        *violations(bound_ratios(table)),
+        *_gaps(table),
+        *(each for each in _bias(table) if each.alarm),
+    ]
     return [*found, Statement("The machine was busy.", busy, alarm=True)] if busy else found
 
 
@@ -38,6 +45,12 @@ def findings(table: pd.DataFrame, views: list[SweepView]) -> dict[str, list[Stat
         "estimators": [finding for view in views for finding in _estimators(view)],
         "peers": [*peer_findings(table)],
     }
+
+
+def _mismatches(table: pd.DataFrame) -> Iterator[Statement]:
+    if rows := to_rows(table[(table.metric == "implements_z") & (table.value.abs() > MATCH_LIMIT)]):
+        details = [f"“{row['cell']}”: {mismatch_detail(row)}" for row in rows[:10]]
+        yield Statement("A function is not the estimator that it implements.", details=details, alarm=True)
 
 
 def _output(table: pd.DataFrame) -> Iterator[Statement]:
@@ -145,5 +158,8 @@ def _gaps(table: pd.DataFrame) -> Iterator[Statement]:
             "cannot be trusted, and it is not judged against bounds or for bias."
         )
         yield Statement(f"The gradient has heavy tails in {counted(len(heavy), 'cell')}.", text, [*heavy])
+    if len(params := table[table.metric == "params"].drop_duplicates(["data", "at", "note"])):
+        details = [f"{label('data', r.data)} {label('at', r.at)}: {r.note}" for r in params.itertuples()]
+        yield Statement("The model has param sites.", "The variances are at these values.", details)
     if len(warned := table.note[(table.metric == "warning") & (table.note != HEAVY_TAILS)].unique()):
         yield Statement("Warnings.", details=list(warned))

@@ -13,6 +13,7 @@ from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_
 from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.measuring.fused import NUMBA, can_fuse, fused_profiler
 from gradnoise.estimators.measuring.in_pieces import IN_PIECES, PiecewiseProfiler, suits_pieces
+from gradnoise.estimators.measuring.matching import VarianceMatch, implemented_standard
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
 from gradnoise.estimators.measuring.threads import limit_threads
 from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
@@ -21,8 +22,8 @@ from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.state import updates_to_prepare
 
 from ..options.config import Config
-from ..options.preparing import configure, prepare
-from ..options.problems import Problem
+from ..options.preparing import Prepared, configure, prepare
+from ..options.problems import Problem, params_sentence
 from ..progress import progress
 from ..wording import HEAVY_TAILS
 from .parameters import ParameterNoise
@@ -64,23 +65,30 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
     return fastest_backend(names, make, lambda profiler: draws * profiler.seconds_per_draw(draws), long_job)
 
 
-def measure_config(config: Config, in_full: bool = True) -> Measurement:
+def measure_config(config: Config, in_full: bool = True, prepared: Prepared | None = None) -> Measurement:
     """A study's cell is not measured `in_full`, since the time and the fit's quality are other tasks."""
     with progress("Draws", config.draw_count) as update, limit_threads(config.threads):
-        problem, setup, fit = prepare(config)
+        problem, setup, fit = prepared or prepare(config)
         profiler, known = make_profiler(config, setup), theory(setup)
-        test = profile_with_bias(
-            profiler, config.draw_count, config.seed, config.precision, update, known.floor
-        )
+        standard = implemented_standard(setup, min(config.draw_count, Config(None).draw_count), config.seed)
+        # A finished function may be under the floor because it is another estimator. Rare draws can explain
+        # that only if they trouble the built-in estimator too.
+        floor = 0.0 if standard and not standard.profile.heavy_tails else known.floor
+        test = profile_with_bias(profiler, config.draw_count, config.seed, config.precision, update, floor)
         if not is_built_in(setup.estimator):
             test = with_second_point(test, profiler, config.seed)
-        profile = test.profile
+        profile, match = test.profile, None
+        rounding = cancellation_error(setup, profile.mean, profiler.backend.dtype)
+        if standard:
+            if standard.profile.draws != profile.draws:
+                standard = implemented_standard(setup, profile.draws, config.seed) or standard
+            match = VarianceMatch.of(profiler, profile.variance, profile.heavy_tails, standard, rounding)
         seconds = None
         if in_full:
             calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
             seconds = summarize(sample_times(calls, rounds=7))
         quality = _quality(problem, setup, fit, config) if fit and in_full else None
-    if caveat := _caveat(config, profile, known.floor):
+    if caveat := _caveat(config, profile, floor):
         warnings.warn(caveat, InputWarning, stacklevel=2)
     return Measurement(
         description=problem.description,
@@ -99,7 +107,10 @@ def measure_config(config: Config, in_full: bool = True) -> Measurement:
         objective=setup.objective.name,
         own_noise=not setup.estimator.is_rule,
         state_updates=updates_to_prepare(setup) if setup.estimator.has_state else 0,
-        rounding=cancellation_error(setup, profile.mean, profiler.backend.dtype),
+        rounding=rounding,
+        implements=match,
+        rounded_data=setup.model.rounded_data,
+        params_note=params_sentence(problem.original),
         noise=ParameterNoise.of(setup, profile, at_optimum=bool(fit and fit.converged)),
         fit=CheckedFit(**vars(fit), quality=quality) if fit else None,
         seconds_per_gradient=seconds,

@@ -11,12 +11,14 @@ from gradnoise.estimators.bounds.kinds import Bound
 from gradnoise.estimators.bounds.theory import Exact
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.measuring.bias import Bias
+from gradnoise.estimators.measuring.matching import VarianceMatch
 from gradnoise.estimators.measuring.moments import Estimate
 
 from ..html import figures
 from ..html.content import Answer, CaptionedFigure, Section, Statement, Table
 from ..html.page import render_page, this_machine, write_page
-from ..wording import EPOCHS, STATE, counted, duration, number, paragraphs, with_error
+from ..wording import EPOCHS, STATE, counted, duration, number, paragraphs, precision, with_error
+from .implements import match_fields, match_sentence
 from .parameters import ParameterNoise
 from .quality import Quality, WithQuality
 from .tables import data_frame
@@ -71,6 +73,9 @@ class Measurement:
     own_noise: bool = False  # whether it is a finished function, which draws its own
     state_updates: int = 0  # those that prepared the estimator's state, which was then held fixed
     rounding: float = 0.0  # how far rounding alone may move the root of the variance or of the ESN
+    rounded_data: tuple[str, ...] = ()  # the model's arrays that were in float32 before it was run
+    params_note: str = ""  # the values of its `param` sites, in words
+    implements: VarianceMatch | None = None  # a finished function's variance beside its built-in twin's
     noise: ParameterNoise = field(kw_only=True, compare=False)
 
     @property
@@ -145,6 +150,7 @@ class Measurement:
             **{name: record and record._asdict() for name, record in records.items()},
             "bounds": [bound._asdict() for bound in self.bounds],
             "bias": bias and asdict(bias) | {"detected": bias.detected},
+            "implements": self.implements and match_fields(self.implements),
             "fit": fit and fit.to_dict(),
             **self.noise.to_dict(),
         }
@@ -186,8 +192,10 @@ class Measurement:
         doubt = ", but heavy tails make that uncertain, and probably too small" if self.heavy_tails else ""
         sentences = [f"The gradient's variance is {with_error(*self.variance)}{doubt}.", self._theory()]
         sentences.insert(0 if self.bias and self.bias.detected else 2, self._bias())
+        if match := self.implements:
+            sentences.insert(0 if match.verdict in ("noisier", "quieter") else 2, match_sentence(match))
         if self.seconds_per_gradient:
-            where = f"on {self.options['backend']} in {self.options['dtype']}"
+            where = f"on {self.options['backend']}{precision(self.options['dtype'], self.rounded_data)}"
             sentences.append(f"One gradient takes {duration(*self.seconds_per_gradient)} {where}.")
         if self.state_updates:
             sentences.append(f"{STATE} It had {self.state_updates:,} updates here.")
@@ -211,6 +219,8 @@ class Measurement:
         return " ".join(filter(None, [self._bracket(), self.bounds_note]))
 
     def _bracket(self) -> str:
+        if self.implements and self.implements.verdict in ("noisier", "quieter"):
+            return ""  # what is proved is about another estimator
         if self.exact:
             return f"Its exact value is {number(self.exact.variance, 4)}."
         proved = [bound for bound in self.bounds if (bound.of, bound.status) == ("variance", "proved")]

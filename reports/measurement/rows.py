@@ -15,6 +15,7 @@ from gradnoise.estimators.setup import Setup
 from ..options.config import Config
 from ..results.provenance import provenance
 from ..results.schema import FUSED, Row
+from .implements import match_sentence
 from .record import ESTIMATES, Measurement
 
 
@@ -25,15 +26,19 @@ def variance_rows(result: Measurement) -> list[Row]:
             {"metric": "exact", "of": of, "value": value} for of, value in result.exact._asdict().items()
         ]
     rows += [{"metric": "bound", **bound._asdict()} for bound in result.bounds]
-    if result.bounds:
+    if result.bounds or result.own_noise:
         rows.append({"metric": "rounding", "value": result.rounding})
     if result.bounds_note:
         rows.append({"metric": "no_bounds", "note": result.bounds_note})
+    if result.params_note:
+        rows.append({"metric": "params", "note": f"{result.params_note}."})
     if result.bias:
         rows.append({"metric": "bias_z", "name": result.bias.reference, "value": result.bias.z})
         rows.append({"metric": "detectable_bias", "value": result.bias.detectable})
     elif result.bias_note:
         rows.append({"metric": "no_bias_test", "value": 1.0, "note": result.bias_note})
+    if match := result.implements:
+        rows.append({"metric": "implements_z", "value": match.z, "note": match_sentence(match)})
     rows.append({"metric": "heavy_tails", "value": float(result.heavy_tails)})
     if result.own_noise:
         rows.append({"metric": "own_noise", "value": 1.0})

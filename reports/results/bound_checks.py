@@ -5,6 +5,8 @@ import pandas as pd
 
 from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE
 
+from .schema import Row
+
 SIGMAS = 5.0  # a page holds thousands of comparisons, and many bounds are attained exactly
 # The first of each that a cell has. On single rows the paper's matrix bound is `matrix` itself.
 PAPERS_BOUNDS = {"paper_upper": ("matrix-published", "matrix", "scalar"), "paper_lower": ("worst-case",)}
@@ -38,6 +40,14 @@ def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:
     """The proved bounds that a measurement passes by more than its sampling error."""
     rows = bound_ratios(table)
     return rows[rows.exceeded & (rows.status == "proved")]
+
+
+def mismatch_detail(row: Row) -> str:
+    """Describe an `implements_z` that is past its limit. asv stores the number, and not its sentence."""
+    side = "above" if row["value"] > 0 else "below"
+    return (
+        row.get("note") or f"Its variance is well {side} that of the estimator that it claims to implement."
+    )
 
 
 def bracketed_cells(table: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from ..wording import QUICK_NOTICE
 from . import BUILT_IN
 from .study import Study, Sweep
 
-StudySource = str | PathLike[str] | Mapping[str, Any]
+StudySource = str | PathLike[str] | Mapping[str, Any] | Study
 NAMED_DATA = (*CATALOGUE, *POSTERIORS)
 SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
 
@@ -40,7 +40,9 @@ def read_study_safely(
     """It runs none of the user's files. `try_estimator` is given each `file.py:name`, and may refuse it."""
 
     def parse(content: dict[str, Any], title: str, folder: Path) -> Study:
-        study = _parse(content, title, folder, quick, overrides)
+        return checked(_parse(content, title, folder, quick, overrides))
+
+    def checked(study: Study) -> Study:
         check_limit("cells", sum(sweep.size for sweep in study.sweeps))
         estimators = [value for sweep in study.sweeps for value in sweep.axes.get("estimator", ())]
         for reference in dict.fromkeys(x for x in estimators if isinstance(x, str) and split_reference(x)[1]):
@@ -48,6 +50,8 @@ def read_study_safely(
         _check_values(study)
         return study
 
+    if isinstance(source, Study):
+        return checked(source)
     if isinstance(source, Mapping):
         return parse(dict(source), "Study", Path())
     path = BUILT_IN.get(str(source), Path(source))

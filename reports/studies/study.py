@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
@@ -59,6 +59,20 @@ class Study:
     title: str
     description: str
     sweeps: tuple[Sweep, ...]
+
+    def also_at_the_fit(self) -> "Study":
+        """Return the study with a twin at the fit for each sweep of variances that names no point.
+
+        A gradient that has become quieter at the start may have become far noisier at the optimum.
+        """
+        names = {sweep.name for sweep in self.sweeps}
+        twins = [
+            Sweep(name, ("variance",), sweep.only("variance").axes | {"at": ["fit"]})
+            for sweep in self.sweeps
+            if "variance" in sweep.tasks and "at" not in sweep.axes
+            if (name := f"{sweep.name} at the fit") not in names
+        ]
+        return replace(self, sweeps=(*self.sweeps, *twins))
 
     def cells(self) -> list[Cell]:
         cells = [cell for sweep in self.sweeps for cell in sweep.cells()]

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from gradnoise.datasets import InputError
-from gradnoise.estimators import Quadratic, from_gradient
+from gradnoise.datasets import InputError, InputWarning
+from gradnoise.estimators import Quadratic, from_gradient, from_numpy
 from gradnoise.estimators.finished import seeds_of
 from gradnoise.reports import advise, assert_estimator, backends, fit, measure, run
+from gradnoise.reports.options.config import Config
+from gradnoise.reports.options.problems import find_problem
 
 MODEL = Quadratic([1.0, 3.0, 5.0], center=[1.0, 0.0, -1.0])
 M, CENTER = MODEL.M, MODEL.center
@@ -148,3 +150,65 @@ def test_the_assertion(estimator, options, fault):
         return
     with pytest.raises(AssertionError, match=fault):
         assert_estimator(estimator, MODEL, **OPTIONS | options)
+
+
+def diagonal_gradient(model, sticks):
+    """It is `stl` if it `sticks`, and `reparam` if it has lost its stop-gradient."""
+
+    def gradient(m, s, seed):
+        u = np.random.default_rng(seed).standard_normal(len(m))
+        g = model.gradient(model.arrays, (m + s * u)[None], None)[0] - sticks * u / s
+        return g, g * u - (not sticks) / s
+
+    return from_gradient(gradient, name="ours", implements="stl")
+
+
+DIAGONAL = {"family": "diagonal", "draws": 4096}
+WITHOUT_BOUNDS = from_numpy(lambda z: -(z - CENTER) @ M @ (z - CENTER) / 2, lambda z: M @ (CENTER - z), 3)
+
+
+@pytest.mark.parametrize("model", [MODEL, WITHOUT_BOUNDS], ids=["bounds", "no bounds"])
+def test_a_gradient_that_has_lost_its_stop_gradient_fails_and_a_right_one_passes(model):
+    assert assert_estimator(diagonal_gradient(MODEL, True), model, **DIAGONAL).options["at"] == "start"
+    with pytest.raises(AssertionError, match=r"^ours is not stl: its variance is"):
+        assert_estimator(diagonal_gradient(MODEL, False), model, **DIAGONAL)
+    with pytest.raises(AssertionError, match=r"^ours is too noisy"):
+        assert_estimator(diagonal_gradient(MODEL, False), model, at="fit", **DIAGONAL)
+
+
+def test_an_estimator_is_judged_at_the_fit_unless_a_point_is_named():
+    lost = from_gradient(diagonal_gradient(MODEL, False).function, name="ours")
+    assert_estimator(lost, MODEL, no_noisier_than="stl", at="start", **DIAGONAL)
+    with pytest.raises(AssertionError, match=r"^At the fit, ours is too noisy: .* stl's is exactly"):
+        assert_estimator(lost, MODEL, no_noisier_than="stl", **DIAGONAL)
+
+
+@pytest.mark.slow
+def test_heavy_tails_at_the_fit_neither_fail_a_right_gradient_nor_hide_a_wrong_one():
+    model = find_problem(Config("eight-schools-non-centred")).model
+    with pytest.warns(InputWarning, match="heavy tails"):
+        right, lost = (
+            measure(model, estimator=diagonal_gradient(model, sticks), at="fit", family="diagonal").implements
+            for sticks in (True, False)
+        )
+    assert (right.basis, right.verdict, lost.verdict) == ("typical", "same", "noisier")
+    assert_estimator(diagonal_gradient(model, True), model, family="diagonal")
+
+
+@pytest.mark.filterwarnings("error::gradnoise.datasets.InputWarning")
+def test_a_variance_below_its_exact_value_is_not_blamed_on_heavy_tails():
+    result = measure(MODEL, estimator=diagonal_gradient(MODEL, False), **DIAGONAL)
+    exact = measure(MODEL, estimator="stl", **DIAGONAL).exact.variance
+    assert " ".join(str(result).split()).startswith("It is NOT stl") and f"exactly {exact:.4g}" in str(result)
+    assert "tails" not in str(result) and not result.bias.detected
+    assert (result.to_dict()["implements"]["verdict"], result.heavy_tails) == ("quieter", False)
+
+
+@pytest.mark.filterwarnings("error::gradnoise.datasets.InputWarning")
+def test_nor_is_it_under_subsampling():
+    """This function ignores the option, and uses every row."""
+    model = find_problem(Config("diabetes")).model
+    result = measure(
+        model, estimator=diagonal_gradient(model, True), sampling="uniform", batch_size=32, **DIAGONAL
+    )
+    assert (result.implements.verdict, result.heavy_tails) == ("quieter", False)
