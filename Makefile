@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
 OLD ?= HEAD~1
 NEW ?= HEAD
-BENCHMARKS ?= ^(variance|step|costs|peers)\.(?!.*bound_is_proved)
+BENCHMARKS ?= ^(variance|step|costs|peers)\.(?!.*bound_(is_proved|ratio))
 
 .PHONY: install report test test-slow lint gate asv-quick wheel-check machine browser
 

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from .grid import Cache, CachedCells, measure, sweep, tracked
+from .grid import CACHE_TIMEOUT, Cache, CachedCells, measure, sweep, tracked
 
 
 class _Costs(CachedCells):
     def setup_cache(self) -> Cache:
         return measure("first-gradient", "throughput", "memory")
+
+    setup_cache.timeout = CACHE_TIMEOUT  # type: ignore[attr-defined]
 
 
 @sweep("Time to the first gradient", number=8)

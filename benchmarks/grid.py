@@ -19,6 +19,7 @@ from . import facade
 QUICK = bool(os.environ.get("GRADNOISE_QUICK"))
 _STUDY = Path(__file__).resolve().parents[1] / "reports/studies/default.toml"
 SWEEPS = {keys["name"]: keys for keys in tomllib.loads(_STUDY.read_text(encoding="utf-8"))["sweep"]}
+CACHE_TIMEOUT = 3600  # seconds for a `setup_cache`. Without its own, all its cells share one benchmark's
 CellRows = list[dict[str, Any]]
 Cache = dict[str, CellRows]  # what `setup_cache` measured, by task and options
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .grid import Cache, CachedCells, measure, sweep, tracked
+from .grid import CACHE_TIMEOUT, Cache, CachedCells, measure, sweep, tracked
 
 PEERS = ("NumPyro", "BlackJAX", "plain JAX", "Pyro", "plain PyTorch")
 BACKENDS = ("numpy", "jax", "torch")
@@ -11,6 +11,8 @@ BACKENDS = ("numpy", "jax", "torch")
 class _Peers(CachedCells):
     def setup_cache(self) -> Cache:
         return measure("peers-profile", "peers-gradient")
+
+    setup_cache.timeout = CACHE_TIMEOUT  # type: ignore[attr-defined]
 
 
 @sweep("Profiling beside the peers", number=13)

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from . import facade, grid
-from .grid import Cache, CachedCells, sweep, tracked
+from .grid import CACHE_TIMEOUT, Cache, CachedCells, sweep, tracked
 
 
 class _Step(CachedCells):
@@ -21,7 +21,7 @@ class _Step(CachedCells):
             for (_, options), rows in zip(cells, found, strict=True)
         }
 
-    setup_cache.timeout = 3600  # type: ignore[attr-defined]
+    setup_cache.timeout = CACHE_TIMEOUT  # type: ignore[attr-defined]
 
     def column(self, cache: Cache, values: Any, metric: str, column: str = "value") -> float:
         found = self.row(cache, values, metric).get(column)

@@ -1,9 +1,9 @@
-"""Variance, with its standard error, its bias test and each bound ÷ measured."""
+"""Variance, with its standard error, its bias test and its bounds."""
 
 import math
 from typing import Any
 
-from .grid import Cache, CachedCells, measure, sweep, tracked
+from .grid import CACHE_TIMEOUT, Cache, CachedCells, measure, sweep, tracked
 
 BOUNDS = (
     *("scalar", "matrix", "matrix-published", "mean-field", "local-ceiling", "tuned-ceiling"),
@@ -18,6 +18,8 @@ class _Variance(CachedCells):
 
     def setup_cache(self) -> Cache:
         return measure("variance")
+
+    setup_cache.timeout = CACHE_TIMEOUT  # type: ignore[attr-defined]
 
     @tracked("variance")
     def track_variance(self, cache: Cache, *values: Any) -> float:
@@ -46,6 +48,10 @@ class _Variance(CachedCells):
     @tracked("1 if the standard errors cannot be trusted")
     def track_heavy_tails(self, cache: Cache, *values: Any) -> float:
         return self.read(cache, values, "heavy_tails")
+
+    @tracked("variance", BOUNDS)
+    def track_bound(self, cache: Cache, *values: Any) -> float:
+        return self.read(cache, values, "bound", of="variance")
 
     @tracked("bound ÷ measured", BOUNDS)
     def track_bound_ratio(self, cache: Cache, *values: Any) -> float:
@@ -127,5 +133,5 @@ class RealPosteriors(_Variance):
     """The posteriors that need no download: both forms of eight schools, and a hierarchical regression."""
 
     # They have no bounds and no exact gradient.
-    track_bound_ratio = track_bound_is_proved = track_exact_variance = None
+    track_bound = track_bound_ratio = track_bound_is_proved = track_exact_variance = None
     track_bias_z = track_no_bias_test = None

@@ -45,6 +45,10 @@ def _column(unit: str, metric: str, column: str = "value", **columns: str) -> Tr
     return Tracked(unit, read)
 
 
+def _bound(rows: CellRows, name: str) -> float | None:
+    return _row(rows, "bound", of="variance", name=name).get("value")
+
+
 def _bound_ratio(rows: CellRows, name: str) -> float | None:
     bound, measured = _row(rows, "bound", of="variance", name=name), _row(rows, "variance")["value"]
     return bound["value"] / measured if bound and measured else None
@@ -86,6 +90,8 @@ TRACKED: dict[str, dict[str, Tracked]] = {
         "own_noise": _column("1 for a finished function", "own_noise"),
         "state_updates": _column("updates that prepared the state", "state_updates"),
         "rounding": _column("rounding error of the standard deviation", "rounding"),
+        "implements_z": _column("standard errors from the estimator that it implements", "implements_z"),
+        "bound": Tracked("variance", _bound, tuple(BOUNDS)),
         "bound_ratio": Tracked("bound ÷ measured", _bound_ratio, tuple(BOUNDS)),
         "bound_is_proved": Tracked("1 if proved", _is_proved, tuple(BOUNDS)),
     },
@@ -109,18 +115,19 @@ _COLUMNS = {
 def asv_benchmarks(study: str | PathLike[str], time_limit: float = TIME_LIMIT) -> Callable[[type], type]:
     """A decorator that fills an empty class with asv benchmarks, for every number that `study` measures.
 
-    asv measures the study once for each commit, with that commit installed. Importing the class runs none of
-    the study's files. `time_limit` is the seconds that one cell may take.
+    asv measures the study once for each commit, with that commit installed. A sweep of variances that names
+    no point is measured at the fit too. Importing the class runs none of the study's files. `time_limit` is
+    the seconds that one cell may take.
     """
     path = Path(study).resolve()
-    plan = read_study_safely(path, False, {}, lambda reference: None)
+    plan = read_study_safely(path, False, {}, lambda reference: None).also_at_the_fit()
     if unknown := [task for sweep in plan.sweeps for task in sweep.tasks if task not in TRACKED]:
         raise InputError(f"asv cannot track “{unknown[0]}”. It tracks {', '.join(TRACKED)}.")
 
     def decorate(benchmarks: type) -> type:
         def setup_cache(self: Any) -> dict[str, CellRows]:
             cache: dict[str, CellRows] = {}
-            for row in to_rows(run(path, time_limit=time_limit).table):
+            for row in to_rows(run(plan, time_limit=time_limit).table):
                 cache.setdefault(row["cell"], []).append(row)
             return cache
 

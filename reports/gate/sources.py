@@ -1,6 +1,5 @@
 """Finding the stored results that OLD and NEW name."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -9,6 +8,7 @@ from pathlib import Path
 from gradnoise.datasets.errors import InputError
 
 from ..html.report import Results
+from ..results.asv_environments import configured_folders
 from ..results.asv_results import read_asv
 from ..results.schema import Row
 from ..results.store import is_run, read_run
@@ -16,7 +16,7 @@ from ..results.table import to_rows
 from .commits import resolve
 
 HASH = re.compile("[0-9a-f]{4,}")
-Setting = tuple[str, str]  # a machine, and the versions of its libraries
+Setting = tuple[str, str]  # a machine, and its environment as the column `versions` describes it
 
 
 def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | None) -> list[Row]:
@@ -41,10 +41,7 @@ def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | No
 
 
 def _configured_folder() -> Path:
-    try:
-        return Path(json.loads(Path("asv.conf.json").read_bytes())["results_dir"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return Path(".asv/results")
+    return folders.results if (folders := configured_folders()) else Path(".asv/results")
 
 
 def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
@@ -64,20 +61,25 @@ def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
 
 
 def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[Row]]:
-    """Where a cell was measured in several settings, pair those that both sides have, or else the latest."""
-    sides = _by_setting(old), _by_setting(new)
-    if not any(map(_repeats, sides)):
+    """Where a cell was measured in several settings, have each compared with itself.
+
+    A setting that only the new side has is kept, to be judged by theory.
+    """
+    before, after = _by_setting(old), _by_setting(new)
+    if not (_repeats(before) or _repeats(after)):
         return old, new
-    if not (shared := [setting for setting in sides[0] if setting in sides[1]]):
-        first, second = (max(side.values(), key=lambda rows: rows[0]["date"], default=[]) for side in sides)
-        return first, second
+    if not before.keys() & after.keys():
+        raise InputError(
+            "The two sides were measured in several environments, and have none in common, so it is not "
+            "clear which to compare. Give two of asv's result files."
+        )
     first, second = (
         [
-            row | {"cell": f"{row['cell']} [{'; '.join(setting)}]"} if len(shared) > 1 else row
-            for setting in shared
-            for row in side[setting]
+            row | {"cell": f"{row['cell']} [{'; '.join(setting)}]"} if len(after) > 1 else row
+            for setting in after
+            for row in side.get(setting, [])
         ]
-        for side in sides
+        for side in (before, after)
     )
     return first, second
 

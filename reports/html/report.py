@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -14,6 +15,7 @@ import pandas as pd
 from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..options.config import FIGURE_FORMATS
+from ..results.asv_environments import configured_folders
 from ..results.asv_results import read_asv
 from ..results.schema import PROVENANCE
 from ..results.store import is_run, read_run
@@ -21,7 +23,7 @@ from ..results.table import make_table, to_csv
 from ..wording import QUICK_NOTICE, counted, listed, natural_order, paragraphs
 from . import figures
 from .answers import answers
-from .content import Answer, CaptionedFigure
+from .content import Answer, CaptionedFigure, Statement
 from .findings import notices
 from .page import render_for_notebook, render_page, write_page
 from .sections import how_to_read, sections
@@ -71,7 +73,7 @@ class Results:
         html = render_page(
             self.title,
             f"{self.description} {self._coverage}".strip(),
-            notices(current),
+            self._notices,
             first,
             [*sections(current, self._views, first, later, self._figures)],
             marks=how_to_read(current),
@@ -85,12 +87,12 @@ class Results:
         return f"<Results “{self.title}”: {counted(self.table.cell.nunique(), 'cell')}>"
 
     def __str__(self) -> str:
-        alarms = [f"{each.headline} {each.text}" for each in notices(self._current) if each.alarm]
+        alarms = [f"{each.headline} {each.text}" for each in self._notices if each.alarm]
         said = [f"{each.question} {each.headline} {each.text}" for each in self._answers[:ANSWERS_FIRST]]
         return paragraphs([f"{self._heading} {self._coverage}", *alarms, *said])
 
     def _repr_html_(self) -> str:
-        return render_for_notebook(self._heading, notices(self._current), self._answers[:ANSWERS_FIRST])
+        return render_for_notebook(self._heading, self._notices, self._answers[:ANSWERS_FIRST])
 
     @property
     def _heading(self) -> str:
@@ -102,6 +104,17 @@ class Results:
         names = [short("data", name) for name in measured.data.unique()]
         where = listed(names) if len(names) <= 5 else f"{len(names)} problems"
         return f"Measured: {counted(measured.cell.nunique(), 'cell')}{f' on {where}' if names else ''}."
+
+    @cached_property
+    def _notices(self) -> list[Statement]:
+        """The page shows one environment, and gives the faults of the same commit in every other too."""
+        now, found = self._current, notices(self._current)
+        others = self.table[self.table.commit.isin(now.commit) & ~self.table.index.isin(now.index)]
+        for (machine, versions), rows in others.groupby(["machine", "versions"]):
+            where = f"That is in another environment: {machine}, {versions}."
+            alarms = [each for each in notices(rows) if each.alarm]
+            found = [*(each._replace(text=f"{each.text} {where}".strip()) for each in alarms), *found]
+        return found
 
     @cached_property
     def _views(self) -> list[SweepView]:
@@ -147,6 +160,9 @@ def load_results(source: str | PathLike[str]) -> Results:
         title, description, rows = read_run(path)
         return Results(title, description, make_table(rows))
     site = path.resolve().parent / "html/index.html"
+    with suppress(InputError):  # the link to asv's site is not worth an error
+        if (folders := configured_folders()) and folders.results.resolve() == path.resolve():
+            site = folders.site.resolve() / "index.html"
     return Results(
         "Gradient variance, its bounds and its cost",
         "From airspeed velocity's results.",

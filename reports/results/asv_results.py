@@ -10,7 +10,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
@@ -25,8 +25,8 @@ from gradnoise.estimators.rules import ESTIMATORS
 from ..options.config import Config
 from ..options.names import resolve_names
 from ..options.problems import built_in_problem
+from .asv_environments import describe_environments
 from .cells import Cell
-from .provenance import LIBRARIES
 from .schema import Row
 
 FORMAT = 1
@@ -36,40 +36,49 @@ def read_asv(path: str | PathLike[str]) -> list[Row]:
     """Every commit, machine and environment in a results folder, or one result file."""
     path = Path(path)
     files = [path] if path.is_file() else [*sorted(path.glob("*.json")), *sorted(path.glob("*/*.json"))]
-    rows = []
+    contents = {}
     for file in files:
         if file.name not in ("benchmarks.json", "machine.json"):
-            try:
-                rows += _read_file(json.loads(file.read_text(encoding="utf-8")))
-            except InputError as error:
-                raise InputError(f"{file}: {error}") from None
-            except (ValueError, KeyError, TypeError, IndexError, AttributeError, SyntaxError) as error:
-                raise InputError(
-                    f"{file} is damaged, or is not one of asv's result files ({error!r})."
-                ) from None
+            with _naming(file):
+                describe_environments([content := json.loads(file.read_text(encoding="utf-8"))])
+                contents[file] = content
+    rows = []
+    for file, versions in zip(contents, describe_environments([*contents.values()]), strict=True):
+        with _naming(file):
+            rows += _read_file(contents[file], versions)
     if not rows:
         raise InputError(f"{path} holds no gradnoise results. Make some with `asv run` or `gradnoise run`.")
     return rows
 
 
-def _read_file(content: dict[str, Any]) -> list[Row]:
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    """asv's own reader passes over a damaged file, which could hide a regression."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, SyntaxError) as error:
+        raise InputError(f"{file} is damaged, or is not one of asv's result files ({error!r}).") from None
+
+
+def _read_file(content: dict[str, Any], versions: str) -> list[Row]:
     by_version: dict[str, dict[str, dict[str, Any]]] = {}
-    for name, values in content["results"].items():
-        record = dict(zip(content["result_columns"], values, strict=False))
+    columns, elapsed = content["result_columns"], 0.0
+    for name, values in sorted(content["results"].items()):  # the order in which asv runs them
+        record: dict[str, Any] = dict(zip(columns, values, strict=False)) | {"elapsed": elapsed}
+        elapsed += record.get("duration") or 0.0
         if str(record.get("version")).startswith('["gradnoise"'):
             metric = name.rpartition(".")[2].partition("_")[2].partition("__")[0]
             by_version.setdefault(record["version"], {})[metric] = record
     for version in by_version:
         if json.loads(version)[1] > FORMAT:
             raise InputError("These results come from a newer gradnoise. Upgrade it to read them.")
-    machine, pins = content["params"], content["requirements"]
-    known = {name.removeprefix("pip+").lower(): pin for name, pin in pins.items() if pin}
-    versions = [f"{library} {known[library]}" for library in LIBRARIES if library in known]
-    python = f"python {Path(content['python']).name.removeprefix('python')}".strip()
+    machine = content["params"]
     origin = {
         "machine": machine.get("machine", ""),
         "hardware": f"{machine.get('cpu')}, {machine.get('num_cpu')} cores, {machine.get('os')}",
-        "versions": ", ".join([python, *(versions or ["libraries not recorded (an existing environment)"])]),
+        "versions": versions,
         "commit": content["commit_hash"],
         "date": datetime.fromtimestamp(content["date"] / 1000, UTC).isoformat(timespec="seconds"),
     }
@@ -80,6 +89,8 @@ def _read_file(content: dict[str, Any]) -> list[Row]:
 def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Row]:
     _, _, task, name, axes, _ = json.loads(version)
     found: dict[str, tuple[Cell, dict[tuple[str, str], Row]]] = {}
+    if "bound" in records or not _from_one_run(records.get("bound_ratio"), records.get("variance")):
+        records = {metric: record for metric, record in records.items() if metric != "bound_ratio"}
     for metric, record in records.items():
         params = [[ast.literal_eval(text) for text in choices] for choices in record["params"]]
         swept = tuple(axis for axis, choices in zip(axes, params, strict=False) if len(choices) > 1)
@@ -96,6 +107,18 @@ def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Ro
             yield from cell.rows([columns | row for row in _metrics(cell, present)])
         else:
             yield from cell.skipped(_why_skipped(cell.config))
+
+
+def _from_one_run(first: dict[str, Any] | None, second: dict[str, Any] | None) -> bool:
+    """Say whether one `asv run` made both records, which is so if nothing but benchmarks came between them.
+
+    Results that have no `track_bound` give a bound only as a multiple of the variance. A filtered rerun
+    replaces one of the two, and their product is then no bound.
+    """
+    if not (first and second and first.get("started_at") and second.get("started_at")):
+        return True
+    expected = second["elapsed"] - first["elapsed"]
+    return abs((second["started_at"] - first["started_at"]) / 1000 - expected) < 1 + abs(expected) / 50
 
 
 def _why_skipped(config: Config) -> str:
@@ -130,14 +153,18 @@ def _is_nan(value: float | None) -> bool:
 
 def _metrics(cell: Cell, entries: dict[tuple[str, str], Row]) -> Iterator[Row]:
     for (metric, name), entry in entries.items():
-        if metric == "bound_ratio":
+        if metric in ("bound", "bound_ratio"):
             if ("variance", "") in entries:
-                value = entry["value"] * entries["variance", ""]["value"]
+                value = entry["value"] * (1 if metric == "bound" else entries["variance", ""]["value"])
                 status = _status(cell, name, entries.get(("bound_is_proved", name)))
                 bound = Bound(name, BOUNDS[name].side, "variance", value, *status)
                 yield {"metric": "bound", **bound._asdict()}
         elif metric == "exact_variance":
             yield {"metric": "exact", "of": "variance", "value": entry["value"]}
+            if not any(key[0] in ("bound", "bound_ratio") for key in entries):  # it bounds from both sides
+                for name in ("series-floor", "series-ceiling"):
+                    bound = Bound(name, BOUNDS[name].side, "variance", entry["value"], *PROVED)
+                    yield {"metric": "bound", **bound._asdict()}
         elif metric.startswith("step_ratio") and (margin := entries.get((f"{metric}_margin", ""))):
             ends = {"low": entry["value"] / margin["value"], "high": entry["value"] * margin["value"]}
             yield {"metric": metric, "value": entry["value"], **ends}

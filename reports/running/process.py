@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -85,7 +86,12 @@ class CellProcess:
     def _spawn(self) -> None:
         library = [str(self.library)] if self.library else []
         program = self.library / PROGRAM if self.library else serve.__file__
-        paths = [*library, *map(str, self.paths), *filter(None, [os.environ.get("PYTHONPATH")])]
+        paths = [
+            *library,
+            *map(str, self.paths),
+            *_added_paths(),
+            *filter(None, [os.environ.get("PYTHONPATH")]),
+        ]
         child = subprocess.Popen(
             [sys.executable, "-P", program, *library],
             stdin=subprocess.PIPE,
@@ -111,6 +117,18 @@ class CellProcess:
             self._last.wait(5)
         self.stop()
         return {"failed": _cause(self._last.returncode)}
+
+
+def _added_paths() -> list[str]:
+    """Return the folders that were put on `sys.path` after Python started, as asv puts ASV_PYTHONPATH."""
+    usual = _starting_paths(os.environ.get("PYTHONPATH"))
+    return [entry for entry in map(str, sys.path) if entry not in usual and Path(entry).is_absolute()]
+
+
+@cache
+def _starting_paths(pythonpath: str | None) -> list[str]:
+    command = [sys.executable, "-P", "-c", "import json, sys; print(); print(json.dumps(sys.path))"]
+    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
 
 
 def _environment(threads: int | None) -> dict[str, str]:

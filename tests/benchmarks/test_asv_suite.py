@@ -184,3 +184,19 @@ def test_asv_tracks_the_ratios_and_its_results_give_the_same_verdicts(tmp_path, 
     for ours, theirs in zip(stored, direct, strict=True):
         assert (ours.headline(), ours.lead) == ("Use JAX.", pytest.approx(theirs.lead))
         assert ours.best.ratio == pytest.approx(theirs.best.ratio)
+
+
+def test_every_cache_has_its_own_time_limit():
+    cached = [benchmark for benchmark in SUITE.values() if benchmark.setup_cache_key]
+    assert cached and {benchmark.setup_cache_timeout for benchmark in cached} == {grid.CACHE_TIMEOUT}
+
+
+def test_a_fault_in_an_environment_that_the_page_does_not_show_is_still_an_alarm(tmp_path, measured):
+    doubled = {
+        where: [row | {"value": 2 * row["value"]} if row["metric"] == "variance" else row for row in rows]
+        for where, rows in measured.items()
+    }
+    save(tmp_path, doubled, jax="0.9.1")
+    save(tmp_path, measured)
+    text = " ".join(str(load_results(tmp_path)).split())
+    assert "A proved bound is exceeded" in text and "another environment: box, python 3.11, jax 0.9.1" in text

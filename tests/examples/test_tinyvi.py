@@ -68,6 +68,24 @@ def test_the_gate_measures_each_commits_own_library(fault, found):
     assert kinds(compare("HEAD~1", "HEAD", measure=True, study=STUDY)) == found
 
 
+@pytest.mark.parametrize("implements", ['implements="stl"', ""])
+def test_the_gate_fails_a_commit_that_loses_its_stop_gradient(implements):
+    """That makes the gradient far quieter at the start, and far noisier at the fit."""
+    problem, reparam = Path("benchmarks/problem.py"), LIBRARY.read_text()
+    problem.write_text(problem.read_text().replace('implements="reparam"', implements))
+    LIBRARY.write_text(
+        reparam.replace("scale * noise)", "scale * noise) + noise / scale").replace(" + 1 / scale", "")
+    )
+    commit()
+    before = run(STUDY)
+    LIBRARY.write_text(reparam)
+    commit()
+    measured, stored = compare("HEAD~1", "HEAD", measure=True, study=STUDY), compare(before, run(STUDY))
+    assert any("at=fit" in each.cell and each.kind == "variance" for each in measured.regressions)
+    assert "better" not in {finding.verdict for finding in (*measured.findings, *stored.findings)}
+    assert stored.passed != bool(implements) and "not judged at the fit" in " ".join(stored.notes)
+
+
 def test_the_gate_confirms_a_slowdown(monkeypatch):
     """A millisecond's sleep is tens of times the gradient's cost, on any machine."""
     monkeypatch.setattr("gradnoise.reports.gate.measuring.ROUNDS", 3)
@@ -128,24 +146,42 @@ def test_its_own_test_passes_and_then_fails():
     assert "tinyvi is biased" in output()
 
 
-def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, tmp_path):
-    def asv(*arguments):
-        environment = os.environ | {"HOME": str(tmp_path)}
-        subprocess.run([sys.executable, "-m", "asv", *arguments], env=environment, check=True)
+def asv(*arguments):
+    environment = os.environ | {"HOME": str(Path.cwd().parent)}
+    subprocess.run([sys.executable, "-m", "asv", *arguments], env=environment, check=True)
 
+
+def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monkeypatch):
+    """asv's own rules hold too: comments, its default folder for results, and ASV_PYTHONPATH."""
+    monkeypatch.delenv("PYTHONPATH")
+    config = Path("asv.conf.json")
+    config.write_text(
+        config.read_text().replace('"results_dir": ".asv/results",', "// results are in results")
+    )
     study = Path("benchmarks/study.toml")
     study.write_text(
         study.read_text().replace(', "reparam", "stl"', "") + 'measure = "variance"\ndraws = 2048\n'
     )
     asv("machine", "--yes")
     asv("run", "--python=same", "--set-commit-hash", project)
+    assert compare(None, project).passed
     asv("run", "--python=same", "--set-commit-hash", plant("variance"))
     assert kinds(compare("HEAD~1", "HEAD")) == {"variance", "bound"}
-    results = load_results(".asv/results")
+    results = load_results("results")
     row = results.table.query("metric == 'variance'").iloc[0]
     assert (row.estimator, row.d, row.draws, row.objective) == ("problem.py:ours", 8, 2048, "elbo")
     results.write("page.html")
     assert "bound is exceeded" in Path("page.html").read_text()
+    assert set(results.table["at"]) == {"start", "fit"}
+
+    def ceilings():
+        return (
+            load_results("results").table.query(f"commit == '{project}' and side == 'upper'").value.tolist()
+        )
+
+    before = ceilings()
+    asv("run", "--python=same", "--set-commit-hash", project, "--bench", "track_variance__")
+    assert ceilings() == before and kinds(compare(None, project)) == {"bound"}
 
 
 def test_a_task_that_asv_cannot_track_is_refused():

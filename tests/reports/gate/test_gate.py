@@ -243,7 +243,7 @@ def repository(tmp_path_factory):
     return scratch_repository(tmp_path_factory.mktemp("repository"))
 
 
-def asv_file(folder, commit, variances, errors):
+def asv_file(folder, commit, variances, errors, name="", **environment):
     version = json.dumps(["gradnoise", 1, "variance", "Sweep", ["data", "dim"], 0])
     params = [["'quadratic'"], ["2", "3"]]
     content = {
@@ -257,8 +257,9 @@ def asv_file(folder, commit, variances, errors):
             "variance.Sweep.track_variance": [variances, params, version],
             "variance.Sweep.track_variance_se": [errors, params, version],
         },
+        **environment,
     }
-    path = folder / "example" / f"{commit[:8]}.json"
+    path = folder / "example" / f"{commit[:8]}{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content))
     return path
@@ -275,6 +276,43 @@ def test_asv_results_are_found_by_file_by_hash_and_by_name(repository, tmp_path,
     asv_file(tmp_path, "abcd" + "0" * 36, [100, 100], [1, 1])
     with pytest.raises(InputError, match="Several commits"):
         compare("base", "abcd", asv_results=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "environments",
+    [
+        [{"env_vars": {"MODE": "a"}}, {"env_vars": {"MODE": "b"}}],
+        [{"requirements": {"mine": "1"}}, {"requirements": {"mine": "2"}}],
+        [{"requirements": {"mine": ""}}, {}],
+        [{"env_name": "conda-py3.11"}, {"env_name": "virtualenv-py3.11"}],
+    ],
+)
+@pytest.mark.parametrize("risen", [0, 1])
+def test_two_environments_never_merge(environments, risen, tmp_path):
+    for place, environment in enumerate(environments):
+        asv_file(tmp_path, "aaaa" * 10, [100, 100], [1, 1], place, **environment)
+        asv_file(tmp_path, "bbbb" * 10, [400 if place == risen else 100, 100], [1, 1], place, **environment)
+    result = compare("aaaa", "bbbb", asv_results=tmp_path)
+    assert (result.cells, [finding.ratio for finding in result.regressions]) == (4, [pytest.approx(4)])
+
+
+def test_several_environments_with_none_in_common_are_not_paired_by_chance(tmp_path):
+    for commit, mode in ("aa", "ab", "bc"):
+        asv_file(tmp_path, commit * 40, [100, 100], [1, 1], mode, env_vars={"MODE": mode})
+    with pytest.raises(InputError, match="have none in common"):
+        compare("aaaa", "bbbb", asv_results=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["asv.conf.json", "asv.conf.jsonc"])
+def test_asvs_configuration_is_read_by_asvs_rules(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for commit in "ab":
+        asv_file(tmp_path / "results", commit * 40, [100, 100], [1, 1])
+    (tmp_path / name).write_text('{"version": 1, // the folder is the default\n "repo": ".",}')
+    assert compare("aaaa", "bbbb").cells == 2
+    (tmp_path / name).write_text("{")
+    with pytest.raises(InputError, match="configuration cannot be read"):
+        compare("aaaa", "bbbb")
 
 
 def test_each_commit_is_measured_with_its_own_code(repository, monkeypatch):

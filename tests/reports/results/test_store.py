@@ -86,3 +86,18 @@ def test_a_file_cannot_be_the_folder(tmp_path):
     (tmp_path / "out").touch()
     with pytest.raises(InputError, match="Cannot use"):
         run("default", tmp_path / "out")
+
+
+def test_a_stored_ratio_is_never_multiplied_by_the_variance_of_a_later_run(tmp_path):
+    def ceilings(path):
+        table = load_results(path).table.query("side == 'upper' and model == 'linear'")
+        return table.groupby("cell").value.min().to_dict()
+
+    stored = FIRST.parent / "asv-version-1.json"
+    content = json.loads(stored.read_text())
+    for name, record in content["results"].items():
+        if name.endswith(".track_variance"):
+            record[0] = [value and 2 * value for value in record[0]]
+            record[content["result_columns"].index("started_at")] += 8000
+    (rerun := tmp_path / "rerun.json").write_text(json.dumps(content))
+    assert ceilings(stored) and ceilings(rerun) == pytest.approx(ceilings(stored))
