@@ -1,8 +1,10 @@
 """Which estimator should I use?"""
 
-from collections import Counter
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import pandas as pd
 
 from gradnoise.estimators.measuring.bias import BIAS_LIMIT
 
@@ -14,6 +16,51 @@ from ..sweeps import SweepView, grouped, label, short
 
 QUESTION = "Which estimator should I use?"
 MOST_SHOWN = 10
+WORDS = {"product": "variance × time", "value": "variance"}
+
+
+@dataclass(frozen=True, eq=False)
+class Standings:
+    """One ranking of the same estimators on the same settings. The sentence and the picture both read it."""
+
+    settings: list[pd.DataFrame]
+    column: str  # what they are ranked by
+
+    @classmethod
+    def of(cls, settings: list[pd.DataFrame]) -> "Standings":
+        """Where the settings have different estimators, the largest complete table among them is ranked."""
+        column = "product" if any(rows["product"].notna().any() for rows in settings) else "value"
+        settings = [known for rows in settings if len(known := rows.dropna(subset=column))]
+        fields = [frozenset(rows.estimator) for rows in settings]
+        field = max(fields, key=lambda own: (len(own) - 1) * sum(own <= other for other in fields))
+        complete = [rows for rows, own in zip(settings, fields, strict=True) if field <= own]
+        return cls([rows[rows.estimator.isin(field)] for rows in complete], column)
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """A row for each setting, and a column for each estimator in the order of the study."""
+        least = [rows.groupby("estimator", sort=False)[self.column].min() for rows in self.settings]
+        return pd.DataFrame(least).reset_index(drop=True)
+
+    @cached_property
+    def wins(self) -> pd.Series:
+        """The settings in which each estimator led or tied for the lead, with the best estimator first."""
+        led = [set(leaders(rows, self.column).estimator) for rows in self.settings]
+        by_place = self.values.rank(axis=1).mean().sort_values(kind="stable").index
+        wins = pd.Series({name: sum(name in names for names in led) for name in by_place})
+        return wins.sort_values(ascending=False, kind="stable")
+
+    def picture(self) -> Any:
+        values, count = self.values, len(self.settings)
+        baseline = next((name for name in values if (values[name] > 0).all()), None)
+        scale = values.max(axis=1).replace(0, 1) if baseline is None else values[baseline]
+        shown = {short("estimator", name): name for name in self.wins.index[:MOST_SHOWN]}
+        ratios = {text: (values[name] / scale).tolist() for text, name in shown.items()}
+        scores = [f"led {self.wins[name]} of {count}" for name in shown.values()] if count > 1 else None
+        unit = "the largest" if baseline is None else f"{short('estimator', baseline)}'s"
+        return figures.ratio_chart(
+            ratios, figures.literal_text(f"{WORDS[self.column]} ÷ {unit}"), scores=scores
+        )
 
 
 def which_estimator(views: list[SweepView]) -> Answer | None:
@@ -29,43 +76,28 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
     settings = [rows for rows in settings if rows.objective.iloc[0] == settings[0].objective.iloc[0]]
     if not settings:
         return None
-    timed = [rows for rows in settings if rows["product"].notna().any()]
-    column, words = ("product", "variance × time") if timed else ("value", "variance")
-    settings = timed or settings
-    wins = Counter(
-        short("estimator", name) for rows in settings for name in leaders(rows, column).estimator.unique()
-    )
-    most = [name for name, count in wins.items() if count == max(wins.values())]
-    headline = f"{listed(most)} had the least {words}"
+    standings = Standings.of(settings)
+    ranked, wins = standings.settings, standings.wins.rename(lambda name: short("estimator", name))
+    most = [*wins.index[wins == wins.max()]]
+    headline = f"{listed(most)} had the least {WORDS[standings.column]}"
     text = "Variance at one point can mislead: “gradnoise advise” confirms a choice with real fits."
-    if len(settings) > 1:
-        headline += f" most often: in {wins[most[0]]} of {len(settings)} settings."
-        if rest := [f"{name} in {count}" for name, count in wins.most_common() if name not in most]:
+    if len(ranked) > 1:
+        headline += f" most often: in {wins.max()} of {len(ranked)} settings."
+        if rest := [f"{name} in {count}" for name, count in wins.items() if 0 < count < wins.max()]:
             text = f"Others led or tied too: {listed(rest)}. {text}"
     else:
         headline += ", in a tie." if len(most) > 1 else "."
-        first = settings[0].iloc[0]
+        first = ranked[0].iloc[0]
         text = f"That is on {label('data', first.data)} {label('at', first['at'])}. {text}"
 
-    if any(view.mixes_objectives for view in views):
-        text += f" This ranks those {label('objective', settings[0].objective.iloc[0])} only."
-    if doubtful := sum(leaders(rows, column).heavy_tails.any() for rows in settings):
-        text += f" In {counted(doubtful, 'setting')} heavy tails may flatter the leader."
-
-    baseline = settings[0].estimator.iloc[0]
-    ratios: dict[str, list[float]] = {}
-    for rows in settings:
-        least = rows.groupby("estimator", sort=False)[column].min()
-        for name, value in least.items():
-            if value > 0 and least.get(baseline, 0) > 0:
-                ratios.setdefault(short("estimator", name), []).append(value / least[baseline])
-    if any((rows.value == 0).any() for rows in settings):
-        text += " The picture leaves out variances of zero."
-    shown, x_label = dict([*ratios.items()][:MOST_SHOWN]), f"{words} ÷ {short('estimator', baseline)}'s"
-    return Answer(
-        "estimators", QUESTION, headline, text, partial(_picture, shown, x_label) if shown else None
+    others = dict.fromkeys(
+        name for rows in settings for name in rows.estimator if name not in standings.values
     )
-
-
-def _picture(ratios: dict[str, list[float]], x_label: str) -> Any:
-    return figures.ratio_chart(ratios, figures.literal_text(x_label))
+    if others or len(ranked) < len(settings):
+        text += " A setting counts only if every estimator in the picture was measured in it."
+        text += f" That leaves out {listed([short('estimator', name) for name in others])}." * bool(others)
+    if any(view.mixes_objectives for view in views):
+        text += f" This ranks those {label('objective', ranked[0].objective.iloc[0])} only."
+    if doubtful := sum(leaders(rows, standings.column).heavy_tails.any() for rows in ranked):
+        text += f" In {counted(doubtful, 'setting')} heavy tails may flatter the leader."
+    return Answer("estimators", QUESTION, headline, text, standings.picture)

@@ -65,17 +65,27 @@ def ratio_chart(
     ratios: Mapping[str, Sequence[float]],
     x_label: str,
     intervals: Mapping[str, tuple[float, float]] | None = None,
+    scores: Sequence[str] | None = None,
 ) -> Figure:
-    """For each label a dot for every ratio, a large one and a number for their median, and any interval."""
+    """For each label a dot for every ratio, a large one and a number for their median, and any interval.
+
+    Where the rows are ranked by other `scores`, those are written in place of the medians.
+    A ratio of zero is drawn in a band at the left edge.
+    """
     intervals = intervals or {}
+    zero = min([1.0, *(value for values in ratios.values() for value in values if value > 0)]) / 10
+    has_zero = any(value <= 0 for values in ratios.values() for value in values)
     labels = [literal_text(BACKEND_TITLES.get(name, name), 16) for name in ratios]
-    medians = [f"{_short(float(np.median(values)))}×" for values in ratios.values()]
-    crowded = len(ratios) > MOST_SPACIOUS_ROWS
+    medians = [*(scores or (f"{_short(float(np.median(values)))}×" for values in ratios.values()))]
+    crowded = len(ratios) > MOST_SPACIOUS_ROWS or bool(scores)
+    ratios = {name: [max(value, zero) for value in values] for name, values in ratios.items()}
 
     def draw(ax: Axes) -> None:
         for place, (name, values) in enumerate(ratios.items()):
             colour, middle = BACKEND_COLOURS.get(name, NEUTRAL), float(np.median(values))
-            ax.plot([1, middle], [place, place], color=colour, linewidth=2)
+            if not scores:
+                ax.plot([1, middle], [place, place], color=colour, linewidth=2)
+                ax.plot(middle, place, "o", color=colour, markersize=8, zorder=3)
             if name in intervals:
                 ax.plot(
                     intervals[name],
@@ -85,10 +95,8 @@ def ratio_chart(
                     alpha=0.3,
                     solid_capstyle="butt",
                 )
-            sns.scatterplot(
-                x=[*values], y=[place] * len(values), color=colour, alpha=0.3, s=22, linewidth=0, ax=ax
-            )
-            ax.plot(middle, place, "o", color=colour, markersize=8)
+            dots = {"alpha": 0.55, "s": 40} if scores else {"alpha": 0.3, "s": 22}
+            sns.scatterplot(x=[*values], y=[place] * len(values), color=colour, linewidth=0, ax=ax, **dots)
             where: dict[str, Any] = (
                 {"xy": (1, place), "xycoords": ax.get_yaxis_transform(), "xytext": (5, 0), "va": "center"}
                 if crowded
@@ -98,6 +106,10 @@ def ratio_chart(
             ax.annotate(medians[place], textcoords="offset points", weight="bold", bbox=backing, **where)
         shown = [value for values in (*ratios.values(), *intervals.values()) for value in values]
         _finish(ax, labels, shown, x_label)
+        if has_zero:
+            ax.axvspan(ax.get_xlim()[0], 2.5 * zero, color="#eeeeee", zorder=0.9)
+            ax.set_xticks([x for x in ax.get_xticks() if 2.5 * zero < x <= ax.get_xlim()[1]])
+            ax.text(zero, 0.01, "≈ 0", transform=ax.get_xaxis_transform(), ha="center", color="#555555")
 
     if crowded:
         return small_figure(draw, _margin(labels), right=_margin(medians))

@@ -84,3 +84,29 @@ def test_reshuffling_gains_along_a_fit_and_not_at_a_point(monkeypatch):
     (view,) = views_of(sweep | problem | {"batch_size": 8, "particles": 64, "coordinates": "log"})
     gaps, variances = (view.metric(name).value.tolist() for name in ("training_gap", "variance"))
     assert variances[0] == variances[1] and gaps[1] < gaps[0] / 5
+
+
+def answer_and_picture(*sweeps):
+    results = Results("", "", make_table(measured(*sweeps)))
+    (ax,) = results.figures()["Which estimator should I use?"].axes
+    rows = [label.get_text() for label in ax.get_yticklabels()]
+    return " ".join(str(results).split()), rows, [text.get_text() for text in ax.texts]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rankings_picture_has_the_winner_of_its_sentence_even_with_no_variance(order):
+    """`taylor` has no variance on a Gaussian posterior, and nor has `stl` at its fit."""
+    sweep = {"data": "quadratic", "dim": 3, "at": ["start", "fit"], "measure": "variance", "draws": 512}
+    said, rows, texts = answer_and_picture(sweep | {"estimator": ["reparam", "stl", "taylor"][::order]})
+    assert "taylor had the least variance most often: in 2 of 2 settings" in said and "stl in 1" in said
+    assert (rows, texts) == (["taylor", "stl", "reparam"], ["led 2 of 2", "led 1 of 2", "led 0 of 2", "≈ 0"])
+
+
+def test_estimators_are_ranked_on_the_settings_that_they_all_have():
+    sweep = {"data": "quadratic", "measure": "variance", "draws": 512}
+    said, rows, _ = answer_and_picture(
+        sweep | {"name": "A", "estimator": ["score", "reparam"], "dim": [2, 3, 4]},
+        sweep | {"name": "B", "estimator": ["score", "taylor"], "dim": 2},
+    )
+    assert "reparam had the least variance most often: in 3 of 3 settings" in said
+    assert "That leaves out taylor." in said and rows == ["reparam", "score"]
