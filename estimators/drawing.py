@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from gradnoise.datasets.errors import InputError
-
 from .arrays import Array, Arrays, Ops, Random, Shape
 from .backends.backend import Backend
 from .backends.numpy import OPS, NumpyRandom
 from .batches import Batch
+from .models.adapters.user_errors import UserCodeFailed
 from .rules.rule import Draws, Terms
 from .setup import Setup
 from .variational.noise import NOISES
@@ -75,11 +74,11 @@ def make_draws(
 def checked_terms(setup: Setup, draws: Draws) -> Terms:
     terms = setup.estimator.terms(draws)
     if not isinstance(terms, Terms):
-        raise InputError(f"{setup.estimator.name} must return Terms, not {type(terms).__name__}.")
+        raise UserCodeFailed(f"{setup.estimator.name} must return Terms, not {type(terms).__name__}.")
     shape = (*draws.u.shape[:2], setup.model.d)
     for name, part in (("m", terms.m), ("outer", terms.outer)):
         if part is not None and tuple(part.shape) != shape:
-            raise InputError(
+            raise UserCodeFailed(
                 f"{setup.estimator.name} returned `{name}` with shape {tuple(part.shape)}. "
                 f"It must have the shape of z, (estimates, particles, d) = {shape}."
             )

@@ -6,14 +6,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
-
 from .arrays import Array, Arrays
 from .backends import find_backend
 from .backends.backend import Backend
 from .backends.numpy import OPS, NumpyRandom
 from .batches import Batch
 from .drawing import checked_terms, draw, draw_noise, make_draws
+from .models.adapters.user_errors import UserCodeFailed
 from .rules import is_built_in
 from .rules.rule import Draws
 from .setup import Setup
@@ -31,12 +30,12 @@ def next_state(setup: Setup, draws: Draws) -> Arrays:
     assert function is not None
     new = function(draws)
     if not isinstance(new, dict) or not all(hasattr(value, "shape") for value in new.values()):
-        raise InputError(
+        raise UserCodeFailed(
             f"The {step} of {estimator.name} must return a dictionary of arrays. Make a number an array "
             "too, as draws.xp.zeros_like(draws.m).sum() does."
         )
     if old is not None and _shapes(new) != _shapes(old):
-        raise InputError(
+        raise UserCodeFailed(
             f"The update of {estimator.name} must keep the state's names and shapes, {_shapes(old)}. "
             f"It returned {_shapes(new)}."
         )

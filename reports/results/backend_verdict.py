@@ -12,7 +12,7 @@ from ..wording import duration, listed, number
 from .schema import Row
 
 NEGLIGIBLE = 0.05  # seconds: a first step that is slower by less has only warmed caches
-BUSY = 0.25  # the share of the cores that other programs may use before a verdict carries a warning
+BUSY = 0.25  # the share of the cores that other programs may use before there is no verdict
 ONE_PROCESS = 2.0  # the factor, either way, that is allowed on a ratio timed in a single process
 BACKEND_TITLES = {"numpy": "NumPy", "jax": "JAX", "torch": "PyTorch", "torch-compile": "torch.compile"}
 OUTCOMES = {"faster": "faster", "same": "the same within 15%", "noisy": "too noisy to tell", "alone": "alone"}
@@ -85,8 +85,8 @@ class BackendVerdict:
 
     @property
     def fastest(self) -> list[BackendTimes]:
-        """Those that are not shown to be slower than the best."""
-        return [each for each in self.times if not each.is_slower]
+        """Those that are not shown to be slower than the best. A busy machine shows none to be."""
+        return [each for each in self.times if self.load > BUSY or not each.is_slower]
 
     @property
     def outcome(self) -> str:
@@ -94,7 +94,7 @@ class BackendVerdict:
         rivals = [each.to_fastest for each in self.fastest[1:]]
         if not rivals:
             return "faster" if len(self.times) > 1 else "alone"
-        return "same" if all(ratio and ratio.is_same for ratio in rivals) else "noisy"
+        return "same" if self.load <= BUSY and all(ratio and ratio.is_same for ratio in rivals) else "noisy"
 
     @property
     def lead(self) -> float:
@@ -117,7 +117,7 @@ class BackendVerdict:
         rival = self.soonest
         gain, wait = rival.step.value - compiled.step.value, compiled.compile_seconds - rival.compile_seconds
         surely = compiled.to_fastest and rival.to_fastest and compiled.to_fastest.high < rival.to_fastest.low
-        if not (surely and rival.is_slower and gain > 0 and wait >= NEGLIGIBLE):
+        if not (surely and rival not in self.fastest and gain > 0 and wait >= NEGLIGIBLE):
             return None
         errors = [rival.step.se / gain, compiled.step.se / gain]
         errors += [each.first_step.se / wait for each in (rival, compiled) if each.first_step]
@@ -137,7 +137,7 @@ class BackendVerdict:
         leads = [
             f"{interval(each.to_fastest, ' times')} as fast as on {each.title}"
             for each in self.times
-            if each.to_fastest and each.is_slower
+            if each.to_fastest and each not in self.fastest
         ]
         text = f"A {self.kind} takes {duration(*self.best.step)} on {self.best.title}"
         return f"{text}, which is {listed(leads)}." if leads else f"{text}."
@@ -170,7 +170,7 @@ def busy_warning(load: float) -> str:
         return ""
     return (
         f"Other programs were using {load:.0%} of the cores. That stalls NumPy's and PyTorch's threads far "
-        "more than JAX's, so time it again on an idle machine."
+        "more than JAX's, so those times give no verdict. Time it again on an idle machine."
     )
 
 

@@ -1,7 +1,9 @@
 """Reading the user's inputs before any cell runs, so that a broken file is one error."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
 
@@ -23,14 +25,18 @@ def try_estimator(process: CellProcess, time_limit: float, reference: str) -> No
 
 
 def imported_code(jobs: list[Job], process: CellProcess, time_limit: float) -> dict[Job, list[Input]]:
-    """For each job, the libraries that its inputs import, as the process that runs the cells finds them."""
-    known: dict[str, Input] = {}
+    """For each job, the libraries that its inputs import and the further files that they read."""
+    known: dict[Path, Input] = {}
     for job in jobs:
         for source in job.inputs.values():
-            if source.imports and source.digest not in known:
+            if source.imports and source.path not in known:
                 reply = process.ask(job.request() | {"task": "imports", "names": source.imports}, time_limit)
-                known[source.digest] = Input.of_library(reply.get("sources", {}), reply.get("installed", []))
-    return {job: [known[x.digest] for x in job.inputs.values() if x.imports] for job in jobs}
+                files = reply.get("sources", {})
+                counted = {str(Path(file).resolve()) for file in (*files.values(), *source.files.values())}
+                read = set(reply.get("read", {}).get(str(source.path.resolve()), ())) - counted
+                files |= {os.path.relpath(file, source.path.parent): file for file in sorted(read)}
+                known[source.path] = Input.of_library(files, reply.get("installed", []))
+    return {job: [known[x.path] for x in job.inputs.values() if x.imports] for job in jobs}
 
 
 def inspect_inputs(

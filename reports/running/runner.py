@@ -12,9 +12,11 @@ from typing import Any
 from gradnoise.datasets.errors import InputError, InputWarning
 
 from ..html.report import Results
+from ..measurement.tasks import TASKS
 from ..progress import note, progress
 from ..results import store
 from ..results.cells import mark_swept
+from ..results.provenance import provenance
 from ..results.schema import Row
 from ..results.table import make_table
 from ..studies.reading import StudySource, read_study_safely
@@ -83,7 +85,7 @@ def run(
         if folder:
             stack.enter_context(store.locked(folder))
         fingerprints = {job: job.fingerprint(software, libraries[job]) for job in jobs}
-        stored = _stored(folder, fingerprints) if folder else {}
+        stored = _stored(folder, fingerprints, here=scheduler is None) if folder else {}
         rows, reused = _complete(plan, fingerprints, stored, notes, libraries, folder, runner)
         _check_measured(rows)
         results = Results(plan.title, plan.description, make_table(rows), reused=reused)
@@ -173,8 +175,8 @@ def _complete(
     return mark_swept((row for job in fingerprints for row in done[job]), unfinished.values()), reused
 
 
-def _stored(folder: Path, fingerprints: dict[Job, str]) -> dict[Job, list[Row]]:
-    """The cells that need not run again."""
+def _stored(folder: Path, fingerprints: dict[Job, str], here: bool) -> dict[Job, list[Row]]:
+    """Return the cells that need not run again. A run that goes on `here` keeps no other hardware's times."""
     found = {}
     for job, fingerprint in fingerprints.items():
         try:
@@ -182,7 +184,11 @@ def _stored(folder: Path, fingerprints: dict[Job, str]) -> dict[Job, list[Row]]:
         except store.Damaged:
             note(f"The stored cell “{job.cell.key}” is damaged, and is measured again.")
             continue
-        if rows and rows[0]["outcome"] == "ok":
+        if not rows or rows[0]["outcome"] != "ok":
+            continue
+        if not (here and TASKS[job.cell.task].timed) or rows[0]["hardware"].startswith(
+            provenance()["hardware"]
+        ):
             found[job] = rows
     return found
 

@@ -26,6 +26,7 @@ from ..progress import no_progress
 from ..results.cells import Cell
 from ..results.provenance import provenance
 from .libraries import find_libraries, loaded_files
+from .opened_files import files_read, noting_files
 
 
 @lru_cache(maxsize=4)
@@ -37,8 +38,10 @@ def _unpickled(path: str) -> Any:
 def _inspect(config: Config) -> dict[str, Any]:
     """Read the user's inputs, and say what was understood."""
     with collected_warnings() as notes:
-        find_estimator(config.estimator)
-        problem = find_problem(config)
+        with noting_files(config.estimator):
+            find_estimator(config.estimator)
+        with noting_files(config.data):
+            problem = find_problem(config)
         if "at" in user_files(config) or not isinstance(config.at, str):
             given_arrays(config.at)
     return {"description": problem.description, "warnings": notes}
@@ -50,7 +53,7 @@ def _imports(config: Config, names: list[str]) -> dict[str, Any]:
         find_estimator(config.estimator)
         find_model(config.data)
     sources, installed = find_libraries(names)
-    return {"sources": sources, "installed": installed, "loaded": loaded_files()}
+    return {"sources": sources, "installed": installed, "loaded": loaded_files(), "read": files_read()}
 
 
 def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, Any]:

@@ -78,7 +78,9 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
     lost: list[Contest] = []
     shared: list[Contest] = []
     for contest in contests:
-        behind = any(each.title == leader and each.is_slower for each in contest.verdict.times)
+        behind = leader in {
+            each.title for each in contest.verdict.times if each not in contest.verdict.fastest
+        }
         (lost if behind else shared).append(contest)
     lead = statistics.median(contest.verdict.lead for contest in won)
     headline = f"Use {leader} for most problems." if others or lost else f"Use {leader}."

@@ -67,8 +67,10 @@ def test_a_backend_with_a_wrong_output_is_not_ranked_and_the_status_says_so(comm
     )
 
 
-def test_a_busy_machine_is_named_before_the_answer(command):
-    assert command(load=0.5)[1].startswith("Other programs were using 50% of the cores")
+def test_a_busy_machine_is_named_and_gives_no_verdict(command):
+    said = " ".join(command(load=0.5)[1].split())
+    assert said.startswith("Other programs were using 50% of the cores")
+    assert "too noisy to tell apart" in said and "Use " not in said and "as fast as" not in said
 
 
 def test_a_users_model_is_really_timed_and_has_no_rival():

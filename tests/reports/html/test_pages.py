@@ -32,9 +32,10 @@ def text(rows):
 
 
 @pytest.mark.parametrize(("load", "warned"), [(0.05, False), (0.5, True)])
-def test_a_busy_machine_is_named_before_the_winner(load, warned):
+def test_a_busy_machine_is_named_and_gives_no_winner(load, warned):
     said = text(timings({(2, "numpy"): 1.0, (2, "jax"): 1.5}, load=load))
     assert said.startswith("The machine was busy" if warned else "Use NumPy.")
+    assert ("Use NumPy" in said) != warned
 
 
 def test_a_backend_that_was_absent_has_not_lost():

@@ -267,3 +267,33 @@ def test_a_run_that_measured_nothing_names_the_missing_extra_and_keeps_the_last_
         run(QUADRATICS, "out", backend="torch")
     assert store.read_run("out") == before
     assert Path("out/report.html").exists()
+
+
+def test_a_file_or_module_whose_name_is_computed_is_an_input_too(monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    Path("centre1.txt").write_text("1 2")
+    Path("part1.py").write_text("WIDTH = 1.0")
+    Path("mine.py").write_text(
+        "import importlib, numpy\nfrom gradnoise.estimators import Quadratic\n"
+        "width = importlib.import_module(f'part{1}').WIDTH\n"
+        "model = Quadratic([width, 2.0], numpy.loadtxt(f'centre{1}.txt'))"
+    )
+    study = {"data": "mine.py:model", "measure": "variance", "draws": 64}
+    assert [run(study, "out").reused for _ in range(2)] == [0, 1]
+    for name, text in (("centre1.txt", "1 3"), ("part1.py", "WIDTH = 3.0")):
+        Path(name).write_text(text)
+        assert run(study, "out").reused == 0
+
+
+def test_a_run_that_resumes_on_other_hardware_times_its_cells_again():
+    study = QUADRATICS | {"dim": 2, "measure": ["variance", "throughput"]}
+    run(study, "out")
+    for file in Path("out/cells").iterdir():
+        file.write_text(file.read_text().replace('"hardware": "', '"hardware": "Another '))
+    table = run(study, "out").table
+    assert set(table.task[table.hardware.str.startswith("Another")]) == {"variance"}
+
+
+def test_an_estimator_that_returns_the_wrong_thing_has_failed_and_is_not_skipped():
+    table = run(QUADRATICS | {"dim": 2, "estimator": ["reparam", lambda draws: draws.z]}).table
+    assert "must return Terms" in table.note[table.outcome == "failed"].item()
