@@ -11,7 +11,16 @@ from .fields import Record, usual_width
 
 _DAMAGED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]?[\d\W]*|#[A-Z/0]+[!?]")
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
-_UNIT = re.compile(rf"{_BRACKETED.pattern}|.*[/%°µ€$£].*|[kcmn][gmls]|(?:year|day|hour|minute|second)s", re.I)
+_UNIT = re.compile(
+    _BRACKETED.pattern
+    + r"|.*[/%°µ€$£].*|[kMGcmn]?(?:[gmlsAVWJNKL]|Pa|Hz|Wh|mol|cal|bar)|mmHg|dB|deg|rad|ppm|lbs?"
+    r"|ft|in|min|sec|h|hrs?|yrs?|USD|EUR|(?i:year|month|day|hour|minute|second)s"
+)
+# Names that a column of labels, or one that counts the rows, is likely to have.
+_COUNTER = re.compile(
+    ROW_LABEL.pattern
+    + "|(?i:name|label|sample|subject|patient|trial|step|rank|n|t|time|hour|day|week|month|year)"
+)
 
 
 @dataclass(frozen=True)
@@ -153,6 +162,7 @@ def _header_above_numbers(name: str, sample: _Sample, spaced: bool) -> int | Non
         return _header_of_numbers(name, sample)
     if spaced:  # Prose may have as many words as the table has columns, but its punctuation gives it away.
         candidates = [k for k in candidates if not re.search(r"[,;:]\s", rows[k].text)] or candidates
+    candidates = [k for k in candidates if not _is_units(rows[k])] or candidates
     # Of the last adjacent candidates, the header is the fullest, since rows of groups or units have gaps.
     run = [k for k in candidates if rows[candidates[-1]].line - rows[k].line == candidates[-1] - k]
 
@@ -160,7 +170,8 @@ def _header_above_numbers(name: str, sample: _Sample, spaced: bool) -> int | Non
         cells = {
             cell for cell in rows[k].cells if cell and not is_number(cell) and not _BRACKETED.fullmatch(cell)
         }
-        return not rows[k].comment, len(cells), k if rows[k].comment else -k
+        comment = rows[k].comment and not _starts_with_hash(rows[k])
+        return not comment, len(cells), k if comment else -k
 
     header = max(run, key=score)
     for row in rows[:header]:
@@ -177,21 +188,32 @@ def _header_above_numbers(name: str, sample: _Sample, spaced: bool) -> int | Non
     return header
 
 
-def _could_replace_header(row: Record, sample: _Sample) -> bool:
-    """Whether a row below the likeliest header names every column too, and is not a row of units."""
+def _is_units(row: Record) -> bool:
+    """Single letters alone, as in "m g s", could as well be names."""
     filled = [cell for cell in row.cells if cell and not is_missing(cell)]
-    complete = len(filled) >= len(sample.used) - (not row.cells[0] or len(row.cells) < sample.width)
-    return (
-        complete and not row.comment and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) < len(filled)
-    )
+    units = [cell for cell in filled if _UNIT.fullmatch(cell)]
+    return 2 * len(units) > len(filled) and not all(len(cell) == 1 and cell.isalpha() for cell in units)
+
+
+def _could_replace_header(row: Record, sample: _Sample) -> bool:
+    """Whether a row below the likeliest header has a name of its own for every column too."""
+    names = {cell for cell in row.cells if cell and not is_missing(cell)}
+    has_index = not row.cells[0] or len(row.cells) < sample.width
+    return not row.comment and len(names) >= len(sample.used) - has_index
+
+
+def _starts_with_hash(header: Record) -> bool:
+    """A leading # usually marks a comment, but in "# of visits" it belongs to the first name."""
+    first, *others = header.cells
+    belongs = first.lower().startswith("of ") or any(cell.startswith("#") for cell in others)
+    return header.comment and bool(first) and belongs
 
 
 def _names(header: Record) -> list[str]:
-    """A leading # usually marks the header as a comment, but in "# of visits" it belongs to the name."""
-    first, *others = header.cells
-    if header.comment and first and (first.startswith("of ") or any(cell.startswith("#") for cell in others)):
-        first = header.text[: len(header.text) - len(header.text.lstrip("# "))] + first
-    return [first, *others]
+    mark = (
+        header.text[: len(header.text) - len(header.text.lstrip("# "))] if _starts_with_hash(header) else ""
+    )
+    return [mark + header.cells[0], *header.cells[1:]]
 
 
 def _header_of_numbers(name: str, sample: _Sample) -> int | None:
@@ -247,15 +269,19 @@ def _header_or_data_error(name: str, row: Record, kind_of_names: str) -> InputEr
 def _check_row_names(name: str, header: Record, sample: _Sample) -> None:
     """Refuse a header that is one name short, unless the first column is plainly R's row names.
 
-    R puts them in quotes, or they count the rows. Otherwise any name might be the missing one, and all those
-    before it would move to the wrong columns.
+    R puts them in quotes and its numbers not, or they count the rows. Otherwise any name might be the missing
+    one, and all those before it would move to the wrong columns.
     """
-    quoted = all(row.text.lstrip().startswith('"') for row in (header, *sample.body[-2:]))
+    last = sample.body[-1].text
+    quoted = last.lstrip().startswith('"') and (
+        last.count('"') < 2 * sample.width or sample.numeric in ([], [0])
+    )
     labels = [row.cells[0] for row in sample.body if row.line > header.line]
     prefix = labels[0].rstrip("0123456789") if labels else ""
     counts = any(labels == [f"{prefix}{first + k}" for k in range(len(labels))] for first in (0, 1))
     all_names_there = len(re.split(r"[\s,;|]+", header.text.strip())) == sample.width
-    if ROW_LABEL.fullmatch(header.cells[0]) or not (quoted or (counts and not all_names_there)):
+    plainly_counted = counts and not all_names_there
+    if _COUNTER.fullmatch(header.cells[0]) or not (quoted or plainly_counted):
         raise _short_header_error(name, header, sample.width)
 
 

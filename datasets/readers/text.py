@@ -25,6 +25,7 @@ _ENCODINGS = {
     **{"cp932": "Shift JIS", "gb18030": "GB 18030", "cp949": "Windows-949"},
 }
 _WESTERN_HEAD_START = 0.02  # of chardet's confidence: a few symbols say too little to rule out the usual one
+_NOT_WESTERN = re.compile(rb"[\xaf\xb3\xb9\xbf][a-z][a-z\xe0-\xff]")  # in it, ¯, ³, ¹ or ¿ as a letter
 _BLOCK_BYTES = 1 << 20
 _HEAD_LINES = 400
 _HEAD_CHARACTERS = 300_000
@@ -124,7 +125,8 @@ def _encoding(name: str, block: bytes) -> str:
     confidences = {guess["encoding"]: guess["confidence"] for guess in guesses}
     if None in confidences:
         raise InputError(f"{name} is binary data, not text. Save the data as CSV in UTF-8.")
-    confidences["cp1252"] = confidences.get("cp1252", 0.0) + _WESTERN_HEAD_START
+    head_start = 0.0 if _NOT_WESTERN.search(block) else _WESTERN_HEAD_START
+    confidences["cp1252"] = confidences.get("cp1252", 0.0) + head_start
     return str(max(confidences, key=confidences.__getitem__))
 
 

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..backends import find_backend
 from ..bounds.theory import theory
 from ..rules.rule import Estimator
@@ -13,6 +15,7 @@ from .profiler import FEWEST_TO_JUDGE, Profile, Profiler
 TOLERANCE = 1.02  # a smaller ratio of variances never counts, however sure it is
 MATCH_LIMIT = 4.0  # standard errors
 SURELY_SEEN = 1.5  # two variances are not said to agree unless this ratio would probably have shown
+NEGLIGIBLE = 1e-4  # a standard deviation of this share of the entropy's gradient counts as none
 SMALL_GROUP, MOST_IN_SMALL_GROUPS = 4, 40_000  # draws
 
 
@@ -67,6 +70,9 @@ class VarianceMatch:
         With `from_above` only a larger variance matters, so an exact one serves whatever its tails.
         """
         name, other, exact = standard.profiler.setup.estimator.name, standard.profile, standard.exact
+        # Where it should vanish, a library's own small constants, as in s² + 1e-8, may leave a trace.
+        negligible = NEGLIGIBLE * float(np.linalg.norm(standard.profiler.setup.entropy_gradient))
+        rounding = max(rounding, negligible) if other.variance.value < negligible**2 else rounding
         if heavy_tails or (other.heavy_tails and not (from_above and exact is not None)):
             found, expected = (
                 each.run(

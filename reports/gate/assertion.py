@@ -16,7 +16,7 @@ from ..measurement.implements import both_variances
 from ..measurement.measuring import make_profiler, measure_config
 from ..measurement.record import Measurement
 from ..options.config import Config
-from ..options.preparing import configure, prepare
+from ..options.preparing import Prepared, configure, prepare
 from ..options.user_code import find_estimator
 from ..wording import number
 
@@ -40,14 +40,23 @@ def assert_estimator(
     __tracebackhide__ = True  # for pytest
     config = configure(data, y, options | {"estimator": estimator})
     rule = find_estimator(config.estimator)
-    limit = _checked_limit(rule, no_noisier_than)
+    limit, implemented = _checked_limit(rule, no_noisier_than), getattr(rule, "implements", None)
     points = [(config, limit, "")]
     if "at" not in options:
         points.append((config.but(at="fit"), limit if isinstance(limit, Estimator) else None, "At the fit, "))
     results: list[Measurement] = []
     for each, own_limit, where in points:
-        result, against_limit = _measure(each, own_limit)
+        with limit_threads(each.threads):
+            prepared = prepare(each)
+        if where and prepared.fit and not prepared.fit.converged:
+            raise AssertionError(
+                f"{rule.name} could not be judged at the fit, because the search for it did not converge. "
+                'Check that the posterior is proper, or judge one point only, as with at="start".'
+            )
+        result, against_limit = _measure(each, prepared, own_limit)
         fault = _bias_fault(result, needs_verdict=not results) or _variance_fault(result, against_limit)
+        if implemented and not (fault or result.implements):
+            fault = f"could not be judged, because {implemented.name} needs second derivatives of the model."
         if fault:
             raise AssertionError(f"{where}{rule.name} {fault}")
         results.append(result)
@@ -71,10 +80,11 @@ def _checked_limit(rule: Estimator, given: Any) -> Estimator | float | None:
     return other
 
 
-def _measure(config: Config, limit: Estimator | float | None) -> tuple[Measurement, VarianceMatch | None]:
+def _measure(
+    config: Config, prepared: Prepared, limit: Estimator | float | None
+) -> tuple[Measurement, VarianceMatch | None]:
     with warnings.catch_warnings(), limit_threads(config.threads):
         warnings.filterwarnings("ignore", ".*(heavy tails|missed rare)", InputWarning)  # the verdict says so
-        prepared = prepare(config)
         result = measure_config(config, in_full=False, prepared=prepared)
         if isinstance(limit, Estimator):
             standard = Standard.of(limit, prepared.setup, result.draws, config.seed)
@@ -108,7 +118,8 @@ def _variance_fault(result: Measurement, against_limit: VarianceMatch | None) ->
             return f"is too noisy: {both_variances(match)}. That is {ratio} times as much."
     if own and own.verdict == "quieter":
         return f"is not {own.standard}: {both_variances(own)}."
-    unclear = own if own and own.verdict == "unclear" else None
-    if unclear := unclear or (against_limit if against_limit and against_limit.could_hide(1) else None):
-        return f"could not be judged: {both_variances(unclear)}, which is too uncertain. Use more draws."
+    uncertain = [own] if own and own.verdict == "unclear" else []
+    uncertain += [against_limit] if against_limit and against_limit.could_hide(1) else []
+    if uncertain:
+        return f"could not be judged: {both_variances(uncertain[0])}, which is too uncertain. Use more draws."
     return None

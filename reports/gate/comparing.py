@@ -1,6 +1,7 @@
 """`compare`: finding or measuring the two sides, and judging them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
@@ -15,7 +16,7 @@ from .commits import require
 from .judging import judge, judge_alone
 from .measuring import compare_commits
 from .sides import in_gradnoise
-from .sources import check_one_commit, matching_settings, stored_rows
+from .sources import check_one_commit, dropped_settings, matching_settings, stored_rows
 from .verdict import Comparison
 
 
@@ -66,7 +67,9 @@ def compare(
     sides = stored_rows(old, folder), stored_rows(new, folder)
     for rows, name in zip(sides, names, strict=True):
         check_one_commit(rows, name)
-    return judge(*matching_settings(*sides), names, fail_on_time)
+    before, after = matching_settings(*sides)
+    result = judge(before, after, names, fail_on_time)
+    return replace(result, notes=(*dropped_settings(sides[0], before), *result.notes))
 
 
 def _study(study: StudySource | None, quick: bool, of_gradnoise: bool, commits: tuple[str, str]) -> Study:

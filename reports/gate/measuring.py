@@ -62,10 +62,7 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float, of_grad
     """Both commits' code runs the same cells, with this environment's dependencies."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        jobs, kind = (
-            make_jobs(study.cells(), scratch),
-            Side if of_gradnoise else ProjectSide,
-        )
+        jobs, kind = make_jobs(study.cells(), scratch), Side if of_gradnoise else ProjectSide
         first, second = kind(old, scratch / "old", jobs), kind(new, scratch / "new", jobs)
         if of_gradnoise:
             with CellProcess() as own:

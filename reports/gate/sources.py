@@ -63,14 +63,18 @@ def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
 def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[Row]]:
     """Where a cell was measured in several settings, have each compared with itself.
 
-    A setting that only the new side has is kept, to be judged by theory.
+    If one setting has taken the place of another, as when a library is upgraded, those two are compared.
+    Any other that only the new side has is kept, to be judged by theory.
     """
     before, after = _by_setting(old), _by_setting(new)
     if not (_repeats(before) or _repeats(after)):
         return old, new
-    if not before.keys() & after.keys():
+    gone, added = before.keys() - after.keys(), after.keys() - before.keys()
+    if len(gone) == len(added) == 1:
+        before[added.pop()] = before.pop(gone.pop())
+    elif gone and added:
         raise InputError(
-            "The two sides were measured in several environments, and have none in common, so it is not "
+            "The two sides were measured in several environments, and differ in more than one, so it is not "
             "clear which to compare. Give two of asv's result files."
         )
     first, second = (
@@ -82,6 +86,14 @@ def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[R
         for side in (before, after)
     )
     return first, second
+
+
+def dropped_settings(old: list[Row], compared: list[Row]) -> tuple[str, ...]:
+    """Return a note for each setting of the old side that had nothing to be compared with."""
+    dropped = sorted(_by_setting(old).keys() - _by_setting(compared).keys())
+    return tuple(
+        f"The new results lack this environment, so it was not judged: {'; '.join(x)}." for x in dropped
+    )
 
 
 def _by_setting(rows: list[Row]) -> dict[Setting, list[Row]]:

@@ -30,6 +30,8 @@ from .cells import Cell
 from .schema import Row
 
 FORMAT = 1
+# These mean nothing beside the variance of another run, which a filtered rerun may have put in the file.
+REST_ON_THE_VARIANCE = ("bound_ratio", "implements_z")
 
 
 def read_asv(path: str | PathLike[str]) -> list[Row]:
@@ -40,8 +42,8 @@ def read_asv(path: str | PathLike[str]) -> list[Row]:
     for file in files:
         if file.name not in ("benchmarks.json", "machine.json"):
             with _naming(file):
-                describe_environments([content := json.loads(file.read_text(encoding="utf-8"))])
-                contents[file] = content
+                contents[file] = json.loads(file.read_text(encoding="utf-8"))
+                describe_environments([contents[file]])  # alone first, so that an error names its file
     rows = []
     for file, versions in zip(contents, describe_environments([*contents.values()]), strict=True):
         with _naming(file):
@@ -64,13 +66,14 @@ def _naming(file: Path) -> Iterator[None]:
 
 def _read_file(content: dict[str, Any], versions: str) -> list[Row]:
     by_version: dict[str, dict[str, dict[str, Any]]] = {}
-    columns, elapsed = content["result_columns"], 0.0
-    for name, values in sorted(content["results"].items()):  # the order in which asv runs them
-        record: dict[str, Any] = dict(zip(columns, values, strict=False)) | {"elapsed": elapsed}
-        elapsed += record.get("duration") or 0.0
+    columns = content["result_columns"]
+    records = {name: dict(zip(columns, values, strict=False)) for name, values in content["results"].items()}
+    for name, record in records.items():
+        variance = name.replace(f".track_{_metric_of(name)}", ".track_variance")
+        if _metric_of(name) in REST_ON_THE_VARIANCE and not _from_one_run(name, variance, records):
+            continue
         if str(record.get("version")).startswith('["gradnoise"'):
-            metric = name.rpartition(".")[2].partition("_")[2].partition("__")[0]
-            by_version.setdefault(record["version"], {})[metric] = record
+            by_version.setdefault(record["version"], {})[_metric_of(name)] = record
     for version in by_version:
         if json.loads(version)[1] > FORMAT:
             raise InputError("These results come from a newer gradnoise. Upgrade it to read them.")
@@ -89,7 +92,7 @@ def _read_file(content: dict[str, Any], versions: str) -> list[Row]:
 def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Row]:
     _, _, task, name, axes, _ = json.loads(version)
     found: dict[str, tuple[Cell, dict[tuple[str, str], Row]]] = {}
-    if "bound" in records or not _from_one_run(records.get("bound_ratio"), records.get("variance")):
+    if "bound" in records:
         records = {metric: record for metric, record in records.items() if metric != "bound_ratio"}
     for metric, record in records.items():
         params = [[ast.literal_eval(text) for text in choices] for choices in record["params"]]
@@ -109,16 +112,25 @@ def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Ro
             yield from cell.skipped(_why_skipped(cell.config))
 
 
-def _from_one_run(first: dict[str, Any] | None, second: dict[str, Any] | None) -> bool:
-    """Say whether one `asv run` made both records, which is so if nothing but benchmarks came between them.
+def _metric_of(benchmark: str) -> str:
+    return benchmark.rpartition(".")[2].partition("_")[2].partition("__")[0]
 
-    Results that have no `track_bound` give a bound only as a multiple of the variance. A filtered rerun
-    replaces one of the two, and their product is then no bound.
+
+def _from_one_run(first: str, second: str, records: dict[str, dict[str, Any]]) -> bool:
+    """Say whether one `asv run` made both records, which is so if only benchmarks came between them.
+
+    Those are sought by their times, and also by their names, in whose order asv runs them. The names still
+    show any that a later run has replaced.
     """
-    if not (first and second and first.get("started_at") and second.get("started_at")):
+    starts = {
+        name: record["started_at"] / 1000 for name, record in records.items() if record.get("started_at")
+    }
+    if first not in starts or second not in starts:
         return True
-    expected = second["elapsed"] - first["elapsed"]
-    return abs((second["started_at"] - first["started_at"]) / 1000 - expected) < 1 + abs(expected) / 50
+    by_time = [name for name in starts if starts[first] <= starts[name] < starts[second]]
+    by_name = [name for name in starts if first <= name < second]
+    totals = (sum(records[name].get("duration") or 0.0 for name in names) for names in (by_time, by_name))
+    return any(abs(starts[second] - starts[first] - total) < 1 + total / 50 for total in totals)
 
 
 def _why_skipped(config: Config) -> str:

@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -89,7 +88,7 @@ class CellProcess:
         paths = [
             *library,
             *map(str, self.paths),
-            *_added_paths(),
+            *_asv_paths(),
             *filter(None, [os.environ.get("PYTHONPATH")]),
         ]
         child = subprocess.Popen(
@@ -119,16 +118,10 @@ class CellProcess:
         return {"failed": _cause(self._last.returncode)}
 
 
-def _added_paths() -> list[str]:
-    """Return the folders that were put on `sys.path` after Python started, as asv puts ASV_PYTHONPATH."""
-    usual = _starting_paths(os.environ.get("PYTHONPATH"))
-    return [entry for entry in map(str, sys.path) if entry not in usual and Path(entry).is_absolute()]
-
-
-@cache
-def _starting_paths(pythonpath: str | None) -> list[str]:
-    command = [sys.executable, "-P", "-c", "import json, sys; print(); print(json.dumps(sys.path))"]
-    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+def _asv_paths() -> list[str]:
+    """asv puts ASV_PYTHONPATH on its own `sys.path` only, where a child process would not find it."""
+    entries = os.environ.get("ASV_PYTHONPATH", "").split(os.pathsep)
+    return [entry for entry in entries if entry and entry in sys.path]
 
 
 def _environment(threads: int | None) -> dict[str, str]:

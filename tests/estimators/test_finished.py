@@ -1,5 +1,7 @@
 """A finished gradient function in each framework: profiled, judged, timed, fitted and asserted."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,7 @@ from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Quadratic, from_gradient, from_numpy
 from gradnoise.estimators.finished import seeds_of
 from gradnoise.reports import advise, assert_estimator, backends, fit, measure, run
+from gradnoise.reports.options import points
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.problems import find_problem
 
@@ -212,3 +215,26 @@ def test_nor_is_it_under_subsampling():
         model, estimator=diagonal_gradient(model, True), sampling="uniform", batch_size=32, **DIAGONAL
     )
     assert (result.implements.verdict, result.heavy_tails) == ("quieter", False)
+
+
+def test_what_cannot_be_matched_does_not_pass():
+    plain = diagonal_gradient(MODEL, False).function
+    with pytest.raises(AssertionError, match="could not be judged, because taylor needs second derivatives"):
+        assert_estimator(from_gradient(plain, implements="taylor"), WITHOUT_BOUNDS, **DIAGONAL)
+
+
+def test_a_fit_that_has_not_converged_is_not_judged(monkeypatch):
+    monkeypatch.setattr(points, "optimum", partial(points.optimum, rounds=0))
+    with pytest.warns(InputWarning), pytest.raises(AssertionError, match="search for it did not converge"):
+        assert_estimator(diagonal_gradient(MODEL, True), WITHOUT_BOUNDS, **DIAGONAL)
+
+
+def test_a_small_constant_in_a_librarys_arithmetic_is_no_fault_where_the_variance_vanishes():
+    def gradient(m, s, seed):
+        u = np.random.default_rng(seed).standard_normal(3)
+        g = 4 * (m + s * u) - s * u / (s * s + 1e-8)
+        return g, g * u
+
+    assert_estimator(
+        from_gradient(gradient, implements="stl"), Quadratic(4 * np.eye(3), np.zeros(3)), **DIAGONAL
+    )

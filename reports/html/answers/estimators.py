@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import abspath, commonpath, relpath
 from typing import Any
 
 import pandas as pd
@@ -50,14 +51,20 @@ class Standings:
         wins = pd.Series({name: sum(name in names for names in led) for name in by_place})
         return wins.sort_values(ascending=False, kind="stable")
 
+    def title(self, estimator: str) -> str:
+        """Return its short name, with its folder if another estimator has the same one."""
+        name = short("estimator", estimator)
+        twins = [abspath(other) for other in self.values if short("estimator", other) == name]  # noqa: PTH100
+        return name if len(twins) == 1 else relpath(estimator, commonpath(twins))
+
     def picture(self) -> Any:
         values, count = self.values, len(self.settings)
         baseline = next((name for name in values if (values[name] > 0).all()), None)
         scale = values.max(axis=1).replace(0, 1) if baseline is None else values[baseline]
-        shown = {short("estimator", name): name for name in self.wins.index[:MOST_SHOWN]}
+        shown = {self.title(name): name for name in self.wins.index[:MOST_SHOWN]}
         ratios = {text: (values[name] / scale).tolist() for text, name in shown.items()}
         scores = [f"led {self.wins[name]} of {count}" for name in shown.values()] if count > 1 else None
-        unit = "the largest" if baseline is None else f"{short('estimator', baseline)}'s"
+        unit = "the largest" if baseline is None else f"{self.title(baseline)}'s"
         return figures.ratio_chart(
             ratios, figures.literal_text(f"{WORDS[self.column]} ÷ {unit}"), scores=scores
         )
@@ -77,7 +84,7 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
     if not settings:
         return None
     standings = Standings.of(settings)
-    ranked, wins = standings.settings, standings.wins.rename(lambda name: short("estimator", name))
+    ranked, wins = standings.settings, standings.wins.rename(standings.title)
     most = [*wins.index[wins == wins.max()]]
     headline = f"{listed(most)} had the least {WORDS[standings.column]}"
     text = "Variance at one point can mislead: “gradnoise advise” confirms a choice with real fits."
@@ -95,7 +102,8 @@ def which_estimator(views: list[SweepView]) -> Answer | None:
     )
     if others or len(ranked) < len(settings):
         text += " A setting counts only if every estimator in the picture was measured in it."
-        text += f" That leaves out {listed([short('estimator', name) for name in others])}." * bool(others)
+    if others:
+        text += f" That leaves out {listed([short('estimator', name) for name in others])}."
     if any(view.mixes_objectives for view in views):
         text += f" This ranks those {label('objective', ranked[0].objective.iloc[0])} only."
     if doubtful := sum(leaders(rows, standings.column).heavy_tails.any() for rows in ranked):

@@ -123,6 +123,10 @@ def test_decoration(read, text):
     [
         (f"{HEADER}\nmg,years,\n{BODY}", "line 2 .* skipped"),
         (f"{HEADER}\nmg/kg,years,flag\n{BODY}", "line 2 .* skipped"),
+        *(
+            (f"{HEADER}\n{units}\n{BODY}", "skipped")
+            for units in ("s,N,Pa", "\nyr,mmHg,lb", "float,float,int")
+        ),
         ("0,1,2\n" + BODY, "line 1 .* read as the header"),
         ("2019,2020,cured\n" + BODY, "line 1 .* read as the header"),
         ("first dose in mg  age  cured\n" + BODY.replace(",", " "), "does not fit 3 columns"),
@@ -153,6 +157,8 @@ def test_assumptions_are_announced(read, text, message):
                 (HEADER, lambda k: 2001 + k),
                 (HEADER, lambda k: "abcdef"[k]),
                 ("id,dose,age", lambda k: k + 1),
+                ("week,dose,age", lambda k: k + 1),
+                ('"name","dose","age"', lambda k: f'"p{k * k}"'),
                 ("day,dose,age cured", lambda k: k + 1),
             ]
         ),
@@ -164,6 +170,7 @@ def test_assumptions_are_announced(read, text, message):
             "Seed trial results\n" + CLEAN.replace(",", " "),
             "either line 1 .* or line 2 .* could be the header",
         ),
+        ('"weight","staff"\n"61","58","985"\n"72","52","974"\n"65","45","858"\n', "header has 2 fields"),
         ("Trial,spring,north\n" + CLEAN, "either line 1 .* or line 2 .* could be the header"),
         ("400.5,410.5,420.5\n" + BODY, "line 1 .* could be the header or a row of data"),
         ("a,w,maybe\nb,u,yes\na,v,yes\nb,v,no\n", "line 1 .* could be the header or a row of data"),
@@ -211,7 +218,9 @@ def test_other_columns_settle_an_ambiguous_mark(read):
         assert read("a;b;y\n1.234;50,5;0\n987;70,5;1\n").X.tolist() == [[1234, 50.5], [987, 70.5]]
 
 
-@pytest.mark.parametrize("names", [("# of visits", "age"), ("#sown", "#grown"), ("# sown", "# grown")])
+@pytest.mark.parametrize(
+    "names", [("# of visits", "age"), ("# Of Visits", "age"), ("#sown", "#grown"), ("# sown", "# grown")]
+)
 def test_a_hash_may_belong_to_the_first_name(read, names):
     data = read(",".join(names) + ",cured\n" + BODY)
     assert_clean(data)

@@ -46,7 +46,9 @@ def test_a_block_may_end_anywhere_in_a_row(read, small_blocks, encoding):
     ("encoding", "shown", "words"),
     [
         ("cp1250", "Windows-1250", "miejscowość Łódź Poznań"),
-        ("cp1250", "Windows-1250", "płeć a żywy"),
+        ("cp1250", "Windows-1250", "płeć a b"),
+        ("cp1250", "Windows-1250", "stan żywy martwy"),
+        ("cp1252", "Windows-1252", "¿cuándo? ¿qué? m³/h"),
         ("cp1250", "Windows-1250", "město Plzeň Třebíč"),
         ("cp1251", "Windows-1251", "город Казань Москва"),
         ("cp1253", "Windows-1253", "πόλη Αθήνα Πάτρα"),

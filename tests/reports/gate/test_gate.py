@@ -299,8 +299,15 @@ def test_two_environments_never_merge(environments, risen, tmp_path):
 def test_several_environments_with_none_in_common_are_not_paired_by_chance(tmp_path):
     for commit, mode in ("aa", "ab", "bc"):
         asv_file(tmp_path, commit * 40, [100, 100], [1, 1], mode, env_vars={"MODE": mode})
-    with pytest.raises(InputError, match="have none in common"):
+    with pytest.raises(InputError, match="not clear which to compare"):
         compare("aaaa", "bbbb", asv_results=tmp_path)
+
+
+def test_an_environment_that_was_replaced_is_compared_and_one_that_was_dropped_is_named(tmp_path):
+    for commit, mode, value in zip("aabbc", "xyxzx", [100, 100, 100, 400, 100], strict=True):
+        asv_file(tmp_path, commit * 40, [value, 100], [1, 1], mode, env_vars={"MODE": mode})
+    assert "MODE=z" in compare("aaaa", "bbbb", asv_results=tmp_path).regressions[0].cell
+    assert "MODE=y" in compare("aaaa", "cccc", asv_results=tmp_path).notes[0]
 
 
 @pytest.mark.parametrize("name", ["asv.conf.json", "asv.conf.jsonc"])

@@ -110,3 +110,13 @@ def test_estimators_are_ranked_on_the_settings_that_they_all_have():
     )
     assert "reparam had the least variance most often: in 3 of 3 settings" in said
     assert "That leaves out taylor." in said and rows == ["reparam", "score"]
+
+
+def test_two_files_with_one_name_keep_their_own_rows():
+    sweep = {"data": "quadratic", "dim": [2, 3], "measure": "variance", "draws": 512}
+    rows = measured(sweep | {"estimator": ["score", "reparam"]})
+    names = {"score": "/mine/a/est.py:f", "reparam": "/mine/b/est.py:f"}
+    results = Results("", "", make_table(row | {"estimator": names[row["estimator"]]} for row in rows))
+    (ax,) = results.figures()["Which estimator should I use?"].axes
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b/est.py:f", "a/est.py:f"]
+    assert "b/est.py:f had the least" in " ".join(str(results).split())

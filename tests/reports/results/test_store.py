@@ -101,3 +101,14 @@ def test_a_stored_ratio_is_never_multiplied_by_the_variance_of_a_later_run(tmp_p
             record[content["result_columns"].index("started_at")] += 8000
     (rerun := tmp_path / "rerun.json").write_text(json.dumps(content))
     assert ceilings(stored) and ceilings(rerun) == pytest.approx(ceilings(stored))
+
+
+def test_sweeps_that_were_run_one_after_another_keep_their_bounds(tmp_path):
+    """Another sweep's benchmarks, from a later run, sort between a bound's and its variance's."""
+    stored = FIRST.parent / "asv-version-1.json"
+    content = json.loads(stored.read_text())
+    name = next(name for name in content["results"] if name.endswith(".track_bound_ratio"))
+    later = [None, [], "another", content["results"][name][3] + 600_000, 30.0]
+    content["results"][name.replace("bound_ratio", "other")] = later
+    (both := tmp_path / "both.json").write_text(json.dumps(content))
+    assert load_results(both).table.equals(load_results(stored).table)
