@@ -5,6 +5,7 @@ import dis
 import hashlib
 import io
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -34,14 +35,14 @@ class Input:
             _add_companions(path, path.parent, files)
         stamps = tuple(map(_stamp, files.values()))
         names = {*imports}.union(*(imported_names(file) for file in files.values() if file.suffix == ".py"))
-        return cls(files, digest_files(files), stamps, tuple(sorted(names)))
+        return cls(files, digest_files(files) + _digest_variables(files), stamps, tuple(sorted(names)))
 
     @classmethod
     def of_library(cls, sources: dict[str, str], installed: list[str]) -> "Input":
         """What `libraries.find_libraries` found. An installed package is known by when it was installed."""
         files = {name: Path(file) for name, file in sources.items()}
         stamps, times = tuple(map(_stamp, files.values())), [_stamp(Path(file)) for file in installed]
-        return cls(files, f"{digest_files(files)} {times}", stamps)
+        return cls(files, f"{digest_files(files)}{_digest_variables(files)} {times}", stamps)
 
     @property
     def name(self) -> str:
@@ -67,6 +68,14 @@ def digest_files(files: dict[str, Path]) -> str:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     return total.hexdigest()[:32]
+
+
+def _digest_variables(files: dict[str, Path]) -> str:
+    """The digest of the environment variables that Python files name in a string. Empty if none is set."""
+    sources = b"".join(path.read_bytes() for path in files.values() if path.suffix == ".py")
+    names = {name.decode() for name in re.findall(rb"[\"'](\w+)[\"']", sources)}
+    values = sorted((name, value) for name, value in os.environ.items() if name in names)
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16] if values else ""
 
 
 def _stamp(path: Path) -> object:

@@ -25,8 +25,10 @@ def try_estimator(process: CellProcess, time_limit: float, reference: str) -> No
 
 
 def imported_code(jobs: list[Job], process: CellProcess, time_limit: float) -> dict[Job, list[Input]]:
-    """For each job, the libraries that its inputs import and the further files that they read."""
+    """For each job, the libraries that its inputs import, the further files that they read, and its probe."""
     known: dict[Path, Input] = {}
+    probes: dict[str, Input] = {}
+    found = {}
     for job in jobs:
         for source in job.inputs.values():
             if source.imports and source.path not in known:
@@ -36,7 +38,13 @@ def imported_code(jobs: list[Job], process: CellProcess, time_limit: float) -> d
                 read = set(reply.get("read", {}).get(str(source.path.resolve()), ())) - counted
                 files |= {os.path.relpath(file, source.path.parent): file for file in sorted(read)}
                 known[source.path] = Input.of_library(files, reply.get("installed", []))
-    return {job: [known[x.path] for x in job.inputs.values() if x.imports] for job in jobs}
+        found[job] = [known[x.path] for x in job.inputs.values() if x.imports]
+        if isinstance(model := job.cell.config.data, str) and split_reference(model)[1]:
+            if model not in probes:
+                reply = process.ask(job.request() | {"task": "probe"}, time_limit)
+                probes[model] = Input({}, str(reply.get("energies")), ())
+            found[job].append(probes[model])
+    return found
 
 
 def inspect_inputs(

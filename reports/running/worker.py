@@ -11,6 +11,7 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, Unavailable
 from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.models.evaluation import Evaluator
 
 from ..measurement.outcomes import collected_warnings, outcome_of
 from ..measurement.rows import size_columns
@@ -56,6 +57,15 @@ def _imports(config: Config, names: list[str]) -> dict[str, Any]:
     return {"sources": sources, "installed": installed, "loaded": loaded_files(), "read": files_read()}
 
 
+def _probe(config: Config) -> dict[str, Any]:
+    """A model's energy at two fixed points. It changes with the model's data, wherever they came from."""
+    with collected_warnings(), np.errstate(all="ignore"):
+        model = find_model(config.data)
+        assert model is not None
+        z = np.random.default_rng(0).uniform(-0.5, 0.5, (2, model.d))
+        return {"energies": [f"{energy:.12g}" for energy in Evaluator(model, 2).energies(z)]}
+
+
 def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, Any]:
     """One process's share of a comparison. Its `cache` folder spares later ones the fit and the compiling."""
     point = Path(turns["cache"], "point.npz")
@@ -82,6 +92,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
             return _inspect(config)
         if request["task"] == "imports":
             return _imports(config, request["names"])
+        if request["task"] == "probe":
+            return _probe(config)
         if "turns" in request:
             return _take_turns(request["task"], config, request["turns"])
         return {"rows": execute(Cell(request["task"], config))}

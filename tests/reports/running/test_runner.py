@@ -297,3 +297,30 @@ def test_a_run_that_resumes_on_other_hardware_times_its_cells_again():
 def test_an_estimator_that_returns_the_wrong_thing_has_failed_and_is_not_skipped():
     table = run(QUADRATICS | {"dim": 2, "estimator": ["reparam", lambda draws: draws.z]}).table
     assert "must return Terms" in table.note[table.outcome == "failed"].item()
+
+
+def test_a_model_is_measured_again_when_its_data_change_in_a_way_that_no_file_shows(monkeypatch):
+    """The second file finds `shared` loaded already, and so opens nothing."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    Path("shared.py").write_text("import pathlib\nwidth = float(pathlib.Path(f'width{1}.txt').read_text())")
+    for name in ("first.py", "second.py"):
+        Path(name).write_text(
+            "from shared import width\nfrom gradnoise.estimators import Quadratic\nmodel = Quadratic([width])"
+        )
+    study = {"data": ["first.py:model", "second.py:model"], "measure": "variance", "draws": 64}
+    reused = []
+    for width in "112":
+        Path("width1.txt").write_text(width)
+        reused.append(run(study, "out").reused)
+    assert reused == [0, 2, 0]
+
+
+def test_an_environment_variable_that_an_estimator_names_is_an_input(monkeypatch):
+    Path("mine.py").write_text(
+        "import os\nfrom gradnoise.estimators.rules import ESTIMATORS\nours = ESTIMATORS[os.environ['RULE']]"
+    )
+    reused = []
+    for rule in ("reparam", "reparam", "stl"):
+        monkeypatch.setenv("RULE", rule)
+        reused.append(run(QUADRATICS | {"dim": 2, "estimator": "mine.py:ours"}, "out").reused)
+    assert reused == [0, 1, 0]
