@@ -10,14 +10,16 @@ from ..variational.bases import GAUSSIAN
 from ..variational.point import Point
 
 WIDENINGS = (1.0, 1.5)  # of q: the second stands for the rare draws that a long fit makes
+FAR_WIDENING = 3.0  # for a region that q itself hardly reaches, but the iterates of a fit may
 OVERFLOWING = 1e30  # numbers of this size at the region's edge show that it is only an overflow
 HALVINGS = 30
 
 
-def check_finite_around(model: Model, point: Point) -> None:
+def check_finite_around(model: Model, point: Point, fit_failed: bool = False) -> None:
     """Raise `NonFiniteGradient`, and say where, if q reaches a region in which the gradient is not finite.
 
     The point must be the best that a search for the optimum found, so that no step size is to blame.
+    If a fit has turned NaN, a region further out is named too.
     """
     count = max(min(2**12, 2**22 // (model.width + point.width)), 2)
     evaluate = Evaluator(model, block_for(model, count))
@@ -29,9 +31,11 @@ def check_finite_around(model: Model, point: Point) -> None:
 
     u = GAUSSIAN.draw(OPS, NumpyRandom(9), (count, point.width))
     with np.errstate(all="ignore"):
-        draws = (point.sample(widening * u) for widening in WIDENINGS)
-        bad = next((z[found.argmax()] for z in draws if (found := is_bad(z)).any()), None)
-        if bad is None or is_bad(good := point.m)[0]:
+        for widening in (*WIDENINGS, FAR_WIDENING) if fit_failed else WIDENINGS:
+            if (found := is_bad(z := point.sample(widening * u))).any():
+                break
+        good, bad = point.m, z[found.argmax()]
+        if not found.any() or is_bad(good)[0]:
             return
         # As few coordinates as possible are left to differ from q's mean, and then the edge is sought.
         suspects = np.arange(model.d)
@@ -49,10 +53,12 @@ def check_finite_around(model: Model, point: Point) -> None:
         f, g = evaluate(good[None])
         values = model.constrain(np.stack([point.m, good]))
         if all(np.abs(x).max() < OVERFLOWING for x in (f, g, *values.values())):
+            reach = "q reaches there, so no step size can help"
+            reach = reach if widening in WIDENINGS else "a long fit or a large step can reach there"
             raise NonFiniteGradient(
-                f"The gradient of {model.name} is NaN or infinite {_where(model, suspects, values)}, and q "
-                "reaches there, so no step size can help. The log density must be finite and differentiable "
-                "at every z. A `where` that hides a square root or a logarithm does not hide its gradient."
+                f"The gradient of {model.name} is NaN or infinite {_where(model, suspects, values)}, and "
+                f"{reach}. The log density must be finite and differentiable at every z. A `where` that "
+                "hides a square root or a logarithm does not hide its gradient."
             )
 
 

@@ -133,7 +133,8 @@ def optimum(
 def check_model_is_not_to_blame(model: Model, base: Base, family: Family) -> None:
     """After a fit has turned NaN, raise the error that says so if the cause is in a user's model."""
     if not model.built_in:
-        check_finite_around(model, optimum(model, base, family, slack=ROUGH_SLACK, draws=ROUGH_DRAWS).point)
+        best = optimum(model, base, family, slack=ROUGH_SLACK, draws=ROUGH_DRAWS)
+        check_finite_around(model, best.point, fit_failed=True)
 
 
 def _laplace(model: Model) -> tuple[np.ndarray, np.ndarray]:

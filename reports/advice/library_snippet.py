@@ -28,13 +28,14 @@ def library_advice(counterpart: Counterpart, data: Any, dtype: str) -> LibraryAd
     """Return the snippet if a short run of it fits the right problem, and otherwise the reason."""
     program, in_memory = counterpart.program, None if isinstance(data, str | PathLike) else data
     params = program.params
-    if sum(getattr(value, "size", np.inf) for value in params.values()) > MOST_WRITTEN_OUT:
+    if program.param_sites.in_a_network or sum(value.size for value in params.values()) > MOST_WRITTEN_OUT:
         note = (
             "It would have to spell out the values of the param sites, and they are a network, or too many."
         )
         return LibraryAdvice(program.library, note=note)
     faults = []
-    for float64 in program.precisions_to_try(dtype):
+    for precision in program.precisions_to_try(dtype):
+        float64 = precision == "float64"
         trial = _render(counterpart, data, float64, steps=2, draws=2)
         if (fault := snippet_fault(program, trial, in_memory, counterpart.points)) is None:
             steps = max(enough_steps(counterpart.entry, MARGIN), FEWEST_STEPS)

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 DRAWS = 4000
 MOST_NUMBERS = 2**22  # in the draws that are kept by default
 FEWEST_DRAWS = 16
-TRY_CONVERGING = "Pareto k̂ can mislead before the optimum is reached. Try a fit that converges."
+TRY_CONVERGING = (
+    "Pareto k̂ can mislead before the optimum is reached. Try a fit that converges. "
+    "Only a fit of the ELBO can be shown to do so."
+)
 DIVERGED = "The fit diverged, so its draws say nothing about the posterior."
 QUANTILES = {"q05": 0.05, "median": 0.5, "q95": 0.95}
 

@@ -146,8 +146,9 @@ class NumpyroProgram(Program, JaxDensity):
             return None
         return "The model factorises many matrices at once, which can deadlock JAX outside gradnoise."
 
-    def precisions_to_try(self, dtype: str) -> list[bool]:
-        return [dtype == "float64"]
+    def precisions_to_try(self, dtype: str) -> list[str]:
+        """A scan whose carry starts from data in float32 cannot run in float64."""
+        return [*dict.fromkeys([dtype, "float32"])]
 
     @contextmanager
     def library_state_restored(self, as_new_process: bool) -> Iterator[None]:

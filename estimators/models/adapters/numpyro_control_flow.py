@@ -11,6 +11,8 @@ from numpyro.contrib.control_flow.cond import cond_wrapper
 from numpyro.contrib.control_flow.scan import scan_wrapper
 from numpyro.primitives import Messenger
 
+from gradnoise.datasets.errors import InputError
+
 from ...arrays import Array
 
 REVERSED = "gradnoise_reversed"
@@ -55,11 +57,20 @@ class IntoControlFlow(Messenger):
 
     def _scan_step(self, step: Callable[..., Any], reverse: bool) -> Callable[..., Any]:
         def widened_step(carry: Any, x: Any) -> Any:
-            with handlers.infer_config(config_fn=lambda site: {REVERSED: reverse}):
+            marked = handlers.infer_config(config_fn=lambda site: {REVERSED: reverse})
+            with marked, handlers.substitute(substitute_fn=_refuse_param):
                 carry, y = IntoControlFlow(step, self.plates)(carry, x)
             return _widened(carry), y
 
         return widened_step
+
+
+def _refuse_param(site: Any) -> None:
+    if site["type"] == "param":
+        raise InputError(
+            f"The param site {site['name']!r} is inside a scan, where NumPyro's SVI cannot learn it. "
+            "Declare it before the scan."
+        )
 
 
 def reordered(site: Any, x: Array) -> Array:

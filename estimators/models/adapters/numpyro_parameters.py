@@ -21,11 +21,11 @@ class NumpyroParamSites(ParamSites):
         self.constraints: dict[str, Any] = {}
 
     def first_value(self, site: Any) -> Any:
-        """Return the value that a site is pinned to, if any. A site that the model substitutes is pinned."""
+        """Return the value that a site is pinned to, if any. A site that the model substitutes is frozen."""
         name = site["name"]
         if name not in self.pinned:
             if site["value"] is not None:
-                self.pinned[name] = None
+                self.frozen.add(name)
             return None
         given = self.pinned[name]
         given = _in_numpy(np.asarray(given) if isinstance(given, list) and np.isscalar(given[0]) else given)
@@ -41,11 +41,15 @@ class NumpyroParamSites(ParamSites):
         """Keep each site's value and constraint from the first run."""
         for name, (value, constraint) in found.items():
             self.initial[name] = _in_numpy(value)
+            self.in_a_network |= not isinstance(self.initial[name], np.ndarray) and bool(
+                jax.tree.leaves(value)
+            )
             self.constraints[name] = constraint = jax.tree.map(np.asarray, constraint or constraints.real)
             _check_constraint(name, self.initial[name], constraint)
 
     def _unconstrained_trees(self) -> list[Any]:
-        return [jax.tree.map(biject_to(self.constraints[name]).inv, self.initial[name]) for name in self.free]
+        initial = self.values(None)
+        return [jax.tree.map(biject_to(self.constraints[name]).inv, initial[name]) for name in self.free]
 
     def unconstrained(self) -> np.ndarray:
         with find_backend("jax").context():
@@ -67,7 +71,8 @@ class NumpyroParamSites(ParamSites):
     def in_numpy(self, vector: np.ndarray | None) -> dict[str, Any]:
         with find_backend("jax").context():
             values = self.values(vector)
-            return {name: _in_numpy(values[name]) for name in self.initial}
+            # A network whose weights all have priors leaves a site that holds no numbers.
+            return {name: _in_numpy(values[name]) for name in self.initial if jax.tree.leaves(values[name])}
 
 
 def _check_constraint(site: str, value: Any, constraint: Any) -> None:

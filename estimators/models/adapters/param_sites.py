@@ -17,15 +17,21 @@ class ParamSites:
     that the library's own optimiser uses.
     """
 
+    in_a_network = False  # whether any of them is a network's weight, which a script cannot set by name
+
     def __init__(self, pinned: Mapping[str, Any] | None) -> None:
         if not isinstance(pinned, Mapping | None):
             raise InputError('params is a dictionary of values by name, such as {"sigma": 1.0}.')
         self.pinned = dict(pinned or {})
+        for name, value in self.pinned.items():
+            if value is None or isinstance(value, str) or (isinstance(value, list) and not value):
+                raise InputError(f"params must give {name!r} a number or an array, not {value!r}.")
+        self.frozen: set[str] = set()  # those that the model itself keeps SVI from learning
         self.initial: dict[str, Any] = {}  # each site's constrained value before any fit
 
     @property
     def free(self) -> list[str]:
-        return [name for name in self.initial if name not in self.pinned]
+        return [name for name in self.initial if name not in self.pinned and name not in self.frozen]
 
     def unconstrained(self) -> np.ndarray:
         """Return the free sites' initial values as one vector."""

@@ -12,12 +12,29 @@ from ..evaluation import Evaluator
 
 STEPS = (1e-2, 1e-4, 1e-6)  # a derivative passes if any one of these finite differences agrees with it
 TRIAL_POINTS = 4
+MOST_REPEATS = 512
 
 
 def probe_points(d: int) -> tuple[np.ndarray, np.ndarray]:
     """Points around the origin, and a unit direction at each."""
     z, v = np.random.default_rng(0).standard_normal((2, TRIAL_POINTS, d))
     return z * np.geomspace(0.1, 1, TRIAL_POINTS)[:, None], v / np.linalg.norm(v, axis=1, keepdims=True)
+
+
+def check_repeats(evaluate: Evaluator) -> None:
+    """Refuse a model whose density changes even rarely between calls, as with light dropout."""
+    model = evaluate.model
+    count = min(max(2**22 // model.width, 2), MOST_REPEATS)
+    f = evaluate.energies(np.broadcast_to(probe_points(model.d)[0][0], (count, model.d)))
+    if not np.allclose(f, f[0], 1e-10, 1e-10, equal_nan=True):
+        raise _random_model_error(model.name)
+
+
+def _random_model_error(name: str) -> InputError:
+    return InputError(
+        f"{name} gave two different log densities at one point. It must not draw random numbers, as dropout "
+        "does, or keep state. To subsample, give it rows."
+    )
 
 
 def check_gradient(evaluate: Evaluator, z: np.ndarray, v: np.ndarray, f: np.ndarray, g: np.ndarray) -> None:
@@ -29,10 +46,7 @@ def check_gradient(evaluate: Evaluator, z: np.ndarray, v: np.ndarray, f: np.ndar
     # JAX freezes NumPy's random numbers as it compiles, so they differ only between two compilations.
     repeats = {1e-10: evaluate(z)[0], 1e-5: evaluate.energies(z)}
     if not all(np.allclose(f, again, slack, slack, equal_nan=True) for slack, again in repeats.items()):
-        raise InputError(
-            f"{name} gave two different log densities at one point. It must not draw random numbers "
-            "or keep state. To subsample, give it rows."
-        )
+        raise _random_model_error(name)
     # Spread over very many coordinates, the usual steps are lost in the rounding of a float32 model.
     steps = STEPS if d <= LARGEST_SQUARE else (*STEPS, STEPS[0] * d**0.5)
     found, wrong = [], np.ones(len(z), bool)

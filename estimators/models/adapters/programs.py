@@ -134,8 +134,8 @@ class Program(Differentiated):
         """Say why the library's own SVI is not safe even to try on this model, or return None."""
         return None
 
-    def precisions_to_try(self, dtype: str) -> list[bool]:
-        """Return whether a script for the library should turn on float64, with the likeliest answer first."""
+    def precisions_to_try(self, dtype: str) -> list[str]:
+        """Return the dtypes in which a script for the library might run, with the best first."""
         raise NotImplementedError
 
     def library_state_restored(self, as_new_process: bool) -> AbstractContextManager[None]:
@@ -280,7 +280,7 @@ class Program(Differentiated):
             terms = np.broadcast_shapes(values, distribution)
         except ValueError:  # a distribution with its own rules for shapes
             return
-        if math.prod(terms) <= math.prod(values) or math.prod(values) == 1 or values == event:
+        if math.prod(terms) <= math.prod(values) or math.prod(values) == 1:
             return
         declared = {axis - len(event) for axis in plates}
         own, other = ((1,) * len(terms) + shape for shape in (values, distribution))

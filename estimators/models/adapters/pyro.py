@@ -82,9 +82,9 @@ class PyroProgram(Program, TorchDensity):
         with warnings.catch_warnings(action="ignore"):  # of a NaN at a trial point
             return -torch.as_tensor((elbo or Trace_ELBO()).loss(model, lambda: None))
 
-    def precisions_to_try(self, dtype: str) -> list[bool]:
+    def precisions_to_try(self, dtype: str) -> list[str]:
         """PyTorch does not mix precisions, so a script must have that of the model's data."""
-        return [False, True]
+        return ["float32", "float64"]
 
     @contextmanager
     def library_state_restored(self, as_new_process: bool) -> Iterator[None]:

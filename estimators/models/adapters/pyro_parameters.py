@@ -52,6 +52,8 @@ class PyroParamSites(ParamSites):
             pass  # as in Pyro, a network goes on with its own tensor, whatever the store holds
         elif (store := next((each for each in stores if stored in each), None)) is not None:
             value, constraint = store[stored], store.get_state()["constraints"][stored]
+            if not store.get_state()["params"][stored].requires_grad:
+                self.frozen.add(name)
         elif not _uses_store(site):
             value = site["fn"](*site["args"], **site["kwargs"])
         elif callable(value):
@@ -65,6 +67,7 @@ class PyroParamSites(ParamSites):
             raise KeyError(f"the parameter {name!r} has no initial value, and is not in Pyro's store")
         self.initial[name] = value = torch.as_tensor(value).detach().clone()
         self.constraints[name] = constraint
+        self.in_a_network |= MODULE_MARK in stored
         if not constraint.check(value).all():
             raise outside_constraint_error(name, constraint)
 
@@ -94,11 +97,14 @@ class _GivingValues(Messenger):
     ) -> None:
         super().__init__()
         self.sites, self.users_store, self.learned, self.weights = sites, users_store, learned, weights
+        self.first_names: dict[torch.Tensor, str] = {}  # a weight that two networks share is one site
 
     def _pyro_param(self, site: Any) -> None:
         if site["value"] is not None:
             return
         name = site["name"].replace(MODULE_MARK, ".")
+        if _is_weight(site):
+            name = self.first_names.setdefault(_initial_value(site), name)
         if name not in self.sites.initial:
             self.sites.record(name, site, self.users_store)
         value = self.learned.get(name, self.sites.initial[name])

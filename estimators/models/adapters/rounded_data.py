@@ -34,7 +34,8 @@ def name_rounded_data(
             warnings.warn(
                 f"In {model}, {name} is in float32, which holds values near {sizes[coarse][0]:.3g} only to "
                 f"the nearest {spacings[coarse][0]:.3g}. That is too coarse for these data, and the results "
-                "are for the rounded values. Keep the data in a NumPy array, or subtract their mean first.",
+                "are for the rounded values. Keep the data in NumPy's float64, or subtract their mean "
+                "before you convert them.",
                 InputWarning,
                 stacklevel=5,
             )
@@ -60,12 +61,15 @@ def _with_entries(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _may_be_rounded(array: np.ndarray) -> bool:
-    """Counts, labels and short fractions such as 0.5 are exact. A single small number is not data."""
+    """Counts, labels and short fractions such as 0.5 are exact. A single small number is not data.
+
+    Even numbers alone, or zeros, are what centring leaves of large values that were rounded.
+    """
     if array.dtype != np.float32 or not array.size or not np.isfinite(array).any():
         return False
     values = np.abs(array[np.isfinite(array)]).astype(float)
     exact = np.where(values < 2**12, values * 16, values) % 1 == 0
-    return bool(values.max() >= 2**24 or (array.size > 1 and not exact.all()))
+    return bool(values.max() >= 2**24 or (array.size > 1 and not (exact.all() and (values % 2).any())))
 
 
 def _equal(value: Any, array: np.ndarray) -> bool:

@@ -17,8 +17,9 @@ from ...arrays import Array, Arrays, Ops
 from ...backends import find_backend
 from ...backends.backend import Backend
 from ...batches import Batch
+from ..evaluation import Evaluator
 from .density import Differentiated
-from .probing import probe_points
+from .probing import check_repeats, probe_points
 from .records import Constants
 from .user_errors import guarded
 
@@ -175,7 +176,10 @@ class TorchDensity(Differentiated):
         backend = find_backend("torch")
         with backend.context():
             arrays, z = backend.put(self.arrays), backend.put(probe_points(self.d)[0])
+            random_state = torch.get_rng_state()
             alone = guarded(f"Differentiating {self.name}", self.gradient_on, backend, arrays, z, None)
+            if not torch.equal(random_state, torch.get_rng_state()):  # it may only draw an initial value
+                check_repeats(Evaluator(self, 1))
             self.vectorised = True
             try:
                 together = self.gradient_on(backend, arrays, z, None)
@@ -207,5 +211,6 @@ class TorchDensity(Differentiated):
         return self.d + max(self._watch_one_point().largest, self.n)
 
     def arrays_in_use(self) -> list[np.ndarray]:
-        found = [x.cpu().numpy() for x in self._watch_one_point().data.values() if x.dtype == torch.float32]
-        return [*super().arrays_in_use(), *found]
+        found = [x for x in self._watch_one_point().data.values() if x.dtype == torch.float32]
+        dense = (x if x.layout == torch.strided else x.to_sparse().coalesce().values() for x in found)
+        return [*super().arrays_in_use(), *(x.cpu().numpy() for x in dense)]

@@ -62,6 +62,19 @@ def model():
     with ppl.plate("rows", 3):
         ppl.sample("y", dist.Normal(X @ b, 1.0), obs=2 * X[:, 0])
 """
+NETWORK = """
+net = torch.nn.Linear(1, 1)
+def model():
+    mean = ppl.module("net", net)(torch.ones(1))[0] + ppl.sample("b", dist.Normal(0.0, 1.0))
+    ppl.sample("y", dist.Normal(mean, 1.0), obs=array(2.0))
+"""
+FLOAT32_CARRY = """
+from numpyro.contrib.control_flow import scan
+y = jax.numpy.ones(4)
+def model():
+    b = ppl.sample("b", dist.Normal(0.0, 1.0))
+    scan(lambda last, now: (b + 0 * ppl.sample("y", dist.Normal(last, 1.0), obs=now), None), y[0], y)
+"""
 FACTORISING = """
 def model():
     b = ppl.sample("b", dist.Normal(0.0, 1.0))
@@ -90,8 +103,17 @@ def advice_for(library, source, folder, in_memory=False):
         ("pyro", FLAT_PRIOR, "ImproperUniform does not support sampling"),
         ("pyro", SEQUENTIAL_PLATE, "does not support sequential"),
         ("pyro", NO_PLATE, "invalid log_prob shape"),
+        ("pyro", NETWORK, "they are a network"),
     ],
-    ids=["numpyro-support", "pyro-support", "unseeded", "flat-prior", "sequential-plate", "no-plate"],
+    ids=[
+        "numpyro-support",
+        "pyro-support",
+        "unseeded",
+        "flat-prior",
+        "sequential-plate",
+        "no-plate",
+        "network",
+    ],
 )
 def test_a_snippet_that_is_wrong_or_crashes_is_withheld_with_the_reason(library, source, reason, tmp_path):
     advice = advice_for(library, source, tmp_path)
@@ -107,12 +129,13 @@ def simulated_mean():
     ("library", "source", "mean"),
     [
         ("numpyro", SIMULATED, simulated_mean),
+        ("numpyro", FLOAT32_CARRY, lambda: 0.75),
         ("numpyro", LEARNED, lambda: 0.5),  # the evidence N(2 | 0, 1 + sigma²) is greatest at sigma² = 3
         ("pyro", LEARNED, lambda: 0.5),
         ("pyro", DOUBLE_DATA, lambda: 1.5),
         ("numpyro", FACTORISING, lambda: 30 / 31),
     ],
-    ids=["simulated-data", "numpyro-param", "pyro-param", "float64-data", "factorising"],
+    ids=["simulated-data", "float32-carry", "numpyro-param", "pyro-param", "float64-data", "factorising"],
 )
 def test_a_snippet_that_is_offered_finds_the_exact_mean(library, source, mean, tmp_path):
     advice = advice_for(library, source, tmp_path)

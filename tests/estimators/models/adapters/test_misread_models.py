@@ -73,6 +73,33 @@ def test_even_rare_dropout_is_refused(in_a_scan):
         from_numpyro(model)
 
 
+@either_library
+def test_a_column_of_means_does_not_repeat_one_multivariate_observation(library):
+    with pytest.raises(InputError, match="make 16 terms from 4 values"):
+        observing(library, (4, 4), (4,), events=1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_light_dropout_is_refused_in_pytorch_and_a_random_initial_value_is_not(seed):
+    def model():
+        spread = pyro.param("spread", torch.rand(()) + 1)
+        pyro.sample("b", pyro.distributions.Normal(0.0, spread))
+
+    with torch.random.fork_rng(), warnings.catch_warnings(action="ignore"):
+        torch.manual_seed(seed)
+        with pytest.raises(InputError, match="must not draw random numbers"):
+            from_torch(lambda z: -(torch.nn.functional.dropout(z, 0.02) ** 2).sum(), 2)
+        assert from_pyro(model).d == 1
+
+
+def test_a_param_site_inside_a_scan_is_refused_by_name():
+    def step(b, y):
+        return b, numpyro.sample("y", Normal(b, numpyro.param("s", 1.0)), obs=y)
+
+    with pytest.raises(InputError, match="param site 's' is inside a scan"):
+        from_numpyro(lambda: scan(step, numpyro.sample("b", Normal(0, 1)), np.ones(3)))
+
+
 def test_numpys_random_numbers_are_refused_although_jax_would_freeze_them():
     random = np.random.default_rng(0)
     with pytest.raises(InputError, match="must not draw random numbers"):
@@ -138,6 +165,19 @@ def test_float32_that_has_lost_little_is_named_without_a_warning_and_labels_are_
     with warnings.catch_warnings(action="error", category=InputWarning):
         assert from_jax(lambda z: -((z * x - labels) ** 2).sum(), 1).rounded_data == ("x",)
         assert from_jax(lambda z: -((z - labels) ** 2).sum(), 1).rounded_data == ()
+
+
+def test_rounded_data_are_named_after_centring_and_in_a_sparse_tensor():
+    centred, sparse = jnp.array(STAMPS) - 1.7e9, torch.tensor([[0.1, 0.0], [0.0, 0.7]]).to_sparse()
+    assert from_jax(lambda z: -((z * centred - 1) ** 2).sum() - z @ z, 1).rounded_data == ("centred",)
+    with warnings.catch_warnings(action="ignore"):
+        assert from_torch(lambda z: -((sparse @ z[:, None]) ** 2).sum(), 2).rounded_data
+
+
+def test_a_region_that_only_a_long_fit_reaches_is_named():
+    model = from_jax(lambda z: -z @ z / 2 - 0.001 * jnp.where(z[0] < 3.8, jnp.sqrt(3.8 - z[0]), 0.0), 1)
+    with pytest.raises(InputError, match=r"NaN or infinite for z\[0\] > 3.8"):
+        fit(model, steps=20000, step_size=0.1, particles=8)
 
 
 def test_a_region_in_which_the_gradient_is_nan_is_named_and_a_large_step_is_still_blamed():

@@ -145,3 +145,44 @@ def test_a_pyro_networks_weights_are_learned_and_the_network_is_left_alone(local
     assert found.params["sigma"] == pytest.approx((TARGET - FEATURES @ LEAST_SQUARES).std(), rel=0.02)
     assert again.elbo.value == pytest.approx(found.elbo.value, abs=1e-3)
     assert all(map(torch.equal, before, model.parameters()))
+
+
+def test_a_cholesky_factor_is_learned():
+    """The evidence is N(y | 0, 1 + s²) for each y, so s² is the mean of y² less 1."""
+    dist, y = numpyro.distributions, np.array([3.0, -3.0])
+
+    def model():
+        factor = numpyro.param("factor", jnp.eye(1), constraint=dist.constraints.lower_cholesky)
+        b = numpyro.sample("b", dist.Normal(np.zeros(2), 1.0))
+        numpyro.sample("y", dist.Normal(b, factor[0, 0]), obs=y)
+
+    found = measure(from_numpyro(model), at="fit", draws=64).fit.params
+    assert found["factor"].item() == pytest.approx(8**0.5, rel=0.01)
+
+
+def test_a_stored_value_that_takes_no_gradient_is_not_learned():
+    with pyro.get_param_store().scope():
+        pyro.param("sigma", torch.tensor(2.0)).unconstrained().requires_grad_(False)
+        assert measure(regression("pyro"), at="fit", draws=64).fit.params == {"sigma": 2.0}
+
+
+def test_a_weight_that_two_networks_share_is_one_site():
+    """The two observations pull it to 1 and to 3."""
+    dist, nets = pyro.distributions, [torch.nn.Linear(1, 1, bias=False) for _ in range(2)]
+    nets[1].weight = nets[0].weight
+
+    def model():
+        pyro.sample("b", dist.Normal(0.0, 1.0))
+        for name, net, y in zip("fg", nets, (1.0, 3.0), strict=True):
+            mean = pyro.module(name, net)(torch.ones(1))[0]
+            pyro.sample(f"y_{name}", dist.Normal(mean, 1.0), obs=torch.tensor(y))
+
+    (weight,) = measure(from_pyro(model), at="fit", draws=64).fit.params.values()
+    assert weight.item() == pytest.approx(2.0, abs=0.01)
+
+
+@either_library
+@pytest.mark.parametrize("value", [None, "a", []])
+def test_a_pin_that_is_no_number_is_refused(library, value):
+    with pytest.raises(InputError, match="params must give 'sigma' a number or an array"):
+        regression(library, params={"sigma": value})
