@@ -202,10 +202,8 @@ def _variance(key: str, cell: CellResult, changes: list[Change], limit: float) -
         if c.ratio < 1 and cell.is_another_estimator:
             continue
         if c.ratio < 1 and cell.is_users and cell.rows[0].get("at") != "fit":
-            verdict, detail = (
-                "changed",
-                f"{detail} A gradient that is quieter here may be noisier at the fit.",
-            )
+            verdict = "changed"
+            detail += " A gradient that is quieter here may be noisier at the fit."
         yield Finding(key, "variance", verdict, detail, c.ratio)
 
 

@@ -25,7 +25,7 @@ def try_estimator(process: CellProcess, time_limit: float, reference: str) -> No
 
 
 def imported_code(jobs: list[Job], process: CellProcess, time_limit: float) -> dict[Job, list[Input]]:
-    """For each job, the libraries that its inputs import, the further files that they read, and its probe."""
+    """For each job, the libraries and further files that its inputs read, and its model's energies."""
     known: dict[Path, Input] = {}
     probes: dict[str, Input] = {}
     found = {}

@@ -186,9 +186,8 @@ def _stored(folder: Path, fingerprints: dict[Job, str], here: bool) -> dict[Job,
             continue
         if not rows or rows[0]["outcome"] != "ok":
             continue
-        if not (here and TASKS[job.cell.task].timed) or rows[0]["hardware"].startswith(
-            provenance()["hardware"]
-        ):
+        timed_here = here and TASKS[job.cell.task].timed
+        if not timed_here or rows[0]["hardware"].startswith(provenance()["hardware"]):
             found[job] = rows
     return found
 
