@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from gradnoise.estimators.fitting.coverage import POOR
 
+from ...results.schema import NOT_CONVERGED
 from ..content import CaptionedFigure
 from ..sweeps import SweepView, grouped, short
 from .style import literal_text, log_ticks, panel_figure, series_styles, small_figure, text_inches
@@ -35,7 +36,14 @@ def accuracy_figure(view: SweepView) -> CaptionedFigure:
     series = dict(grouped(rows.assign(place=rows[view.axis].map(places)), view.others()))
     styles = {name: style | {"linestyle": ""} for name, style in series_styles([*series]).items()}
     panels = [partial(_dots, series, styles, labels, metric) for metric in metrics]
-    caption = CAPTION + WITH_REFERENCE * (len(metrics) > 1) + view.setting()
+    unjudged = [
+        ", ".join(short(name, row[name]) for name in dict.fromkeys([view.axis, *view.others()]))
+        for _, row in rows[rows.status == NOT_CONVERGED].iterrows()
+    ]
+    caption = CAPTION
+    if unjudged:
+        caption += f" Where q is not a converged fit, k̂ is no verdict either way: {'; '.join(unjudged)}."
+    caption += WITH_REFERENCE * (len(metrics) > 1) + view.setting()
     legend = styles if len(series) > 1 else {}
     left, height = max(map(text_inches, labels)) + 0.3, max(0.42 * len(labels), 1.5)
     return panel_figure(view.name, caption, panels, legend, left=left, height=height)

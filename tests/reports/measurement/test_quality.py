@@ -197,3 +197,4 @@ def test_a_page_does_not_judge_a_point_that_is_not_the_fit(tmp_path):
     run({"data": "quadratic", "condition": 1e4, "dim": 2, "at": "start", "measure": "accuracy"}, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "There is no verdict." in page and "q is not a converged fit" in page
+    assert "k̂ is no verdict either way" in page
