@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from gradnoise.datasets import InputError
-from gradnoise.estimators.measuring.output_check import WrongOutput
+from gradnoise.estimators.timing.output_check import WrongOutput
 from gradnoise.reports.measurement.turns import reference_for, timed_code
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.profiler import Profiler
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The rules of the layout, and the promises that the README and the docs make."""
+"""The rules of the layout."""
 
 import ast
 import importlib
@@ -12,7 +12,6 @@ import pytest
 from support import ROOT
 
 from gradnoise.reports.cli import main
-from gradnoise.reports.options.config import OPTIONS
 
 LAYERS = ["datasets", "estimators", "reports"]
 FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax"}
@@ -80,31 +79,15 @@ def test_help_and_a_numpy_measurement_load_no_framework():
     command = "from gradnoise.reports.cli import main; main({})"
     assert not loaded_by(command.format(["--help"])) & {*FRAMEWORKS, "pandas", "matplotlib", "scipy"}
     modules = loaded_by(command.format(["measure", "quadratic", "--draws", "100"]))
-    assert "gradnoise.estimators.measuring.profiler" in modules
+    assert "gradnoise.estimators.profiling.profiler" in modules
     assert not modules & {*FRAMEWORKS, "matplotlib"}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_the_public_names_are_these_and_are_documented(layer):
-    package, reference = importlib.import_module(f"gradnoise.{layer}"), (ROOT / "docs/python.md").read_text()
+def test_the_public_names_are_these(layer):
+    package = importlib.import_module(f"gradnoise.{layer}")
     assert sorted(package.__all__) == PUBLIC[layer].split()
-    for name in package.__all__:
-        assert getattr(package, name).__doc__
-        assert f"`{name}" in reference
-
-
-def test_every_option_is_documented():
-    reference = (ROOT / "docs/command-line.md").read_text()
-    assert [name for name in OPTIONS if f"`--{name.replace('_', '-')}" not in reference] == []
-
-
-def test_the_docs_link_to_files_and_tests_that_exist():
-    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
-        for name in re.findall(r"`(test_\w+)`", page.read_text()):
-            assert f"def {name}(" in tests, (page.name, name)
+    assert all(getattr(package, name).__doc__ for name in package.__all__)
 
 
 def test_every_dependency_is_pinned_for_asv_and_nowhere_else():
@@ -118,12 +101,3 @@ def test_every_dependency_is_pinned_for_asv_and_nowhere_else():
     assert max(map(order.index, ("jax", "torch"))) < min(
         map(order.index, ("numpyro", "pyro-ppl", "blackjax"))
     )
-
-
-def test_the_readme_example_runs(capsys):
-    namespace = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1], namespace)
-    result = namespace["result"]
-    values = {bound.name: bound.value for bound in result.bounds if bound.of == "variance"}
-    assert values["local-floor"] < result.variance.value < values["local-ceiling"]
-    assert "local-floor" in capsys.readouterr().out

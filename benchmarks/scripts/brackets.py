@@ -7,7 +7,7 @@ import tracemalloc
 from typing import Any
 
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.variational.bases import BASES
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare

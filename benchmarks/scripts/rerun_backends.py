@@ -12,7 +12,7 @@ import math
 import statistics
 from collections import Counter
 
-from gradnoise.estimators.measuring.ratios import Ratio
+from gradnoise.estimators.timing.ratios import Ratio
 from gradnoise.reports import run
 from gradnoise.reports.html.sweeps import sweep_views
 from gradnoise.reports.results.backend_verdict import BackendVerdict

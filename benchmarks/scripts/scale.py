@@ -21,8 +21,8 @@ import numpy as np
 from gradnoise.datasets import Dataset, synthetic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.likelihoods import regression
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.setup import Setup
 from gradnoise.reports.measurement.cold_start import in_new_process, memory_growth, peak_growth
 from gradnoise.reports.options.config import Config

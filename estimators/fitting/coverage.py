@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.numpy import OPS, NumpyRandom
-from ..measuring.tails import tail_size
 from ..models.evaluation import Evaluator, block_for
 from ..models.model import Model
+from ..profiling.tails import tail_size
 from ..variational.bases import Base
 from ..variational.families import LARGEST_SQUARE
 from ..variational.point import Point

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..backends.numpy import OPS, NumpyRandom
 from ..bounds.quadrature import loss_moments
-from ..measuring.moments import Estimate
 from ..models.evaluation import Evaluator, block_for
 from ..models.likelihoods.linear import Linear
 from ..models.likelihoods.poisson import Poisson
 from ..models.model import Model
 from ..models.regression import Regression
+from ..profiling.moments import Estimate
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import LARGEST_SQUARE, Family

@@ -9,7 +9,7 @@ import numpy as np
 from gradnoise.datasets.errors import InputError
 
 from ..backends.backend import Backend
-from ..measuring.moments import Estimate
+from ..profiling.moments import Estimate
 from ..refusals import refuse, training_refusal
 from ..rules.objectives import ELBO
 from ..setup import Setup

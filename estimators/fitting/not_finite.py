@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..backends.numpy import OPS, NumpyRandom
-from ..measuring.profiler import NonFiniteGradient
 from ..models.evaluation import Evaluator, block_for
 from ..models.model import Model
+from ..profiling.profiler import NonFiniteGradient
 from ..variational.bases import GAUSSIAN
 from ..variational.point import Point
 

@@ -9,14 +9,14 @@ import numpy as np
 import scipy
 
 from ..backends.numpy import OPS
-from ..measuring.moments import Estimate
-from ..measuring.profiler import NonFiniteGradient
 from ..models.evaluation import lbfgs_pairs
 from ..models.likelihoods.linear import Linear
 from ..models.mode import ModeNotFound
 from ..models.model import Model
 from ..models.regression import Regression
 from ..models.sparse_rows import column_squares
+from ..profiling.moments import Estimate
+from ..profiling.profiler import NonFiniteGradient
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import DIAGONAL, TRIANGULAR, Family
 from ..variational.families.low_rank import LowRank

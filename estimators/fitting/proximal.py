@@ -7,8 +7,8 @@ import numpy as np
 
 from ..backends import find_backend
 from ..gradients import stochastic_gradient
-from ..measuring.moments import Estimate
 from ..models.model import Model
+from ..profiling.moments import Estimate
 from ..refusals import proximal_refusal, refuse
 from ..rules.energy import ENERGY
 from ..setup import Setup

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from ..measuring.threads import single_threaded_blas
 from ..models.model import Model
+from ..threads import single_threaded_blas
 from ..variational.bases import Base
 from ..variational.families import LARGEST_SQUARE, Family
 from ..variational.point import Point

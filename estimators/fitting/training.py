@@ -13,10 +13,10 @@ from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..drawing import build_shared_tables
 from ..finished import host_for
-from ..measuring.moments import Estimate
-from ..measuring.timing import Periodic, sample_times, seconds_each, stepping_context, summarize
+from ..profiling.moments import Estimate
 from ..setup import Setup
 from ..state import prepared_state
+from ..timing.sampler import Periodic, sample_times, seconds_each, stepping_context, summarize
 from ..variational.coordinates import from_scale, to_scale
 from ..variational.point import Point
 from .memory import gradients_for

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import row_dots, squared
-from ..models.regression import Regression
-from ..models.sparse_rows import row_squares
 from ..variational.bases import Base
 from ..variational.point import Point
+from .regression import Regression
+from .sparse_rows import row_squares
 
 
 class Norms(NamedTuple):

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.measuring.threads import limit_threads
-from gradnoise.estimators.measuring.timing import tied
 from gradnoise.estimators.models.adapters.programs import Program
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing.sampler import tied
 
 from ..measurement.fitting import converged_within
 from ..measurement.quality import Quality

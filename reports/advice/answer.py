@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradnoise.estimators.fitting.time_to_target import TimedFit
-from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.profiling.moments import Estimate
 
 from ..html.content import Answer, Section, Statement
 from ..html.page import render_for_notebook, render_page, this_machine, write_page

@@ -7,10 +7,10 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import missing
-from gradnoise.estimators.measuring.backend_choice import usable_backends
-from gradnoise.estimators.measuring.ratios import Ratio
 from gradnoise.estimators.refusals import backend_refusal, refuse
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.timing.backend_choice import usable_backends
+from gradnoise.estimators.timing.ratios import Ratio
 
 from ..html.content import Table
 from ..html.report import Results

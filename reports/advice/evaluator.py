@@ -16,15 +16,15 @@ from gradnoise.estimators.fitting.curvature import diagnose_scaling
 from gradnoise.estimators.fitting.target import default_distance, find_target
 from gradnoise.estimators.fitting.time_to_target import TimedFit, run_to_target
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.backend_choice import backends_for
-from gradnoise.estimators.measuring.bias import Bias, profile_with_bias, with_second_point
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profiler
-from gradnoise.estimators.measuring.timing import interleave, summarize, wait_until_idle
-from gradnoise.estimators.measuring.variance_components import variance_within
+from gradnoise.estimators.profiling.bias import Bias, profile_with_bias, with_second_point
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profiler
+from gradnoise.estimators.profiling.variance_components import variance_within
 from gradnoise.estimators.refusals import backend_refusal, refuse
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.timing.backend_choice import backends_for
+from gradnoise.estimators.timing.sampler import interleave, summarize, wait_until_idle
 from gradnoise.estimators.variational.point import Point
 
 from ..options.config import Config

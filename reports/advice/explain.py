@@ -6,9 +6,9 @@ import textwrap
 from functools import partial
 
 from gradnoise.estimators.fitting.training import BETA2, DECAY
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.timing import TIE
+from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.sampling import row_share
+from gradnoise.estimators.timing.sampler import TIE
 
 from ..html.content import Statement, Table
 from ..measurement.quality import scaling_statement

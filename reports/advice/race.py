@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gradnoise.estimators.fitting.time_to_target import TimedFit
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.timing import tied
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.timing.sampler import tied
 
 from .candidates import Candidate
 from .evaluator import CandidateEvaluator

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from gradnoise.estimators.fitting.curvature import Scaling
 from gradnoise.estimators.fitting.optimum import Fit
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.variance_components import VarianceComponents
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.variance_components import VarianceComponents
 
 from ..measurement.quality import Quality
 from ..results.backend_verdict import BackendVerdict

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import framework
-from gradnoise.estimators.measuring.timing import TIE
+from gradnoise.estimators.timing.sampler import TIE
 
 from .candidates import Candidate
 from .evaluator import CandidateEvaluator, TargetBeaten

@@ -10,9 +10,9 @@ import scipy
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import framework
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient
-from gradnoise.estimators.measuring.variance_components import VarianceComponents, measure_components
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient
+from gradnoise.estimators.profiling.variance_components import VarianceComponents, measure_components
 from gradnoise.estimators.sampling import row_share
 
 from ..wording import number

@@ -12,13 +12,14 @@ from typing import Annotated, Any
 
 import typer
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError, InputWarning, Spelling, options_spelled
 
 from . import advise, backends, compare, listing, measure, report, run
 from .interrupts import INTERRUPTED, ended_by_ctrl_c
 from .output import print_in_any_encoding
 
 CRASH = 3
+FLAGS = Spelling(alone="--{dashed}", with_value="--{dashed} {value}", switched_on="--{dashed}")
 
 app = typer.Typer(
     help="How noisy a variational gradient is, how noisy it must be, and which framework is fastest.",
@@ -66,7 +67,7 @@ def main(arguments: list[str] | None = None) -> None:
             said.add(str(message))
             print(f"Warning: {message}", file=sys.stderr)
 
-    with warnings.catch_warnings(), ended_by_ctrl_c():
+    with warnings.catch_warnings(), ended_by_ctrl_c(), options_spelled(FLAGS):
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = show  # type: ignore[assignment]
         try:

@@ -6,11 +6,11 @@ import warnings
 from typing import Any
 
 from gradnoise.datasets.errors import InputError, InputWarning
-from gradnoise.estimators.measuring.matching import Standard, VarianceMatch
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.profiling.matching import Standard, VarianceMatch
+from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.rules.objectives import objective_of
 from gradnoise.estimators.rules.rule import Estimator
+from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.implements import both_variances
 from ..measurement.measuring import make_profiler, measure_config

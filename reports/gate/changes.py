@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gradnoise.estimators.measuring.bias import BIAS_LIMIT
-from gradnoise.estimators.measuring.matching import MATCH_LIMIT
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, GROUPS
-from gradnoise.estimators.measuring.timing import summarize
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
+from gradnoise.estimators.profiling.matching import MATCH_LIMIT
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, GROUPS
 from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.timing.sampler import summarize
 
 from ..results.schema import Row
 

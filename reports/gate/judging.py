@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from scipy import stats
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.measuring.bias import BIAS_LIMIT
-from gradnoise.estimators.measuring.matching import TOLERANCE
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
+from gradnoise.estimators.profiling.matching import TOLERANCE
 
 from ..results.bound_checks import bracketed_cells, exceeded_bounds, mismatch_detail
 from ..results.schema import Row

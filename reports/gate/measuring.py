@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.measuring.matching import TOLERANCE
-from gradnoise.estimators.measuring.profiler import FEWEST_DRAWS
-from gradnoise.estimators.measuring.timing import TIE
+from gradnoise.estimators.profiling.matching import TOLERANCE
+from gradnoise.estimators.profiling.profiler import FEWEST_DRAWS
+from gradnoise.estimators.timing.sampler import TIE
 
 from ..options.config import Config
 from ..progress import note, progress

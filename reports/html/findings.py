@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gradnoise.estimators.measuring.bias import BIAS_LIMIT
-from gradnoise.estimators.measuring.matching import MATCH_LIMIT
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
+from gradnoise.estimators.profiling.matching import MATCH_LIMIT
 
 from ..results.backend_verdict import busy_warning
 from ..results.bound_checks import bound_ratios, mismatch_detail

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.profiling.moments import Estimate
 
 from ..options.problems import GENERATED
 from ..results.schema import BASELINES, FLOOR, FUSED, OURS, PEER_LIBRARIES

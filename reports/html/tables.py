@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gradnoise.estimators.measuring.bias import BIAS_LIMIT
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 
 from ..results.backend_verdict import OUTCOMES, interval
 from ..results.bound_checks import bound_ratios

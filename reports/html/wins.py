@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gradnoise.estimators.measuring.bias import BIAS_LIMIT
-from gradnoise.estimators.measuring.timing import TIE
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.rules.objectives import OBJECTIVES
+from gradnoise.estimators.timing.sampler import TIE
 
 from ..wording import counted, number, with_error
 from .content import Table

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from gradnoise.estimators.fitting.coverage import Coverage
-from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.threads import limit_threads
 
 from ..options.config import Config
 from ..options.posteriors import POSTERIORS, Reference

@@ -11,9 +11,9 @@ import psutil
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.drawing import build_shared_tables
-from gradnoise.estimators.measuring.profiler import Profiler
-from gradnoise.estimators.measuring.threads import limit_threads
-from gradnoise.estimators.measuring.timing import TimedGradient
+from gradnoise.estimators.profiling.profiler import Profiler
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing.sampler import TimedGradient
 
 from ..options.config import OBJECT_FIELDS, Config
 from ..options.preparing import prepare

@@ -14,12 +14,12 @@ from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.optimum import check_model_is_not_to_blame
 from gradnoise.estimators.fitting.target import ElboTarget, QuickElbo, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.refusals import refuse, training_refusal
 from gradnoise.estimators.rules.objectives import ELBO
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.variational.point import Point
 
 from ..options.fit_options import with_fit_defaults

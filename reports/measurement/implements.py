@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradnoise.estimators.measuring.matching import VarianceMatch
+from gradnoise.estimators.profiling.matching import VarianceMatch
 
 from ..wording import number, with_error
 

@@ -9,17 +9,17 @@ from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import Fit
-from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
-from gradnoise.estimators.measuring.bias import cancellation_error, profile_with_bias, with_second_point
-from gradnoise.estimators.measuring.fused import NUMBA, can_fuse, fused_profiler
-from gradnoise.estimators.measuring.in_pieces import IN_PIECES, PiecewiseProfiler, suits_pieces
-from gradnoise.estimators.measuring.matching import VarianceMatch, implemented_standard
-from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
-from gradnoise.estimators.measuring.threads import limit_threads
-from gradnoise.estimators.measuring.timing import TimedGradient, sample_times, summarize
+from gradnoise.estimators.profiling.bias import cancellation_error, profile_with_bias, with_second_point
+from gradnoise.estimators.profiling.matching import VarianceMatch, implemented_standard
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
+from gradnoise.estimators.profiling.reducers.fused import NUMBA, can_fuse, fused_profiler
+from gradnoise.estimators.profiling.reducers.in_pieces import IN_PIECES, PiecewiseProfiler, suits_pieces
 from gradnoise.estimators.rules import is_built_in
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.state import updates_to_prepare
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing.backend_choice import backends_for, fastest_backend
+from gradnoise.estimators.timing.sampler import TimedGradient, sample_times, summarize
 
 from ..options.config import Config
 from ..options.preparing import Prepared, configure, prepare

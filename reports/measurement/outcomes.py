@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gradnoise.datasets.errors import InputError, InputWarning
-from gradnoise.estimators.measuring.output_check import WrongOutput
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient
 from gradnoise.estimators.models.adapters.user_errors import UserCodeFailed
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient
+from gradnoise.estimators.timing.output_check import WrongOutput
 
 
 def outcome_of(error: Exception) -> tuple[str, str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.estimators.measuring.profiler import Profile
 from gradnoise.estimators.models.layout import Layout
+from gradnoise.estimators.profiling.profiler import Profile
 from gradnoise.estimators.setup import Setup
 
 from ..html.content import Statement, Table

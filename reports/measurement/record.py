@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from gradnoise.estimators.bounds.kinds import Bound
 from gradnoise.estimators.bounds.theory import Exact
 from gradnoise.estimators.fitting.optimum import Fit
-from gradnoise.estimators.measuring.bias import Bias
-from gradnoise.estimators.measuring.matching import VarianceMatch
-from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.profiling.bias import Bias
+from gradnoise.estimators.profiling.matching import VarianceMatch
+from gradnoise.estimators.profiling.moments import Estimate
 
 from ..html import figures
 from ..html.content import Answer, CaptionedFigure, Section, Statement, Table

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.measuring.backend_choice import usable_backends
-from gradnoise.estimators.measuring.fused import NUMBA
-from gradnoise.estimators.measuring.output_check import CheckedOutput
-from gradnoise.estimators.measuring.profiler import Profiler
-from gradnoise.estimators.measuring.threads import available_threads
-from gradnoise.estimators.measuring.timing import summarize
 from gradnoise.estimators.models.model import Model
+from gradnoise.estimators.profiling.profiler import Profiler
+from gradnoise.estimators.profiling.reducers.fused import NUMBA
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.threads import available_threads
+from gradnoise.estimators.timing.backend_choice import usable_backends
+from gradnoise.estimators.timing.output_check import CheckedOutput
+from gradnoise.estimators.timing.sampler import summarize
 
 from ..options.config import Config
 from ..results.provenance import provenance

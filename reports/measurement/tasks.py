@@ -9,10 +9,10 @@ from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.elbo import Elbo, gain_over_elbo
 from gradnoise.estimators.fitting.fixed_steps import gap_after_training
-from gradnoise.estimators.measuring.backend_choice import backends_for
-from gradnoise.estimators.measuring.threads import limit_threads
-from gradnoise.estimators.measuring.timing import sample_times
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing.backend_choice import backends_for
+from gradnoise.estimators.timing.sampler import sample_times
 
 from ..options.config import QUICK_DRAWS, Config
 from ..options.preparing import prepare

@@ -4,7 +4,7 @@ import itertools
 import os
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,8 +16,9 @@ from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.finished import Host, host_for
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.backend_choice import backends_for, fastest_backend
-from gradnoise.estimators.measuring.output_check import (
+from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.timing.backend_choice import backends_for, fastest_backend
+from gradnoise.estimators.timing.output_check import (
     GROUP,
     CheckedOutput,
     Draw,
@@ -25,10 +26,16 @@ from gradnoise.estimators.measuring.output_check import (
     WrongOutput,
     affordable_draws,
 )
-from gradnoise.estimators.measuring.timing import TimedGradient, interleave, sample_times
-from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.timing.sampler import (
+    TimedGradient,
+    calibrate,
+    interleave,
+    sample_times,
+    wait_until_idle,
+)
 
 from ..options.config import Config
+from ..options.preparing import prepare
 from ..results.schema import Row
 from .outcomes import outcome_of
 from .rows import output_rows, timed_row
@@ -180,3 +187,22 @@ class _OtherLoad:
             core.user + core.system + getattr(core, "nice", 0) + getattr(core, "steal", 0) for core in cores
         )
         return np.array([busy, time.process_time(), len(cores) * time.monotonic()])
+
+
+@contextmanager
+def gradient_call(options: dict[str, Any]) -> Iterator[tuple[Callable[[], Any], int]]:
+    """A function that computes one gradient, compiled and warm, and the number of calls that take 10 ms.
+
+    Raises:
+        NotImplementedError: This commit cannot run these options, which is how asv is told to skip them.
+    """
+    try:
+        config = Config.of(**options)
+        setup = prepare(config).setup
+        gradient = TimedGradient.of(setup, find_backend(config.backend, config.dtype, config.device))
+    except InputError as reason:
+        raise NotImplementedError(str(reason)) from None
+    with gradient.context():
+        call = gradient.call()
+        wait_until_idle()  # NumPy's threads still spin after preparing the problem
+        yield call, calibrate(lambda count: [call() for _ in range(count)], 0.01)

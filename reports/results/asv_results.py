@@ -18,9 +18,9 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.bounds.kinds import ASSUMED, BOUNDS, PROVED, Bound, Status
-from gradnoise.estimators.measuring.timing import quartile_error
 from gradnoise.estimators.models.likelihoods import QUADRATIC_MODELS
 from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.timing.sampler import quartile_error
 
 from ..options.config import Config
 from ..options.names import resolve_names

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.ratios import Ratio
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.timing.ratios import Ratio
 
 from ..wording import duration, listed, number
 from .schema import Row

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gradnoise.estimators.measuring.profiler import FEWEST_TO_JUDGE
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE
 
 from .schema import Row
 

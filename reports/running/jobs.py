@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from gradnoise.datasets.errors import current_spelling
+
 from ..measurement.tasks import TASKS, Task
 from ..options.config import OBJECT_FIELDS, OPTIONS
 from ..options.names import user_files
@@ -40,7 +42,8 @@ class Job:
             if not isinstance(getattr(config, name), str)
         }
         options = {name: getattr(config, name) for name in changed if name not in objects}
-        return {"task": self.cell.task, "options": options, "objects": objects, "rivals": self.rivals}
+        request = {"task": self.cell.task, "options": options, "objects": objects}
+        return request | {"rivals": self.rivals, "spelling": current_spelling()}
 
     def rows(self, reply: Message) -> list[Row]:
         """Rows that name the cell and its files as the study does, wherever it ran."""

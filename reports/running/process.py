@@ -15,7 +15,7 @@ from typing import IO, Any
 import psutil
 
 from gradnoise.estimators.backends import NO_PREALLOCATION
-from gradnoise.estimators.measuring.threads import available_threads
+from gradnoise.estimators.threads import available_threads
 
 from . import serve
 

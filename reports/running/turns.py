@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from gradnoise.estimators.measuring.ratios import Ratio, across_processes, paired_ratio
+from gradnoise.estimators.timing.ratios import Ratio, across_processes, paired_ratio
 
 from ..measurement.turns import CALL, CHECKED_SHARE, STEP
 from ..results.cells import Cell

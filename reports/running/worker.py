@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError, Unavailable
-from gradnoise.estimators.measuring.threads import limit_threads
+from gradnoise.datasets.errors import InputError, Spelling, Unavailable, options_spelled
 from gradnoise.estimators.models.evaluation import Evaluator
+from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.outcomes import collected_warnings, outcome_of
 from ..measurement.rows import size_columns
@@ -83,6 +83,11 @@ def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, A
 @no_progress()
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     """docs/architecture.md gives the requests and replies, which other commits rely on."""
+    with options_spelled(Spelling(*request.get("spelling", ()))):
+        return _answer(request)
+
+
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
         if "folder" in request:
             os.chdir(request["folder"])

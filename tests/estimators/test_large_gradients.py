@@ -9,7 +9,7 @@ from support import NUMPY, one_draw, random_setup
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.timing import TimedGradient
+from gradnoise.estimators.timing.sampler import TimedGradient
 from gradnoise.estimators.variational.families import find_family
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import NUMPY, REFERENCE, enumerate_moments, reference_setup
 
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.profiler import Profiler
 
 AXES = ("problem", "base", "family", "sampling", "batch_size")
 cases = pytest.mark.parametrize("case", REFERENCE["cases"], ids=lambda c: "-".join(str(c[a]) for a in AXES))

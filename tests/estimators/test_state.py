@@ -13,11 +13,11 @@ from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.output_check import Reference
-from gradnoise.estimators.measuring.profiler import Profiler
-from gradnoise.estimators.measuring.timing import Periodic, calibrate
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.state import initial_state, prepared_state, state_function
+from gradnoise.estimators.timing.output_check import Reference
+from gradnoise.estimators.timing.sampler import Periodic, calibrate
 from gradnoise.reports import measure
 from gradnoise.reports.measurement.turns import TimedCode
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from gradnoise.estimators.measuring.bias import BIAS_LIMIT
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 
 from ...wording import counted, listed
 from .. import figures

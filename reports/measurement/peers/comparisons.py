@@ -12,12 +12,12 @@ from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.bounds.exact import true_gradient
-from gradnoise.estimators.measuring.profiler import Profile, Profiler
-from gradnoise.estimators.measuring.timing import TimedGradient, Workload, calibrate, interleave, seconds_each
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.models.likelihoods.logistic import Logistic
+from gradnoise.estimators.profiling.profiler import Profile, Profiler
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.timing.sampler import TimedGradient, Workload, calibrate, interleave, seconds_each
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import DIAGONAL, TRIANGULAR
 

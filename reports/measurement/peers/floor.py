@@ -6,8 +6,8 @@ of a step at all.
 
 import numpy as np
 
-from gradnoise.estimators.measuring.timing import Workload
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.timing.sampler import Workload
 
 
 def floors(setup: Setup, dtype: str) -> dict[str, Workload]:

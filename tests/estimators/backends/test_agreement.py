@@ -26,11 +26,11 @@ from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.backends.jax_softplus import softplus
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.profiler import Profiler
-from gradnoise.estimators.measuring.timing import TimedGradient
 from gradnoise.estimators.models.rescaling import rescale
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
+from gradnoise.estimators.timing.sampler import TimedGradient
 
 HAS_GPU = {"jax": jax.default_backend() == "gpu", "torch": torch.cuda.is_available()}
 TARGETS = [

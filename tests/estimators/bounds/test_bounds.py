@@ -14,8 +14,8 @@ from gradnoise.estimators import Quadratic
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.bounds.quadrature import ERROR, loss_moments, slope_moments
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.rescaling import rescale
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.variational.bases import BASES
 

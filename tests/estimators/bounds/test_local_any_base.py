@@ -12,8 +12,8 @@ from gradnoise.estimators import Estimator, Terms
 from gradnoise.estimators.bounds.exact import true_gradient, true_gradient_error
 from gradnoise.estimators.bounds.local import local_integrals
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.measuring.bias import profile_with_bias
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.bias import profile_with_bias
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.variational.bases import BASES, GAUSSIAN, find_base
 from gradnoise.estimators.variational.characteristic import UNIFORM, Characteristic
 from gradnoise.reports.options.config import Config

@@ -12,10 +12,10 @@ from support import FAMILIES, NUMPY, enumerate_moments, make_model, make_setup, 
 
 from gradnoise.estimators.bounds import pair_sums, series, series_rows
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.likelihoods.logistic_series import logistic_series
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.models.slope_series import ERROR
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare

@@ -5,8 +5,8 @@ import pytest
 from support import make_model, make_setup
 
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.patterns import find_patterns, products
+from gradnoise.estimators.profiling.profiler import Profiler
 
 
 def features(seed, n=1500, levels=(30, 12, 40, 25), continuous=0):

@@ -8,7 +8,7 @@ from support import NUMPY, make_setup
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.reports import measure
 
 

@@ -13,8 +13,8 @@ from gradnoise.estimators import Estimator, Quadratic, Terms
 from gradnoise.estimators.backends.numpy import OPS
 from gradnoise.estimators.drawing import checked_terms, make_draws
 from gradnoise.estimators.gradients import gradient_at, scale_gradients
-from gradnoise.estimators.measuring.bias import profile_with_bias
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.bias import profile_with_bias
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.reports import measure
 

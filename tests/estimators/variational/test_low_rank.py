@@ -14,9 +14,9 @@ from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.bias import profile_with_bias
-from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.likelihoods import regression
+from gradnoise.estimators.profiling.bias import profile_with_bias
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.coordinates import from_scale, to_scale
 from gradnoise.estimators.variational.families import DENSE, DIAGONAL, TRIANGULAR, find_family

@@ -11,7 +11,7 @@ from support import dense_point, skipped_without_data
 
 from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.fitting.target import JUDGING_DRAWS
-from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import advise

@@ -10,7 +10,7 @@ from support import random_setup
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Estimator
 from gradnoise.estimators.fitting.time_to_target import TimedFit
-from gradnoise.estimators.measuring.moments import Estimate
+from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.reports.advice.advising import is_tie
 from gradnoise.reports.advice.budget import Budget

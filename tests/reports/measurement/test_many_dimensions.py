@@ -10,9 +10,9 @@ from support import NUMPY
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Constants, from_gradient, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.elbo import Elbo
-from gradnoise.estimators.measuring.moments import Estimate, PooledErrors
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient, Profiler, _group_sizes
 from gradnoise.estimators.models.layout import ArrayLayout
+from gradnoise.estimators.profiling.moments import Estimate, PooledErrors
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler, _group_sizes
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import LARGEST_SQUARE, find_family
 from gradnoise.estimators.variational.point import Point

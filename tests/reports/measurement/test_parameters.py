@@ -12,7 +12,7 @@ from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.profiler import Profiler, _group_sizes
+from gradnoise.estimators.profiling.profiler import Profiler, _group_sizes
 from gradnoise.reports import measure
 from gradnoise.reports.cli import main
 

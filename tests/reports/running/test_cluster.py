@@ -13,7 +13,7 @@ import pytest
 from sweeps import ESTIMATORS, QUADRATICS, gone, variances, wait_for, without_pages  # noqa: F401
 
 from gradnoise.datasets import InputError
-from gradnoise.estimators.measuring.threads import available_threads
+from gradnoise.estimators.threads import available_threads
 from gradnoise.reports import run
 from gradnoise.reports.running import cluster, remote
 from gradnoise.reports.running.cluster import Worker, next_assignment

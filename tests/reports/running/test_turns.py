@@ -7,8 +7,8 @@ import pytest
 from sweeps import ESTIMATORS, without_pages  # noqa: F401
 from timings import scripted_times, timed_rows
 
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.threads import available_threads
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.threads import available_threads
 from gradnoise.reports import run
 from gradnoise.reports.results.backend_verdict import BackendTimes, BackendVerdict
 from gradnoise.reports.running.process import CellProcess

@@ -15,7 +15,7 @@ from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient, Profiler
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import DENSE

@@ -8,8 +8,8 @@ from support import NUMPY, make_model, make_setup
 from gradnoise.datasets import InputError
 from gradnoise.estimators import from_numpyro, from_pyro
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.measuring.profiler import Profiler
 from gradnoise.estimators.models.evaluation import Evaluator
+from gradnoise.estimators.profiling.profiler import Profiler
 
 numpyro, pyro = pytest.importorskip("numpyro"), pytest.importorskip("pyro")
 jnp, torch = pytest.importorskip("jax.numpy"), pytest.importorskip("torch")

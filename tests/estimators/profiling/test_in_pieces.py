@@ -10,8 +10,8 @@ from support import make_setup
 
 from gradnoise.estimators import from_jax
 from gradnoise.estimators.backends import find_backend
-from gradnoise.estimators.measuring.in_pieces import PiecewiseProfiler, suits_pieces
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.profiler import Profiler
+from gradnoise.estimators.profiling.reducers.in_pieces import PiecewiseProfiler, suits_pieces
 
 Y = np.linspace(-1, 1, 1500)
 

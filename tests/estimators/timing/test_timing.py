@@ -8,8 +8,8 @@ from support import random_setup
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gradnoise.estimators.backends import BACKENDS, find_backend
-from gradnoise.estimators.measuring.backend_choice import fastest_backend
-from gradnoise.estimators.measuring.timing import TimedGradient, interleave, summarize, tied
+from gradnoise.estimators.timing.backend_choice import fastest_backend
+from gradnoise.estimators.timing.sampler import TimedGradient, interleave, summarize, tied
 
 
 @pytest.mark.parametrize("name", BACKENDS)
@@ -53,7 +53,7 @@ def test_jax_results_exist_when_the_clock_stops():
 def test_ten_times_the_work_shows_in_the_timing(monkeypatch):
     now = [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: now[0])
-    monkeypatch.setattr("gradnoise.estimators.measuring.timing.wait_until_idle", lambda: None)
+    monkeypatch.setattr("gradnoise.estimators.timing.sampler.wait_until_idle", lambda: None)
 
     def work(each):
         return lambda count: now.__setitem__(0, now[0] + each * count)

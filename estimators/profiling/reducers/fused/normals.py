@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numba import njit, uint64
 
-from ...arrays import Shape
-from ...backends.numpy import NumpyRandom
+from ....arrays import Shape
+from ....backends.numpy import NumpyRandom
 
 EDGE = 3.6541528853610088  # where the tail begins
 

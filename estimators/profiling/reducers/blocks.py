@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array, Arrays, Ops, dot_each, flatten
-from ..backends.backend import Backend
-from ..batches import Batch
-from ..drawing import checked_terms, make_draws
-from ..finished import Host
-from ..gradients import is_number, scale_gradients
-from ..rules.rule import Terms
-from ..setup import Setup
-from ..state import prepared_state
-from ..variational.coordinates import convert
-from ..variational.families import Family
+from ...arrays import Array, Arrays, Ops, dot_each, flatten
+from ...backends.backend import Backend
+from ...batches import Batch
+from ...drawing import checked_terms, make_draws
+from ...finished import Host
+from ...gradients import is_number, scale_gradients
+from ...rules.rule import Terms
+from ...setup import Setup
+from ...state import prepared_state
+from ...variational.coordinates import convert
+from ...variational.families import Family
 
 
 def uses_factors(setup: Setup) -> bool:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from gradnoise.datasets import InputWarning
 from gradnoise.estimators import from_numpy
-from gradnoise.estimators.measuring.tails import LargestValues, is_heavy, pareto_shape
+from gradnoise.estimators.profiling.tails import LargestValues, is_heavy, pareto_shape
 from gradnoise.reports import compare, measure, run
 
 

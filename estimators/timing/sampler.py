@@ -14,10 +14,10 @@ from ..arrays import Array, unbuffered
 from ..backends.backend import Backend
 from ..finished import SEEDS, Host, host_for
 from ..gradients import stochastic_gradient
+from ..profiling.moments import Estimate
 from ..setup import Setup
+from ..threads import single_threaded_blas
 from ..variational.families import Family
-from .moments import Estimate
-from .threads import single_threaded_blas
 
 Workload = Callable[[int], Any]  # does its job that many times, and returns once the results exist
 Key = TypeVar("Key")

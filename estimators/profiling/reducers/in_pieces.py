@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import find_backend
-from ..batches import Batch
-from ..setup import Setup
-from .profiler import Profiler
+from ...backends import find_backend
+from ...batches import Batch
+from ...setup import Setup
+from ..profiler import Profiler
 
 IN_PIECES = "jax-in-pieces"
 PIECE = 2**13  # numbers in one of a piece's temporaries

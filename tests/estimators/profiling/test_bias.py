@@ -5,8 +5,8 @@ import pytest
 from support import FAMILIES, NUMPY, random_setup, usable, usable_bases
 
 from gradnoise.estimators import Estimator, Terms
-from gradnoise.estimators.measuring.bias import profile_with_bias
-from gradnoise.estimators.measuring.profiler import Profiler
+from gradnoise.estimators.profiling.bias import profile_with_bias
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
 from gradnoise.estimators.variational.noise import NOISES

@@ -28,10 +28,10 @@ from ..drawing import draw
 from ..finished import Host, host_for, seeds_of
 from ..refusals import backend_refusal, refuse
 from ..setup import Setup
-from .blocks import block_function, block_size, fixed_arrays, is_summed_on_host
+from ..threads import ahead, available_threads, behind, single_threaded_blas
 from .moments import Estimate, Moments, RunningScatter, Scatter, dot, esn_and_variance, typical_variance
+from .reducers.blocks import block_function, block_size, fixed_arrays, is_summed_on_host
 from .tails import LargestValues, is_heavy
-from .threads import ahead, available_threads, behind, single_threaded_blas
 
 GROUPS = 48  # at least this many, given 8 draws for each
 FEWEST_DRAWS = 4

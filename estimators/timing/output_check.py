@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends import find_backend
+from ..profiling.bias import BIAS_LIMIT, rounding_error
+from ..profiling.moments import Estimate, Moments, Scatter, esn_and_variance
+from ..profiling.profiler import Profiler
 from ..setup import Setup
-from .bias import BIAS_LIMIT, rounding_error
-from .moments import Estimate, Moments, Scatter, esn_and_variance
-from .profiler import Profiler
 
 GROUP = 8  # draws; a standard error comes from the spread between groups
 FEWEST_DRAWS = 16

@@ -11,9 +11,9 @@ from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient, Profiler
-from gradnoise.estimators.measuring.threads import available_threads, limit_threads
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.rules import ESTIMATORS
+from gradnoise.estimators.threads import available_threads, limit_threads
 
 
 def profile_and_gradients(setup, draws):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .moments import Estimate
-from .timing import TIE
+from ..profiling.moments import Estimate
+from .sampler import TIE
 
 
 class Ratio(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gradnoise.estimators.measuring.ratios import Ratio, across_processes, paired_ratio
+from gradnoise.estimators.timing.ratios import Ratio, across_processes, paired_ratio
 
 
 def test_the_interval_is_students_on_the_log_ratios():

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from support import NUMPY, enumerate_moments, random_setup
 
-from gradnoise.estimators.measuring.moments import Estimate
-from gradnoise.estimators.measuring.profiler import Profiler
-from gradnoise.estimators.measuring.variance_components import (
+from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.profiler import Profiler
+from gradnoise.estimators.profiling.variance_components import (
     VarianceComponents,
     measure_components,
     variance_within,

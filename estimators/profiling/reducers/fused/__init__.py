@@ -9,12 +9,12 @@ from importlib.util import find_spec
 
 from gradnoise.datasets.errors import InputWarning
 
-from ...models.likelihoods.logistic import Logistic
-from ...rules.energy import ENERGY
-from ...rules.reparam import REPARAM
-from ...setup import Setup
-from ...variational.families import DENSE, DIAGONAL, TRIANGULAR
-from ..profiler import Profiler
+from ....models.likelihoods.logistic import Logistic
+from ....rules.energy import ENERGY
+from ....rules.reparam import REPARAM
+from ....setup import Setup
+from ....variational.families import DENSE, DIAGONAL, TRIANGULAR
+from ...profiler import Profiler
 
 NUMBA = "numba"
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...arrays import Array, Arrays, row_dots
-from ...backends import find_backend
-from ...batches import Batch
-from ...models.regression import Regression
-from ...setup import Setup
-from ..profiler import Profiler
+from ....arrays import Array, Arrays, row_dots
+from ....backends import find_backend
+from ....batches import Batch
+from ....models.regression import Regression
+from ....setup import Setup
+from ...profiler import Profiler
 from . import NUMBA
 from .logistic import DENSE, DIAGONAL, TRIANGULAR, block_sums
 from .normals import FusedRandom

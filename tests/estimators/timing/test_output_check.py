@@ -9,9 +9,9 @@ from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.backends.numpy import NumpyRandom
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.measuring.output_check import Reference, WrongOutput
-from gradnoise.estimators.measuring.profiler import Profiler
-from gradnoise.estimators.measuring.timing import TimedGradient
+from gradnoise.estimators.profiling.profiler import Profiler
+from gradnoise.estimators.timing.output_check import Reference, WrongOutput
+from gradnoise.estimators.timing.sampler import TimedGradient
 
 
 def calls(setup, backend=NUMPY, seed=0):

@@ -13,7 +13,7 @@ from ..refusals import backend_refusal
 from ..rules import is_built_in
 from ..setup import Setup
 from ..state import keeps_hidden_state
-from .timing import wait_until_idle
+from .sampler import wait_until_idle
 
 T = TypeVar("T")
 COMPILED = ("jax", "torch-compile")

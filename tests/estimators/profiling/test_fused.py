@@ -12,11 +12,12 @@ from support import NUMPY, make_model, make_setup, random_setup
 
 from gradnoise.datasets import InputWarning
 from gradnoise.estimators.backends.numpy import NumpyRandom
-from gradnoise.estimators.measuring import backend_choice, fused
-from gradnoise.estimators.measuring.fused import can_fuse, fused_profiler
-from gradnoise.estimators.measuring.fused.normals import EDGE, FusedRandom
-from gradnoise.estimators.measuring.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.models.rescaling import rescale
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
+from gradnoise.estimators.profiling.reducers import fused
+from gradnoise.estimators.profiling.reducers.fused import can_fuse, fused_profiler
+from gradnoise.estimators.profiling.reducers.fused.normals import EDGE, FusedRandom
+from gradnoise.estimators.timing import backend_choice
 from gradnoise.reports.measurement.measuring import make_profiler
 from gradnoise.reports.options.config import Config
 
@@ -77,7 +78,7 @@ import runpy, support
 from llvmlite import binding
 features = binding.get_host_cpu_features()
 features["avx512f"], binding.get_host_cpu_features = False, lambda: features
-from gradnoise.estimators.measuring.fused import lanes
+from gradnoise.estimators.profiling.reducers.fused import lanes
 assert lanes.WIDTH == 8
 setup = support.random_setup("logistic", 203, 33, family="triangular")
 runpy.run_path({__file__!r})["assert_same"](setup, 12_400)

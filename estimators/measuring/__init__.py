@@ -1,1 +1,0 @@
-"""Measuring a gradient: its moments, its bias and its time."""

@@ -1,0 +1,1 @@
+"""Profiling: many gradients are drawn from a source, and reduced to their moments."""

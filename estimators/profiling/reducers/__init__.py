@@ -1,0 +1,1 @@
+"""The ways to reduce a block of gradients to its sums."""
