@@ -1,6 +1,6 @@
 """The mathematics, with no files and no printing. These names are for writing your own model or estimator."""
 
-from .finished import from_gradient
+from .sources.finished import from_gradient
 from .models.adapters import from_jax, from_numpy, from_numpyro, from_pyro, from_torch
 from .models.adapters.records import Constants, Rows
 from .models.model import Model

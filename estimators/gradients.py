@@ -10,7 +10,6 @@ from .backends.backend import Backend
 from .backends.numpy import OPS
 from .batches import Batch
 from .drawing import checked_terms, draw, make_draws, stacked
-from .finished import SEEDS, Host
 from .refusals import backend_refusal, refuse
 from .rules.rule import Draws, SurrogateInputs, Terms
 from .setup import Setup
@@ -108,20 +107,3 @@ def gradient_at(
         state = prepared_state(setup, backend)
         g, G = function(*map(backend.put, (setup.model.arrays, setup.m, setup.packed, u, batch, state)))
         return backend.get(g), setup.family.unpack(OPS, backend.get(G))
-
-
-def stochastic_gradient(setup: Setup, backend: Backend) -> tuple[Callable[..., Gradient], Any]:
-    """The function (random, m, C, data) -> gradient that draws its own noise, and the `data` to pass it.
-
-    Any state is prepared at the setup's point and held fixed.
-    """
-    if isinstance(backend, Host):
-        return lambda random, m, C, data: backend.gradient(m, C, int(random.integers(SEEDS, ()))), None
-    function = backend.compile(gradient_function(setup, backend))
-
-    def gradient(random: Random, m: Array, C: Array, data: Arrays) -> Gradient:
-        u, batch = draw(setup, backend.xp, data["tables"], (), random, random)
-        return function(data["arrays"], m, C, u, batch, data["state"])
-
-    tables, state = setup.sampler.tables if setup.sampler else None, prepared_state(setup, backend)
-    return gradient, backend.put({"arrays": setup.model.arrays, "tables": tables, "state": state})

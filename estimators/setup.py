@@ -86,12 +86,13 @@ class Setup:
 
     @property
     def small_matrices_only(self) -> bool:
-        """Whether a gradient is known to factorise no matrix large enough to gain from threads."""
-        return (
-            self.model.built_in
-            and self.estimator.is_rule
-            and (self.family is not DENSE or self.model.d < 200)
-        )
+        """Whether the model and the family factorise no matrix that is large enough to gain from threads."""
+        return self.model.built_in and (self.family is not DENSE or self.model.d < 200)
+
+    @cached_property
+    def uses_factors(self) -> bool:
+        """Whether gradients in C are best summed from their two factors, without forming each of them."""
+        return self.coordinates == "plain" and self.family.prefers_factors(self.particles, self.model.d)
 
     @cached_property
     def sampler(self) -> Sampler | None:

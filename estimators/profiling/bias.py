@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradnoise.datasets.errors import option
+
 from ..backends import find_backend
 from ..backends.backend import Backend
 from ..bounds.exact import true_gradient, true_gradient_error
 from ..bounds.rare_draws import unseen_spread
 from ..bounds.theory import theory
-from ..finished import Host
 from ..rules.rule import Estimator
 from ..setup import Setup
 from .moments import Estimate
@@ -72,7 +73,7 @@ def profile_with_bias(
     elif setup.estimator is stand_in:
         return BiasTest(profiler.run(draws, seed, precision, progress=progress, floor=floor), None)
     else:
-        plain = Profiler(
+        plain = Profiler.of(
             setup.but(estimator=stand_in, sampling="full", noise="iid"), _model_backend(profiler)
         )
         directions = plain.run(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both runs
@@ -85,7 +86,7 @@ def profile_with_bias(
     if profile.heavy_tails or other.heavy_tails or is_below_floor(profile.variance, floor):
         return BiasTest(profile, None, HEAVY_TAILS)
 
-    dtype = profiler.backend.dtype
+    dtype = profiler.source.dtype
     rounding = rounding_error(setup, [target.mean for target in targets], dtype, bool(truth))
     rounding += true_gradient_error(setup)
     errors = [math.hypot(own, target.error) for own, target in zip(_errors(profile), targets, strict=True)]
@@ -101,8 +102,8 @@ def profile_with_bias(
         return BiasTest(profile, None, HEAVY_TAILS)
     terms = max(math.sqrt(profile.esn.value), float(np.linalg.norm(setup.entropy_gradient)))
     if not bias.detected and rounding > max(*errors, SWAMPED * terms / BIAS_LIMIT):
-        remedy = "Use --dtype float64." if dtype != np.float64 else "Use --standardize."
-        return BiasTest(profile, None, f"Rounding in {dtype.name} could hide a bias. {remedy}")
+        remedy = option("dtype", "float64") if dtype != np.float64 else option("standardize", True)
+        return BiasTest(profile, None, f"Rounding in {dtype.name} could hide a bias. Use {remedy}.")
     return BiasTest(profile, bias)
 
 
@@ -117,7 +118,7 @@ def with_second_point(first: BiasTest, profiler: Profiler, seed: int) -> BiasTes
     away = setup.point.sample(np.random.default_rng(0).choice([-3.0, 3.0], setup.width))
     draws = min(first.profile.draws, SECOND_POINT_DRAWS)
     try:
-        moved = Profiler(setup.but(m=away, packed=setup.packed / 2), profiler.backend)
+        moved = Profiler.of(setup.but(m=away, packed=setup.packed / 2), profiler.source.backend)
         second = profile_with_bias(moved, draws, seed)
     except NonFiniteGradient:
         second = BiasTest(first.profile, None, "The gradient is not finite there.")
@@ -160,13 +161,13 @@ def _misses_the_tail(reference: Estimator, profiler: Profiler, draws: int, seed:
     """
     twin = profiler.setup.but(estimator=reference, noise="iid", coordinates="plain")
     return is_below_floor(
-        Profiler(twin, _model_backend(profiler)).run(draws, seed).variance, theory(twin).floor
+        Profiler.of(twin, _model_backend(profiler)).run(draws, seed).variance, theory(twin).floor
     )
 
 
 def _model_backend(profiler: Profiler) -> Backend:
-    """Where a reference runs. A finished function's framework may be one that the model does not have."""
-    return find_backend(profiler.setup.model.home) if isinstance(profiler.backend, Host) else profiler.backend
+    """Return the backend for a reference. The model may not run in an external estimator's framework."""
+    return profiler.source.backend if profiler.source.takes_noise else find_backend(profiler.setup.model.home)
 
 
 class _Target(NamedTuple):

@@ -31,7 +31,7 @@ class Standard:
     @classmethod
     def of(cls, estimator: Estimator, setup: Setup, draws: int, seed: int) -> "Standard":
         own = setup.but(estimator=estimator)
-        known, profiler = theory(own), Profiler(own, find_backend(own.model.home))
+        known, profiler = theory(own), Profiler.of(own, find_backend(own.model.home))
         ceilings = [
             b.value for b in known.bounds if (b.side, b.of, b.status) == ("upper", "variance", "proved")
         ]
@@ -119,7 +119,7 @@ class VarianceMatch:
 
 def implemented_standard(setup: Setup, draws: int, seed: int) -> Standard | None:
     """Profile the built-in estimator that a finished function claims to be, if that can be judged here."""
-    implemented = getattr(setup.estimator, "implements", None)
+    implemented = setup.estimator.implements
     if implemented is None or draws < FEWEST_TO_JUDGE:
         return None
     if any(need.startswith("hessian") for need in implemented.needs) and not setup.model.has_hessian:

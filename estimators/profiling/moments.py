@@ -30,7 +30,7 @@ class Scatter:
         return max(float(self.by_row.sum()), 0.0)
 
     def absorb(self, other: "Scatter") -> None:
-        """Chan's update, which never subtracts two large numbers."""
+        """Add the other's gradients by Chan's update, which never subtracts two large numbers."""
         shift = other.mean - self.mean
         share = other.count / (self.count + other.count)
         by_row = _squares_by_row(shift)
@@ -81,6 +81,13 @@ class RunningScatter:
             self.squares[rows] -= self.count * _squares_by_row(shift)
             np.add(self.first[rows], shift, out=self.sums[rows])
         return Scatter(self.count, self.sums, self.squares)
+
+
+class GroupStatistics(NamedTuple):
+    count: int
+    esn: float
+    variance: float
+    projection: float  # of the group's mean on the probe
 
 
 class PooledErrors:
@@ -136,13 +143,13 @@ class Moments:
     offset: np.ndarray | float = 0.0
     probe: np.ndarray | None = None
     total: Scatter | None = None
-    groups: list[tuple[int, float, float, float]] = field(default_factory=list)
+    groups: list[GroupStatistics] = field(default_factory=list)
     row_variances: PooledErrors = field(default_factory=PooledErrors)
 
     def add(self, group: Scatter) -> None:
         mean = group.mean + self.offset if np.ndim(self.offset) or self.offset else group.mean
         along = 0.0 if self.probe is None else dot(mean, self.probe)
-        self.groups.append((group.count, *_esn_and_variance(group, mean), along))
+        self.groups.append(GroupStatistics(group.count, *_esn_and_variance(group, mean), along))
         self.row_variances.add(group.count, group.by_row / (group.count - 1))
         if self.total is None:
             self.total = group
@@ -156,7 +163,7 @@ class Moments:
 
     @property
     def variance_by_row(self) -> np.ndarray:
-        """Each row's variance, and below it its standard error."""
+        """The first row of this array has each row's variance, and the second has its standard error."""
         assert self.total is not None
         errors = self.row_variances.errors()
         return np.array([np.maximum(self.total.by_row, 0) / (self.total.count - 1), errors])
@@ -168,10 +175,10 @@ class Moments:
 
 
 def esn_and_variance(*parts: Moments) -> tuple[Estimate, Estimate]:
-    """The mean squared norm and the unbiased variance of the parts together."""
+    """Return the mean squared norm and the unbiased variance of the parts together."""
     totals = np.sum([_esn_and_variance(part.total, part.mean) for part in parts if part.total], axis=0)
-    counts = np.array([group[0] for group in parts[0].groups])
-    esn, variance = sum(np.array(part.groups)[:, 1:3] for part in parts).T  # type: ignore[union-attr]
+    counts = np.array([group.count for group in parts[0].groups])
+    _, esn, variance, _ = np.sum([part.groups for part in parts], axis=0).T
     return (
         Estimate(float(totals[0]), _standard_error(esn, counts)),
         Estimate(float(totals[1]), _standard_error(variance, counts)),
@@ -180,7 +187,7 @@ def esn_and_variance(*parts: Moments) -> tuple[Estimate, Estimate]:
 
 def typical_variance(*parts: Moments) -> Estimate:
     """Return the geometric mean of the groups' variances, whose error holds however heavy the tails are."""
-    variances = np.sum([np.array(part.groups)[:, 2] for part in parts], axis=0)
+    variances = np.sum([[group.variance for group in part.groups] for part in parts], axis=0)
     logs = np.log(np.maximum(variances, 1e-300))
     typical = float(np.exp(logs.mean()))
     return Estimate(typical, typical * _standard_error(logs, np.ones(len(logs))))
@@ -191,7 +198,7 @@ def _esn_and_variance(spread: Scatter, mean: np.ndarray) -> tuple[float, float]:
 
 
 def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
-    """Of the pooled mean of group statistics, each of whose variance goes as 1 / its count."""
+    """Return the error of the pooled mean of group statistics, whose variances go as 1 / their counts."""
     root = _root_of_squares(values - np.average(values, weights=counts), counts)
     return float(root / np.sqrt((len(values) - 1) * counts.sum()))
 

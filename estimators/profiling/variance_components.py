@@ -99,7 +99,7 @@ def measure_components(setup: Setup, variance: Callable[[Setup, int], Estimate])
 
 def variance_within(setup: Setup, backend: Backend, seconds: float, seed: int) -> Estimate:
     """From as many draws as fit in about `seconds` after compiling, or as give an error of `PRECISION`."""
-    profiler, draws = Profiler(setup, backend), 16
+    profiler, draws = Profiler.of(setup, backend), 16
     profiler.run(draws, seed)
     deadline = time.perf_counter() + seconds
     while True:

@@ -5,7 +5,7 @@ is a loss that JAX and PyTorch differentiate. The two share no algebra, so their
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -184,6 +184,9 @@ class Estimator:
     energies_per_dimension: int = 0  # the further points, for each dimension, at which a particle takes f
     for_batches: bool = False  # whether it is meant for subsampling, and gains little on the full batch
     rival: str | None = None  # the estimator whose place it takes, if that is not its objective's reference
+    # Only an external estimator has these two. A rule runs on any backend, and stands for itself.
+    framework: str | None = field(default=None, init=False)
+    implements: "Estimator | None" = field(default=None, init=False)
 
     @property
     def objective_name(self) -> str:
@@ -193,11 +196,6 @@ class Estimator:
     def has_entropy(self) -> bool:
         """Whether its objective has q's entropy in it, and is not the energy alone."""
         return self.objective_name != "energy"
-
-    @property
-    def is_rule(self) -> bool:
-        """Whether gradnoise draws its noise and runs it, as it does for all but a finished function."""
-        return True
 
     @property
     def has_state(self) -> bool:

@@ -1,13 +1,12 @@
-"""What `--backend auto` chooses: the installed backend that does a job soonest."""
+"""The backend `auto` stands for the installed one that does a job soonest."""
 
 import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError, InputWarning, option
 
 from ..backends import find_backend, framework, missing
-from ..finished import FinishedGradient
 from ..models.model import Model
 from ..refusals import backend_refusal
 from ..rules import is_built_in
@@ -21,7 +20,7 @@ WORTH_A_TRIAL = 6.0  # seconds: about what importing and trying the others costs
 
 
 def usable_backends(model: Model, device: str = "cpu", choice: str = "auto") -> list[str]:
-    """The one chosen or, for `auto`, those installed that can run this model on this device, NumPy first."""
+    """Return the one chosen or, for `auto`, the installed ones that can run this model here, NumPy first."""
     if choice != "auto":
         return [choice]
     reasons = {name: missing(name) or _off_device(name, device) for name in model.backends}
@@ -31,9 +30,14 @@ def usable_backends(model: Model, device: str = "cpu", choice: str = "auto") -> 
 
 
 def backends_for(setup: Setup, device: str = "cpu", choice: str = "auto") -> list[str]:
-    """The same for a setup. A finished function has just one, and hidden state rules out compiling."""
-    if isinstance(setup.estimator, FinishedGradient):
-        return [setup.estimator.takes or "numpy"]
+    """Return those that can run a setup. An external estimator has one, and hidden state rules out JAX."""
+    if setup.estimator.framework == "numpy" and device != "cpu":
+        raise InputError(
+            f"{setup.estimator.name} is given NumPy arrays. For {option('device', device)}, name its "
+            'framework, as in from_gradient(function, backend="torch").'
+        )
+    if setup.estimator.framework:
+        return [setup.estimator.framework]
     names = usable_backends(setup.model, device, choice)
     if is_built_in(setup.estimator) or backend_refusal(setup.model, names[0]):
         return names
@@ -69,7 +73,7 @@ def _off_device(name: str, device: str) -> str | None:
 def fastest_backend(
     names: list[str], prepare: Callable[[str], T], seconds: Callable[[T], float], long_job: bool = False
 ) -> T:
-    """`prepare(name)` for the backend whose job takes the fewest `seconds`, as a short trial estimates them.
+    """Return `prepare(name)` for the backend whose job takes the fewest `seconds` in a short trial.
 
     The trials end once one could finish the job before the others had started, unless the job is only a
     sample of a `long_job`.

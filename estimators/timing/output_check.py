@@ -6,19 +6,21 @@ a rare large gradient that only one side drew widens the error as much as the di
 """
 
 import math
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends import find_backend
 from ..profiling.bias import BIAS_LIMIT, rounding_error
 from ..profiling.moments import Estimate, Moments, Scatter, esn_and_variance
-from ..profiling.profiler import Profiler
+from ..profiling.profiler import Profile, Profiler
 from ..setup import Setup
 
 GROUP = 8  # draws; a standard error comes from the spread between groups
-FEWEST_DRAWS = 16
+CHECKED_SHARE = 0.1  # each timed function is checked on this share of a configuration's draws
+USUAL_DRAWS, FEWEST_DRAWS = 256, 16  # it is checked on at least the first, unless it is costly
 CHEAP = 2e5  # operations in a gradient, above which fewer are drawn
 Draw = Callable[[], tuple[np.ndarray, np.ndarray]]  # one gradient on the host, with C's part packed
 
@@ -40,49 +42,62 @@ class _Sample(NamedTuple):
     projections: tuple[Estimate, ...]  # of the mean, on the gradient's own direction
     variance: Estimate
 
+    @classmethod
+    def of(cls, profile: Profile) -> "_Sample":
+        parts = profile.variance_m, profile.variance_C
+        return cls(profile.draws, profile.mean, parts, profile.projections, profile.variance)
 
-def affordable_draws(setup: Setup, wanted: int) -> int:
-    """Fewer where a gradient is costly. The count follows from the problem's size, and not from a clock."""
-    return max(int(wanted * min(CHEAP / setup.operations, 1)) // GROUP * GROUP, FEWEST_DRAWS)
+
+def affordable_draws(setup: Setup, wanted: float) -> int:
+    """Return fewer draws where a gradient is costly. That follows from the problem's size, not a clock."""
+    draws = int(max(int(wanted), USUAL_DRAWS) * min(CHEAP / setup.operations, 1))
+    return max(draws // GROUP * GROUP, FEWEST_DRAWS)
 
 
 class Reference:
-    """What a setup's gradients should look like, against which `draws` from each timed function are held."""
+    """A reference is a profile of a setup, against which so many `draws` of each timed function are held.
 
-    def __init__(self, setup: Setup, dtype: str, draws: int, seed: int) -> None:
-        backend = find_backend(setup.model.backends[0], "float64" if dtype == "float64" else "float32")
-        profiler, self.draws = Profiler(setup, backend), draws
-        self.directions = profiler.run(max(draws // 8, 8), seed + 1).mean  # independent of both sides
-        found = profiler.run(max(4 * draws, 64), seed + 2, probes=self.directions)
-        parts = found.variance_m, found.variance_C
-        self.sample = _Sample(found.draws, found.mean, parts, found.projections, found.variance)
+    `directions` are those on which the profile's mean was projected, if it was.
+    """
+
+    def __init__(
+        self, profiler: Profiler, profile: Profile, dtype: str, draws: int, directions: Any = (None, None)
+    ) -> None:
+        self.sample, self.draws, self.directions = _Sample.of(profile), draws, directions
         # A GPU's reduced-precision products keep 10 bits of float32's 23.
-        precision = np.dtype("float16") if dtype == "tf32" else profiler.backend.dtype
-        self.rounding = rounding_error(setup, found.mean, precision, of_model=True)
+        precision = np.dtype("float16") if dtype == "tf32" else profiler.source.dtype
+        self.rounding = rounding_error(profiler.setup, profile.mean, precision, of_model=True)
+
+    @classmethod
+    def of(cls, setup: Setup, dtype: str, wanted: float, seed: int) -> "Reference":
+        """Profile the setup, for checks of about so many draws."""
+        backend = find_backend(setup.model.backends[0], "float64" if dtype == "float64" else "float32")
+        profiler, draws = Profiler.of(setup, backend), affordable_draws(setup, wanted)
+        directions = profiler.run(max(draws // 8, 8), seed + 1).mean  # independent of both sides
+        return cls(profiler, profiler.run(max(4 * draws, 64), seed + 2, probes=directions), dtype, draws, directions)
 
     def check(self, functions: Mapping[str, Draw]) -> CheckedOutput:
         """Each function is judged alone, and then all together, which shows a smaller shared fault."""
-        together = self._no_moments()
+        together = [Moments(probe=direction) for direction in self.directions]
         for name, function in functions.items():
-            alone = self._no_moments()
-            for _ in range(self.draws // GROUP):
-                for part, group in enumerate(_draw_group(name, function)):
-                    together[part].add(Scatter(group.count, group.mean, group.by_row))
-                    alone[part].add(group)
-            self._judge(name, alone)
-        return self._judge(" and ".join(functions), together)
+            self.check_groups(name, (_draw_group(function) for _ in range(self.draws // GROUP)), together)
+        return self._judge(" and ".join(functions), _sample(together))
 
-    def _no_moments(self) -> list[Moments]:
-        return [Moments(probe=direction) for direction in self.directions]
+    def check_groups(self, name: str, groups: Iterable[list[Scatter]], also: Sequence[Moments] = ()) -> None:
+        """Judge groups of gradients, each reduced to its parts in m and in C, and add them to `also`."""
+        parts = [Moments(probe=direction) for direction in self.directions]
+        for group in groups:
+            if not math.isfinite(sum(part.squares for part in group)):
+                raise WrongOutput(f"The output of {name} is NaN or infinite.")
+            for moments, part in zip([*parts, *also], group * 2, strict=False):
+                moments.add(replace(part))
+        self._judge(name, _sample(parts))
 
-    def _judge(self, name: str, parts: list[Moments]) -> CheckedOutput:
-        own = _Sample(
-            GROUP * len(parts[0].groups),
-            tuple(part.mean for part in parts),
-            tuple(esn_and_variance(part)[1] for part in parts),
-            tuple(part.projection for part in parts),
-            esn_and_variance(*parts)[1],
-        )
+    def check_profile(self, name: str, profile: Profile) -> None:
+        """Judge a profile whose probes were this reference's `directions`."""
+        self._judge(name, _Sample.of(profile))
+
+    def _judge(self, name: str, own: _Sample) -> CheckedOutput:
         right, scores = self.sample, []
         both = math.sqrt(1 / own.draws + 1 / right.draws)
 
@@ -95,8 +110,9 @@ class Reference:
             scores.append(
                 float(np.linalg.norm(own.mean[i] - right.mean[i])) / math.hypot(error, self.rounding)
             )
-            length = float(np.linalg.norm(direction))
-            scores.append(departure(own.projections[i], right.projections[i], self.rounding * length))
+            if direction is not None:
+                length = float(np.linalg.norm(direction))
+                scores.append(departure(own.projections[i], right.projections[i], self.rounding * length))
         if max(scores) > BIAS_LIMIT:
             raise WrongOutput(
                 f"The output of {name} is biased: its mean is {max(scores):.1f} standard errors from the "
@@ -124,12 +140,20 @@ class Reference:
         raise WrongOutput(f"The output of {name} is the same at every step: the loop draws no new noise.")
 
 
-def _draw_group(name: str, function: Draw) -> list[Scatter]:
-    """One gradient at a time, so that memory does not grow with the group."""
+def _sample(parts: list[Moments]) -> _Sample:
+    return _Sample(
+        sum(group.count for group in parts[0].groups),
+        tuple(part.mean for part in parts),
+        tuple(esn_and_variance(part)[1] for part in parts),
+        tuple(part.projection for part in parts),
+        esn_and_variance(*parts)[1],
+    )
+
+
+def _draw_group(function: Draw) -> list[Scatter]:
+    """Draw one gradient at a time, so that memory does not grow with the group."""
     totals = [Scatter(1, np.array(part), np.zeros(len(part))) for part in function()]
     for _ in range(GROUP - 1):
         for total, part in zip(totals, function(), strict=True):
             total.absorb(Scatter(1, part, np.zeros(len(part))))
-    if not math.isfinite(sum(total.squares for total in totals)):
-        raise WrongOutput(f"The output of {name} is NaN or infinite.")
     return totals

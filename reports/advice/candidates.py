@@ -157,7 +157,7 @@ def _race_refusal(estimator: Estimator) -> str | None:
             f"{estimator.name} optimises {objective.title}, and advise races fits to the best ELBO, which it "
             "need not reach. Use measure or fit for it."
         )
-    if not estimator.is_rule:
+    if estimator.framework:
         return (
             f"{estimator.name} chooses its own particles, batch and backend, so advise has nothing to vary. "
             "To rank it, list it in a study's estimators."

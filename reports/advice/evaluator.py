@@ -1,4 +1,4 @@
-"""Timing, profiling and fitting any candidate on one problem."""
+"""The evaluator times, profiles and fits any candidate on one problem."""
 
 import copy
 import math
@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 from gradnoise.estimators.backends import find_backend, framework
 from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
@@ -32,7 +32,7 @@ from ..options.names import resolve_names
 from ..options.preparing import prepare
 from ..results.backend_verdict import BackendTimes, BackendVerdict
 from ..results.schema import Row
-from ..running.turns import FEWEST_FOR_A_VERDICT, Effort
+from ..running.timing import FEWEST_FOR_A_VERDICT, Effort
 from ..wording import number
 from .backend_comparison import time_backends
 from .budget import Budget
@@ -107,15 +107,16 @@ class CandidateEvaluator:
                 "finite and differentiable at every z."
             )
         if self.first_gap <= self.within and not best.converged:
-            raise InputError("There was no time to find a better q than the start. Raise --budget.")
+            raise InputError(f"There was no time to find a better q than the start. Raise {option('budget')}.")
         if self.first_gap <= self.within:
             raise InputError(
                 f"The start is already within {number(self.within)} nats of the best ELBO, so there is "
-                "nothing to race for. Give a smaller --within, or another start with --at."
+                f"nothing to race for. Give a smaller {option('within')}, or another start with "
+                f"{option('at')}."
             )
 
     def as_in_library(self) -> "CandidateEvaluator":
-        """The same problem and target, for q as NumPyro's and Pyro's guides hold it and start it."""
+        """Return the same problem and target, with q as NumPyro's and Pyro's guides hold it and start it."""
         old = self.start
         new = old.at(Point.start(old.family.factored, old.model.d)).but(coordinates="softplus")
         same_point = np.array_equal(old.m, new.m) and np.array_equal(old.packed, new.packed)
@@ -130,33 +131,34 @@ class CandidateEvaluator:
         return find_backend(name, self.config.dtype, self.config.device)
 
     def compile_seconds(self, backend: str) -> float:
-        """What making another trainer there may take."""
-        made = [t.compile_seconds + 2 * t.one_step for c, t in self.trainers.items() if c.backend == backend]
+        """Return the time that making another trainer on this backend may take."""
+        made = [t.timed.compile_seconds + 2 * t.timed.second_step for c, t in self.trainers.items() if c.backend == backend]
         return 1.5 * median(made or [0.0])
 
     def trainer(self, candidate: Candidate) -> Trainer:
         if candidate not in self.trainers:
             self.budget.check(self.compile_seconds(candidate.backend))
-            self.trainers[candidate] = Trainer(self.space.setup(candidate), self.backend(candidate.backend))
+            trainer = Trainer.of(self.space.setup(candidate), self.backend(candidate.backend))
+            self.trainers[candidate], _ = trainer, trainer.timed  # it is compiled now, within the budget
         return self.trainers[candidate]
 
     def step_time(self, candidate: Candidate) -> Estimate:
         trainer = self.trainer(candidate)
-        self.budget.check(0.15 + 4 * trainer.one_step)
-        return trainer.seconds_per_step()
+        self.budget.check(0.15 + 4 * trainer.timed.second_step)
+        return trainer.timed.seconds_per_step()
 
     def time_here(self, candidate: Candidate, names: list[str]) -> BackendVerdict:
-        """Its step on each backend in this process alone, which can show only a large lead."""
+        """Time its step on each backend in this process alone, which can show only a large lead."""
         trainers = {name: self.trainer(candidate.but(backend=name)) for name in names}
-        self.budget.check(7 * sum(trainer.one_step + 0.05 for trainer in trainers.values()))
-        samples = interleave({name: trainer.work for name, trainer in trainers.items()}, rounds=5)
+        self.budget.check(7 * sum(trainer.timed.second_step + 0.05 for trainer in trainers.values()))
+        samples = interleave({name: trainer.timed.work for name, trainer in trainers.items()}, rounds=5)
         return BackendVerdict.from_one_process(
-            BackendTimes(name, summarize(samples[name]), first_step=Estimate(trainer.first_step, math.nan))
+            BackendTimes(name, summarize(samples[name]), first_step=Estimate(trainer.timed.first_step, math.nan))
             for name, trainer in trainers.items()
         )
 
     def time_in_fresh_processes(self, candidate: Candidate, names: list[str]) -> list[Row]:
-        """In as many as the verdict needs and the budget allows. There are no rows if that is too few."""
+        """Use as many as the verdict needs and the budget allows. Return no rows if that is too few."""
         seconds = self.budget.left - 1
         if seconds < FEWEST_FOR_A_VERDICT * LEAST_FOR_A_PROCESS:
             return []
@@ -176,7 +178,7 @@ class CandidateEvaluator:
         return variance_within(setup, self._for_profiling(), seconds, seed)
 
     def bias(self, setup: Setup) -> Bias | None:
-        profiler = Profiler(setup, self._for_profiling())
+        profiler = Profiler.of(setup, self._for_profiling())
         affordable = self.budget.left / 60 / profiler.seconds_per_draw(1024)
         draws, seed = int(min(max(affordable, FEWEST_TO_JUDGE), 20_000)), self.config.seed
         return with_second_point(profile_with_bias(profiler, draws, seed), profiler, seed).bias
@@ -190,7 +192,7 @@ class CandidateEvaluator:
         self, candidate: Candidate, step_size: float, seed: int, limit: float, deadline: float
     ) -> TimedFit:
         trainer = self.trainer(candidate)
-        self.budget.check(2 * trainer.one_step)
+        self.budget.check(2 * trainer.timed.second_step)
         wait_until_idle()
         return run_to_target(trainer, step_size, seed, self.gap, self.first_gap, self.within, limit, deadline)
 

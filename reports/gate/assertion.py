@@ -13,7 +13,8 @@ from gradnoise.estimators.rules.rule import Estimator
 from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.implements import both_variances
-from ..measurement.measuring import make_profiler, measure_config
+from ..measurement.measuring import measure_config
+from ..measurement.profilers import make_profiler
 from ..measurement.record import Measurement
 from ..options.config import Config
 from ..options.preparing import Prepared, configure, prepare
@@ -40,7 +41,7 @@ def assert_estimator(
     __tracebackhide__ = True  # for pytest
     config = configure(data, y, options | {"estimator": estimator})
     rule = find_estimator(config.estimator)
-    limit, implemented = _checked_limit(rule, no_noisier_than), getattr(rule, "implements", None)
+    limit, implemented = _checked_limit(rule, no_noisier_than), rule.implements
     points = [(config, limit, "")]
     if "at" not in options:
         points.append((config.but(at="fit"), limit if isinstance(limit, Estimator) else None, "At the fit, "))
@@ -66,7 +67,7 @@ def assert_estimator(
 def _checked_limit(rule: Estimator, given: Any) -> Estimator | float | None:
     """Return what its variance must not exceed. There is no need of one if it must match another's."""
     if given is None:
-        return None if getattr(rule, "implements", None) else objective_of(rule).references[0]
+        return None if rule.implements else objective_of(rule).references[0]
     if isinstance(given, numbers.Real):
         if isinstance(given, bool) or not 0 <= float(given) < math.inf:
             raise InputError(f"no_noisier_than must be a variance or an estimator, not {given!r}.")

@@ -51,7 +51,7 @@ class CellResult:
 
     @property
     def times(self) -> list[str]:
-        """The first step is left out: a study times it only once, and `first-gradient` is its task."""
+        """The first step is left out, because a study times it only once. `first-gradient` is its task."""
         timed = [name for name, row in self.numbers.items() if row["metric"].endswith("_seconds")]
         return [name for name in timed if name != "first_step_seconds"]
 

@@ -4,17 +4,19 @@ import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.profiling.matching import TOLERANCE
 from gradnoise.estimators.profiling.profiler import FEWEST_DRAWS
 from gradnoise.estimators.timing.sampler import TIE
 
+from ..measurement.turn import Turn
 from ..options.config import Config
 from ..progress import note, progress
 from ..results.bound_checks import exceeded_bounds
 from ..results.table import make_table
+from ..running.contest import hold, in_order
 from ..running.jobs import Job, make_jobs
 from ..running.preflight import inspect_inputs
 from ..running.process import CellProcess
@@ -37,25 +39,51 @@ MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
 SUSPECT_OUTPUT = 3.0  # the same for a timed function's mean, whose score is the largest of four
 FEWEST_ROUNDS, ROUNDS = 4, 10  # for a suspect time; every time has two
-Pair = tuple[CellResult, CellResult]
+
+
+class Pair(NamedTuple):
+    old: CellResult
+    new: CellResult
 
 
 @dataclass(frozen=True)
 class CommitPair:
-    """The old commit and the new one."""
+    """The old commit and the new one are the entrants of the gate's contests."""
 
     sides: tuple[Side, Side]
     time_limit: float
 
-    def measure(self, job: Job, turn: int) -> Pair:
-        """The job on one side straight after the other. The sides take turns to go first."""
-        order = (1, 0) if turn % 2 else (0, 1)
-        replies = {side: self.sides[side].ask(job, self.time_limit) for side in order}
-        return CellResult(job.rows(replies[0])), CellResult(job.rows(replies[1]))
+    def measure(self, job: Job, round: int, turn: Turn | None = None) -> Pair:
+        """Run the job on one side straight after the other."""
+        replies = {side: side.ask(job, self.time_limit, turn or Turn()) for side in in_order(self.sides, round)}
+        return Pair(*(CellResult(job.rows(replies[side])) for side in self.sides))
 
-    def restart(self) -> None:
-        for side in self.sides:
-            side.process.stop()
+    @property
+    def processes(self) -> list[CellProcess]:
+        return [side.process for side in self.sides]
+
+
+@dataclass
+class TimeContest:
+    """One cell is timed on both commits, for as long as any of its times may have risen."""
+
+    commits: CommitPair
+    job: Job
+    times: dict[str, PairedTimes]  # those that are still in doubt, by name
+    suspects: int = 0  # the times that were in doubt after two rounds
+
+    def wants_turn(self, round: int) -> bool:
+        return bool(self.times)
+
+    def take_turn(self, round: int) -> None:
+        pair = self.commits.measure(self.job, round, Turn(check=0))  # the first round checked the output
+        times = {name: own.after(*pair, name) for name, own in self.times.items()}
+        if round == 1:
+            times = {name: own for name, own in times.items() if max(own.fastest, *own.ratios) > TIME_RATIO}
+            self.suspects = len(times)
+        elif round + 1 >= FEWEST_ROUNDS:
+            times = {name: own for name, own in times.items() if own.fastest > TIE or own.typical > TIME_RATIO}
+        self.times = times
 
 
 def compare_commits(old: str, new: str, study: Study, time_limit: float, of_gradnoise: bool) -> Comparison:
@@ -68,7 +96,8 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float, of_grad
             with CellProcess() as own:
                 inspect_inputs(jobs, own, time_limit, note)
         commits = CommitPair((first, second), time_limit)
-        stack.callback(commits.restart)
+        for process in commits.processes:
+            stack.callback(process.stop)
         if reason := first.process.start():
             raise InputError(f"{old} cannot be measured. {reason}")
         pairs = {}
@@ -78,8 +107,8 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float, of_grad
                 update(turn + 1, job.cell.sweep)
         for side in commits.sides:
             side.check_imports(jobs[-1], time_limit)
-        if not of_gradnoise and all(before.outcome != "ok" for before, _ in pairs.values()):
-            raise InputError(f"No cell could be measured at {first.label}. {pairs[jobs[0]][0].reason}")
+        if not of_gradnoise and all(pair.old.outcome != "ok" for pair in pairs.values()):
+            raise InputError(f"No cell could be measured at {first.label}. {pairs[jobs[0]].old.reason}")
         suspects, confirmed = _retime(commits, pairs)
         redrawn = _redraw(commits, pairs)
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
@@ -120,54 +149,29 @@ def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
         for turn, job in enumerate(suspects):
             config = job.cell.config
             draws = (
-                max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job][0].draws)
+                max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job].old.draws)
             )
             larger = _with(job, draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
             pair = commits.measure(larger, turn)
             # With more draws, a timed function may fail its own check, and that counts.
-            if _usable(pair) or (job.rivals and pair[0].outcome == "ok"):
-                old, new = (CellResult([row | {"cell": job.cell.key} for row in side.rows]) for side in pair)
-                pairs[job] = old, new
+            if _usable(pair) or (job.rivals and pair.old.outcome == "ok"):
+                pairs[job] = Pair(*(CellResult([row | {"cell": job.cell.key} for row in x.rows]) for x in pair))
             update(turn + 1, job.cell.sweep)
     return len(suspects)
 
 
 def _retime(commits: CommitPair, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str, str], PairedTimes]]:
-    """The number of suspect times, and those that held up.
-
-    Each round of suspects has new processes: one can be slower than another for as long as it lives.
-    """
-    suspect_times = {
-        (job, change.name): PairedTimes().after(*pair, change.name)
+    """Return the number of suspect times, and those that held up, by cell and name."""
+    contests = [
+        TimeContest(commits, job, {x.name: PairedTimes().after(*pair, x.name) for x in time_changes(*pair)})
         for job, pair in pairs.items()
-        for change in time_changes(*pair)
-    }
-    suspects = 0
+    ]
     with progress("Rounds of timing", ROUNDS) as update:
-        for turn in range(1, ROUNDS):
-            if turn > 1:
-                commits.restart()
-            for job in dict.fromkeys(job for job, _ in suspect_times):
-                # The first round checked the timed code's output, so this one checks it as little as it may.
-                pair = commits.measure(_with(job, draws=FEWEST_DRAWS) if job.rivals else job, turn)
-                for name in pair[0].times:
-                    if (job, name) in suspect_times:
-                        suspect_times[job, name] = suspect_times[job, name].after(*pair, name)
-                update(turn, job.cell.sweep)
-            if turn == 1:
-                suspect_times = {
-                    key: times
-                    for key, times in suspect_times.items()
-                    if max(times.fastest, *times.ratios) > TIME_RATIO
-                }
-                suspects = len(suspect_times)
-            elif turn + 1 >= FEWEST_ROUNDS:
-                suspect_times = {
-                    key: times
-                    for key, times in suspect_times.items()
-                    if times.fastest > TIE or times.typical > TIME_RATIO
-                }
+        hold(contests, commits.processes, range(1, ROUNDS), update)
     held = {
-        key: times for key, times in suspect_times.items() if min(times.fastest, times.typical) > TIME_RATIO
+        (contest.job.cell.key, name): times
+        for contest in contests
+        for name, times in contest.times.items()
+        if min(times.fastest, times.typical) > TIME_RATIO
     }
-    return suspects, {(job.cell.key, name): times for (job, name), times in held.items()}
+    return sum(contest.suspects for contest in contests), held

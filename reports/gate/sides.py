@@ -8,7 +8,9 @@ from pathlib import Path
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators import Estimator, Model
 
+from ..measurement.turn import Turn
 from ..options.config import OBJECT_FIELDS, split_reference
+from ..running.contest import ask_cell
 from ..running.inputs import Input
 from ..running.jobs import PACKAGES, Job
 from ..running.libraries import is_installed
@@ -20,14 +22,14 @@ DEEPEST_PACKAGE = 4  # folders below the top of a repository
 
 
 def in_gradnoise() -> bool:
-    """Whether the working directory is in a checkout of gradnoise itself."""
+    """Say whether the working directory is in a checkout of gradnoise itself."""
     with suppress(InputError):
         return (checkout() / Path(PROGRAM).relative_to("gradnoise")).is_file()
     return False
 
 
 class Side:
-    """A commit of gradnoise, which runs the cells by its own program."""
+    """This side is a commit of gradnoise, which runs the cells by its own program."""
 
     def __init__(self, name: str, folder: Path, jobs: list[Job]) -> None:
         self.label, self.notes = commit_label(name, export(name, folder / "all")), list[str]()
@@ -36,19 +38,25 @@ class Side:
         (folder / "gradnoise").mkdir()
         for package in PACKAGES:
             (folder / "all" / package).rename(folder / "gradnoise" / package)
-        if not (folder / PROGRAM).is_file():
-            raise InputError(f"{name} is from before gradnoise's first release, and cannot be measured.")
+        if not (folder / PROGRAM).with_name("contest.py").is_file():
+            raise InputError(
+                f"{self.label} is too old to be measured: it is from before gradnoise timed everything in "
+                "contests. Results that were stored at that commit can still be compared."
+            )
         self.process = CellProcess(folder)
 
-    def ask(self, job: Job, time_limit: float) -> Message:
-        return self.process.ask(job.request(), time_limit)
+    def _request(self, job: Job) -> Message:
+        return job.request()
+
+    def ask(self, job: Job, time_limit: float, turn: Turn) -> Message:
+        return ask_cell(self.process, self._request(job) | {"turn": turn._asdict()}, time_limit)
 
     def check_imports(self, job: Job, time_limit: float) -> None:
         """Refuse a side that has run any code of the working tree. gradnoise's program checks this itself."""
 
 
 class ProjectSide(Side):
-    """A commit of another project. The installed gradnoise runs the cells, on that commit's Python files.
+    """This side is a commit of another project. The installed gradnoise runs that commit's Python files.
 
     Data files and points are the working tree's, so that both sides have the same problem.
     """
@@ -81,13 +89,13 @@ class ProjectSide(Side):
         self.process = CellProcess(paths=paths)
 
     def _twin(self, path: Path) -> Path | None:
-        """Where the commit has a path of the working tree. None for one that is not the project's."""
+        """Return the commit's copy of a path in the working tree, or None if it is not the project's."""
         path = path.resolve()
         inside = path.is_relative_to(self.root) and not is_installed(path)
         return self.folder / path.relative_to(self.root) if inside else None
 
     def _search_paths(self, imports: set[str]) -> list[Path]:
-        """The usual two, those that this environment has in the checkout, and the homes of these packages."""
+        """Return the commit's top and src/, this environment's paths in it, and these packages' homes."""
         known = [twin for entry in sys.path if entry and (twin := self._twin(Path(entry)))]
         homes = [
             marker.parents[1]
@@ -133,9 +141,6 @@ class ProjectSide(Side):
                 request["options"][option] = f"{self._twin(path) or path}:{name}" if name else str(path)
         here.mkdir(parents=True, exist_ok=True)
         return request | {"folder": str(here)}
-
-    def ask(self, job: Job, time_limit: float) -> Message:
-        return self.process.ask(self._request(job), time_limit)
 
     def check_imports(self, job: Job, time_limit: float) -> None:
         reply = self.process.ask(self._request(job) | {"task": "imports", "names": []}, time_limit)

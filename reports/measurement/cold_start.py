@@ -1,58 +1,58 @@
-"""Measurements that need a process of their own: nothing imported or compiled yet, and a clean heap."""
+"""Measurements that are given a process of their own: nothing imported or compiled yet, and a clean heap."""
 
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import replace
 
-import loky
 import psutil
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.drawing import build_shared_tables
 from gradnoise.estimators.profiling.profiler import Profiler
-from gradnoise.estimators.threads import limit_threads
-from gradnoise.estimators.timing.sampler import TimedGradient
+from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.sources import source_for
 
 from ..options.config import OBJECT_FIELDS, Config
 from ..options.preparing import prepare
-
-T = TypeVar("T")
-
-
-def in_new_process(task: str, measure: Callable[[Config], T], config: Config) -> T:
-    """`measure(config)`, in a process that is started for it. loky needs no `__main__` guard in a script."""
-    if not all(isinstance(getattr(config, name), str | dict | list | tuple) for name in OBJECT_FIELDS):
-        # Unpickling a model would import its framework before the clock had started.
-        raise InputError(f"{task} runs in a new process, so it takes names and files, not Python objects.")
-    with loky.ProcessPoolExecutor(max_workers=1) as process:
-        return process.submit(measure, config).result()
+from ..results.schema import Row
+from .entrants import bare_entrant
+from .turn import CALL, Entrant, Turn
 
 
-def first_gradient(config: Config) -> dict[str, float]:
+def first_gradient(config: Config, setup: Setup, turn: Turn) -> list[Entrant]:
     """The clock starts with the data loaded and NumPy imported, which every backend needs alike."""
-    setup = prepare(config).setup
+    _refuse_objects("first-gradient", config)
     build_shared_tables(setup)
     begin = time.perf_counter()
     backend = find_backend(config.backend, config.dtype, config.device)
     imported = time.perf_counter()
-    with limit_threads(config.threads), backend.context():
-        TimedGradient.of(setup, backend).call()()
-    return {"import_seconds": imported - begin, "compile_seconds": time.perf_counter() - imported}
+    entrant = bare_entrant(source_for(setup, backend), config.seed, (CALL,))
+    entrant.workloads[CALL](1)
+    once = {"import_seconds": imported - begin, "compile_seconds": time.perf_counter() - imported}
+    return [replace(entrant, workloads={}, timed_once=once)]
 
 
-def memory_growth(config: Config) -> float:
-    """The bytes that a profile adds to a process that holds the data and has started its framework."""
-    setup = prepare(config).setup
+def memory_growth(config: Config, setup: Setup) -> list[Row]:
+    """Measure the bytes that a profile adds to a process that holds the data and has started its framework."""
+    _refuse_objects("memory", config)
+    if config.device != "cpu":
+        raise InputError("The memory task measures the process's own memory, and cannot see a GPU's.")
     backend = find_backend(config.backend, config.dtype, config.device)
-    Profiler(prepare(Config("quadratic", dim=2)).setup, backend).run(16)
-    with limit_threads(config.threads):
-        return peak_growth(lambda: Profiler(setup, backend).run(config.draw_count, config.seed))
+    Profiler.of(prepare(Config("quadratic", dim=2)).setup, backend).run(16)
+    growth = peak_growth(lambda: Profiler.of(setup, backend).run(config.draw_count, config.seed))
+    return [{"metric": "memory_bytes", "value": growth, "backend": backend.name}]
+
+
+def _refuse_objects(task: str, config: Config) -> None:
+    """Unpickling a model would import its framework before the measuring had begun."""
+    if not all(isinstance(getattr(config, name), str | dict | list | tuple) for name in OBJECT_FIELDS):
+        raise InputError(f"{task} runs in a new process, so it takes names and files, not Python objects.")
 
 
 def peak_growth(work: Callable[[], object]) -> float:
-    """Bytes by which resident memory rose during `work`, sampled every millisecond."""
+    """Return the bytes by which resident memory rose during `work`, sampled every millisecond."""
     process, done = psutil.Process(), threading.Event()
     before = peak = process.memory_info().rss
 

@@ -48,21 +48,14 @@ def variance_rows(result: Measurement) -> list[Row]:
     return [shared | {"n": result.n, "d": result.d, "draws": result.draws} | row for row in rows]
 
 
-def timed_row(metric: str, samples: Sequence[float], backend: str, name: str = "") -> Row:
+def timed_row(metric: str, samples: Sequence[float]) -> Row:
     estimate = summarize(samples)
     se = estimate.se if len(samples) > 1 else None
-    return {
-        "metric": metric,
-        "name": name,
-        "value": estimate.value,
-        "se": se,
-        "samples": [*samples],
-        "backend": backend,
-    }
+    return {"metric": metric, "value": estimate.value, "se": se, "samples": [*samples]}
 
 
 def output_rows(checked: CheckedOutput) -> list[Row]:
-    """What the check of a timed function's output found."""
+    """Return what the check of a timed function's output found."""
     return [
         {"metric": "output_variance", **checked.variance._asdict(), "draws": checked.draws},
         {"metric": "output_bias_z", "value": checked.bias_z, "draws": checked.draws},
@@ -80,7 +73,7 @@ def size_columns(config: Config, setup: Setup) -> Row:
 
 
 def machine_columns(config: Config, model: Model) -> Row:
-    """The threads that a cell had, and its GPU. Times from different hardware are never compared."""
+    """Return the threads that a cell had, and its GPU. Times from different hardware are never compared."""
     columns: Row = {"threads": threads_used(config)}
     if config.device != "cpu":
         name = usable_backends(model, config.device, config.backend)[0]
@@ -91,8 +84,3 @@ def machine_columns(config: Config, model: Model) -> Row:
 
 def threads_used(config: Config) -> int:
     return min(config.threads or available_threads(), available_threads())
-
-
-def fused_note(profiler: Profiler) -> Row:
-    """For a profile's time, whose backend would otherwise seem to be NumPy alone."""
-    return {"note": FUSED} if profiler.name == NUMBA else {}

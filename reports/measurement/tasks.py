@@ -1,7 +1,8 @@
 """What a study can `measure`. Each task gives rows of the table, and for every cost lower is better."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,44 +21,21 @@ from ..options.problems import find_problem
 from ..results.cells import Cell
 from ..results.schema import Row
 from .accuracy import accuracy
-from .cold_start import first_gradient, in_new_process, memory_growth
-from .measuring import make_profiler, measure_config
+from .cold_start import first_gradient, memory_growth
+from .entrants import bare_steps, profiles, training_steps
+from .measuring import measure_config
 from .outcomes import collected_warnings, outcome_of
 from .peers import comparisons
-from .rows import fused_note, machine_columns, size_columns, threads_used, timed_row, variance_rows
-from .turns import reference_for, time_alone, timed_code
+from .peers.yardsticks import with_product_share
+from .profilers import make_profiler
+from .rows import machine_columns, size_columns, threads_used, variance_rows
+from .turn import MakeEntrants, Turn, take_turn
 
 
 def _variance(config: Config) -> list[Row]:
     rows = variance_rows(measure_config(config, in_full=False))
     machine = machine_columns(config, find_problem(config).model) if config.device != "cpu" else {}
     return [row | {"threads": threads_used(config)} | machine for row in rows]
-
-
-def _throughput(config: Config, setup: Setup) -> list[Row]:
-    profiler, draws = make_profiler(config, setup, long_job=True), config.draw_count
-    samples = sample_times(lambda count: [profiler.run(draws, config.seed) for _ in range(count)], rounds=5)
-    row = timed_row("draw_seconds", [sample / draws for sample in samples], profiler.backend.name)
-    return [row | fused_note(profiler)]
-
-
-def _first_gradient(config: Config, setup: Setup) -> list[Row]:
-    code = timed_code("loop", config, setup)
-    code.check(reference_for(config, setup))
-    name = code.backend.name
-    repeats = 3 if config.draw_count > QUICK_DRAWS else 2  # each costs seconds
-    runs = [
-        in_new_process("first-gradient", first_gradient, config.but(backend=name)) for _ in range(repeats)
-    ]
-    return [timed_row(metric, [run[metric] for run in runs], name) for metric in runs[0]]
-
-
-def _memory(config: Config, setup: Setup) -> list[Row]:
-    if config.device != "cpu":
-        raise InputError("The memory task measures the process's own memory, and cannot see a GPU's.")
-    name = make_profiler(config, setup).backend.name
-    growth = in_new_process("memory", memory_growth, config.but(backend=name))
-    return [{"metric": "memory_bytes", "value": growth, "backend": name}]
 
 
 def _elbo(config: Config, setup: Setup) -> list[Row]:
@@ -81,7 +59,7 @@ def _training(config: Config, setup: Setup) -> list[Row]:
 def _on_setup(
     measure: Callable[[Config, Setup], list[Row]], for_fitting: bool = False
 ) -> Callable[[Config], list[Row]]:
-    """`measure`, given its setup and its threads, with the problem's size added to each row."""
+    """Give `measure` its setup and its threads, and add the problem's size to each of its rows."""
 
     def rows(config: Config) -> list[Row]:
         setup = prepare(config, for_fitting).setup
@@ -92,25 +70,42 @@ def _on_setup(
     return rows
 
 
+def _fastest_step(config: Config, setup: Setup) -> str:
+    return bare_steps(config, setup, Turn())[0].backend
+
+
+def _fastest_profile(config: Config, setup: Setup) -> str:
+    return make_profiler(config, setup).source.backend.name
+
+
 class Task(NamedTuple):
-    measure: Callable[[Config], list[Row]]
-    timed: bool = True  # whether it must have its machine to itself
+    """A task either has `entrants`, which take turns to be timed, or is measured in one go by `measure`."""
+
+    measure: Callable[[Config], list[Row]] | None = None
+    entrants: MakeEntrants | None = None
     by_backend: bool = True  # whether its result depends on the backend
-    in_turns: bool = False  # whether a study times its backends together, in several fresh processes
+    ranks_backends: bool = False  # whether it says which backend has the fastest step
+    # A task that measures a cold start has this function, which chooses for `auto` in an earlier process.
+    cold_backend: Callable[[Config, Setup], str] | None = None
+
+    @property
+    def timed(self) -> bool:
+        """A timed task must have its machine to itself."""
+        return self.entrants is not None
 
 
 TASKS = {
-    "variance": Task(_variance, timed=False, by_backend=False),
-    "elbo": Task(_on_setup(_elbo), timed=False, by_backend=False),
-    "training": Task(_on_setup(_training, for_fitting=True), timed=False, by_backend=False),
-    "accuracy": Task(accuracy, timed=False, by_backend=False),
-    "memory": Task(_on_setup(_memory), timed=False),
-    "time": Task(_on_setup(partial(time_alone, "time")), in_turns=True),
-    "loop": Task(_on_setup(partial(time_alone, "loop")), in_turns=True),
-    "first-gradient": Task(_on_setup(_first_gradient)),
-    "throughput": Task(_on_setup(_throughput)),
-    "peers-profile": Task(_on_setup(comparisons.profiling)),
-    "peers-gradient": Task(_on_setup(comparisons.one_gradient)),
+    "variance": Task(_variance, by_backend=False),
+    "elbo": Task(_on_setup(_elbo), by_backend=False),
+    "training": Task(_on_setup(_training, for_fitting=True), by_backend=False),
+    "accuracy": Task(accuracy, by_backend=False),
+    "memory": Task(_on_setup(memory_growth), cold_backend=_fastest_profile),
+    "time": Task(entrants=training_steps, ranks_backends=True),
+    "loop": Task(entrants=bare_steps, ranks_backends=True),
+    "first-gradient": Task(entrants=first_gradient, cold_backend=_fastest_step),
+    "throughput": Task(entrants=profiles),
+    "peers-profile": Task(entrants=comparisons.profiling),
+    "peers-gradient": Task(entrants=comparisons.one_gradient),
 }
 
 
@@ -122,14 +117,32 @@ def find_task(name: str) -> Task:
 
 def execute(cell: Cell) -> list[Row]:
     """Run a cell in this process. It returns a reason in place of raising, and warnings as rows."""
+    return execute_with_rivals(cell, (), Turn())[0]
+
+
+def execute_with_rivals(cell: Cell, rivals: Sequence[str], turn: Turn) -> list[list[Row]]:
+    """Return the rows of a cell, and then those of the same cell on each rival backend."""
+    configs = [cell.config, *(cell.config.but(backend=name) for name in rivals)]
+    results: Sequence[list[Row] | Exception]
     try:
         with collected_warnings() as notes:
-            results = find_task(cell.task).measure(cell.config)
+            task = find_task(cell.task)
+            if task.entrants:
+                results = take_turn(task.entrants, configs, turn)
+            else:
+                assert task.measure
+                results = [task.measure(cell.config)]
     except Exception as error:
-        outcome, reason = outcome_of(error)
+        results = [error] * len(configs)
+    return [_rows(replace(cell, config=each), own, notes) for each, own in zip(configs, results, strict=True)]
+
+
+def _rows(cell: Cell, results: list[Row] | Exception, warnings: list[str]) -> list[Row]:
+    if isinstance(results, Exception):
+        outcome, reason = outcome_of(results)
         return cell.rows([{"note": reason}], outcome)
     for row in results:
         if not all(math.isfinite(row.get(column) or 0) for column in ("value", "se")):
             return cell.failed(f"{row['metric']} is not finite: {row['value']} ± {row.get('se')}.")
     shared = {name: results[0][name] for name in ("n", "d", "model", "backend", "threads", "objective")}
-    return cell.rows(results + [shared | {"metric": "warning", "note": note} for note in notes])
+    return cell.rows(with_product_share(results) + [shared | {"metric": "warning", "note": x} for x in warnings])

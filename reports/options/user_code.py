@@ -8,11 +8,12 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.estimators import Estimator, Model, from_numpyro, from_pyro
-from gradnoise.estimators.finished import takes_a_point_and_seed
+from gradnoise.estimators.sources.finished import takes_a_point_and_seed
 from gradnoise.estimators.models.adapters.density import Density, name_of
 from gradnoise.estimators.models.adapters.programs import NoLatentSites
 from gradnoise.estimators.models.adapters.user_errors import guarded
 from gradnoise.estimators.rules import ESTIMATORS, is_built_in
+from gradnoise.estimators.sources.peers import PREFIX, find_peer
 
 from .config import split_reference
 from .python_files import EXTRAS, find_in_file
@@ -36,6 +37,8 @@ def find_estimator(source: Any) -> Estimator:
         return find_in_file(source, "estimator", Estimator, _as_estimator)
     if callable(source):
         return _from_function(source)
+    if isinstance(source, str) and source.startswith(PREFIX):
+        return find_peer(source)
     if not isinstance(source, str) or source not in ESTIMATORS:
         raise unknown_name("estimator", source, ESTIMATORS)
     return ESTIMATORS[source]
@@ -60,7 +63,7 @@ def _as_estimator(found: Any, name: str) -> Estimator:
             f"{name} is not an estimator. It must be a function from Draws to Terms, "
             'or Estimator("name", terms, needs) with such a function as terms.'
         ) from None
-    if is_built_in(estimator) or not estimator.is_rule:
+    if is_built_in(estimator) or estimator.framework:
         return estimator
     parts = {part: function for part in ("terms", "init", "update") if (function := getattr(estimator, part))}
     guards: dict[str, Any] = {

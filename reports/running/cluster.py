@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..progress import note
 from . import remote
 from .inputs import Input
 from .jobs import Assignment, Job, assignments, code_digest
 from .process import Message
-from .turns import Effort
+from .timing import Effort
 
 PATIENCE = 120.0  # seconds without any worker
 CONNECT_SECONDS = 15
@@ -44,7 +44,7 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator["Cluster"]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
-        raise InputError("--workers and --scheduler need Dask. Install the extra gradnoise[dask].") from None
+        raise InputError(f"{option('workers')} and {option('scheduler')} need Dask. Install the extra gradnoise[dask].") from None
     with ExitStack() as stack:
         target: Any = scheduler
         if workers is not None:

@@ -42,13 +42,10 @@ class Job:
             if not isinstance(getattr(config, name), str)
         }
         options = {name: getattr(config, name) for name in changed if name not in objects}
-        request = {"task": self.cell.task, "options": options, "objects": objects}
-        return request | {"rivals": self.rivals, "spelling": current_spelling()}
+        return {"task": self.cell.task, "options": options, "objects": objects, "spelling": current_spelling()}
 
     def rows(self, reply: Message) -> list[Row]:
-        """Rows that name the cell and its files as the study does, wherever it ran."""
-        if "results" in reply:
-            return self.cell.rows(reply["results"])
+        """Return rows that name the cell and its files as the study does, wherever it ran."""
         if "rows" not in reply:
             skipped = "skipped" in reply
             rows = self.cell.skipped(reply["skipped"]) if skipped else self.cell.failed(reply["failed"])
@@ -72,7 +69,7 @@ def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
     known: dict[Any, Input] = {}
     jobs, rivals = [], defaultdict(list)
     for cell in cells:
-        if TASKS[cell.task].in_turns:
+        if TASKS[cell.task].timed:
             rivals[_contest(cell)].append(cell.config.backend)
     for cell in cells:
         inputs, files = {}, user_files(cell.config)
@@ -93,13 +90,13 @@ def make_jobs(cells: list[Cell], scratch: Path) -> list[Job]:
 
 
 def _contest(cell: Cell) -> str:
-    """The same for cells that differ only in their backend."""
+    """Return a key that is the same for cells that differ only in their backend."""
     return replace(cell, config=cell.config.but(backend="auto")).key
 
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """What one worker does in one go: a single job, or many whose backends take turns."""
+    """An assignment is what one worker does in one go: a single job, or many whose backends take turns."""
 
     jobs: tuple[Job, ...]
 
@@ -113,7 +110,7 @@ class Assignment:
 
 
 def assignments(jobs: list[Job], by_sweep: bool = False) -> list[Assignment]:
-    """The single jobs, and then those that take turns. With `by_sweep`, no assignment spans two sweeps."""
+    """Return the single jobs, and then those that take turns. With `by_sweep`, none spans two sweeps."""
     contests = defaultdict(list)
     for job in jobs:
         if job.rivals:

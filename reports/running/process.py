@@ -14,12 +14,13 @@ from typing import IO, Any
 
 import psutil
 
+from gradnoise.datasets.errors import option
 from gradnoise.estimators.backends import NO_PREALLOCATION
 from gradnoise.estimators.threads import available_threads
 
 from . import serve
 
-PROGRAM = "gradnoise/reports/running/serve.py"  # in every commit since the first release
+PROGRAM = "gradnoise/reports/running/serve.py"
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -50,7 +51,7 @@ class CellProcess:
         self.stop()
 
     def ask(self, request: Message, time_limit: float) -> Message:
-        """The reply, or {"failed": reason}. Starting the process does not count against the limit."""
+        """Return the reply, or {"failed": reason}. Starting the process does not count against the limit."""
         if (threads := request["options"].get("threads")) != self._threads:
             self.stop()  # JAX and PyTorch size their thread pools once, when they start
             self._threads = threads
@@ -109,7 +110,7 @@ class CellProcess:
             line = self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
         except queue.Empty:
             self.stop()
-            return {"failed": f"Stopped at the time limit of {seconds:g} s. Raise --time-limit."}
+            return {"failed": f"Stopped at the time limit of {seconds:g} s. Raise {option('time_limit')}."}
         if line is not None:
             return json.loads(line)
         with suppress(subprocess.TimeoutExpired):
@@ -125,7 +126,7 @@ def _asv_paths() -> list[str]:
 
 
 def _environment(threads: int | None) -> dict[str, str]:
-    """Ours, with the thread count that the cell claims in place of any that was inherited.
+    """Return our environment, with the thread count that the cell claims in place of any that was inherited.
 
     `dask worker` sets these to 1, which NumPy and PyTorch obey and JAX does not.
     It also retunes the allocator, which changes a timing.

@@ -14,7 +14,8 @@ from ..options.config import split_reference
 from ..results.provenance import provenance
 from .jobs import code_digest, environment
 from .process import CellProcess, Message
-from .turns import Effort, time_in_turns
+from .contest import ask_cell
+from .timing import Effort, time_in_turns
 
 if sys.platform != "win32":
     import fcntl
@@ -72,17 +73,17 @@ def receive(name: str, file: str, chunk: bytes) -> None:
 def run_cells(
     name: str, requests: list[Message], copies: list[dict[str, str]], time_limit: float, effort: Effort
 ) -> list[Message]:
-    """One assignment. For each request, `copies` says by option which received file stands for the user's."""
+    """Run one assignment. For each request, `copies` says which received file stands for each option's."""
     session, task = _sessions[name], TASKS[requests[0]["task"]]
     requests = [
         _on_copies(request, Path(session.files.name), own)
         for request, own in zip(requests, copies, strict=True)
     ]
     with machine_lock(alone=task.timed):
-        if task.in_turns:
+        if task.timed:
             replies = time_in_turns(requests, session, time_limit, effort)
         else:
-            replies = [session.ask(requests[0], time_limit)]
+            replies = [ask_cell(session, requests[0], time_limit)]
     return [reply | {"provenance": provenance()} for reply in replies]
 
 

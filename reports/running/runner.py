@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError, InputWarning, option
 
 from ..html.report import Results
 from ..measurement.tasks import TASKS
@@ -28,7 +28,8 @@ from .inputs import Input
 from .jobs import Job, assignments, environment, make_jobs
 from .preflight import imported_code, inspect_inputs, try_estimator
 from .process import CellProcess, Message
-from .turns import QUICK_EFFORT, Effort, time_in_turns
+from .contest import ask_cell
+from .timing import QUICK_EFFORT, Effort, time_in_turns, was_measured
 
 UNFINISHED = "Not measured: the run was interrupted or is still going. The same command resumes it."
 Runner = Callable[
@@ -64,7 +65,7 @@ def run(
     folder = None if out is None else Path(out)
     check_time_limit(time_limit)
     if workers is not None and scheduler is not None:
-        raise InputError("Give --workers to start a cluster or --scheduler to use one, not both.")
+        raise InputError(f"Give {option('workers')} to start a cluster or {option('scheduler')} to use one, not both.")
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise InputError(f"workers must be a whole number from 1, not {workers!r}.")
     with ExitStack() as stack:
@@ -104,23 +105,23 @@ def one_by_one(
 ) -> Iterator[tuple[Job, Message]]:
     for assignment in assignments(jobs):
         requests = [job.request() for job in assignment.jobs]
-        if assignment.task.in_turns:
+        if assignment.task.timed:
             replies = time_in_turns(requests, process, time_limit, effort, lambda _, detail: report(detail))
         else:
-            replies = [process.ask(requests[0], time_limit)]
+            replies = [ask_cell(process, requests[0], time_limit)]
         yield from zip(assignment.jobs, replies, strict=True)
 
 
 def _with_rivals(
     runner: Runner, jobs: list[Job], done: Collection[Job], report: Callable[[str], None]
 ) -> Iterator[tuple[Job, Message]]:
-    """A reply for each job that is not done, and again for the stored rivals of any that can now be timed.
+    """Run each job that is not done, and run again the stored rivals of any that can now be timed.
 
     A cell that is skipped at every resume, as for a missing framework, so costs its rivals nothing.
     """
     stored, again = {job.contest for job in done if job.rivals}, set()
     for job, reply in runner([job for job in jobs if job not in done], report):
-        if "results" in reply and job.contest in stored:
+        if was_measured(reply) and job.contest in stored:
             again.add(job.contest)
         else:
             yield job, reply
@@ -136,7 +137,7 @@ def _complete(
     folder: Path | None,
     runner: Runner,
 ) -> tuple[list[Row], int]:
-    """The rows of every cell, in the study's order, and how many of the `stored` cells were kept."""
+    """Return the rows of every cell, in the study's order, and how many of the `stored` cells were kept."""
     unfinished = {name: job.cell.skipped(UNFINISHED)[0] for job, name in fingerprints.items()}
     said: set[str] = set()
 
@@ -197,7 +198,7 @@ def _warnings(rows: list[Row]) -> list[str]:
 
 
 def _with_warnings(rows: list[Row], messages: list[str]) -> list[Row]:
-    """The rows, with the data's warnings. Data are cached, so only the first cell to read them saw those."""
+    """Add the data's warnings to the rows. Data are cached, so only the first cell to read them saw those."""
     if rows[0]["outcome"] != "ok":
         return rows
     measured = ("name", "side", "of", "status", "value", "se", "low", "high", "samples")

@@ -15,8 +15,8 @@ from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.outcomes import collected_warnings, outcome_of
 from ..measurement.rows import size_columns
-from ..measurement.tasks import execute
-from ..measurement.turns import take_turns
+from ..measurement.tasks import TASKS, execute_with_rivals
+from ..measurement.turn import Turn
 from ..options.config import Config
 from ..options.names import user_files
 from ..options.points import given_arrays
@@ -58,7 +58,7 @@ def _imports(config: Config, names: list[str]) -> dict[str, Any]:
 
 
 def _probe(config: Config) -> dict[str, Any]:
-    """A model's energy at two fixed points. It changes with the model's data, wherever they came from."""
+    """Return a model's energy at two fixed points. It changes with the model's data, wherever they came from."""
     with collected_warnings(), np.errstate(all="ignore"):
         model = find_model(config.data)
         assert model is not None
@@ -66,23 +66,17 @@ def _probe(config: Config) -> dict[str, Any]:
         return {"energies": [f"{energy:.12g}" for energy in Evaluator(model, 2).energies(z)]}
 
 
-def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, Any]:
-    """One process's share of a comparison. Its `cache` folder spares later ones the fit and the compiling."""
-    point = Path(turns["cache"], "point.npz")
-    saved = point.exists()
-    with collected_warnings() as notes:
-        setup = prepare(config.but(at=point) if saved else config).setup
-        if not saved and isinstance(config.at, str) and config.at != "start":
-            np.savez(point, allow_pickle=False, **setup.point.compact_arrays)
-        columns = provenance() | size_columns(config, setup)
-        with limit_threads(config.threads):
-            found = take_turns(task, config, setup, **turns)
-    return {"backends": found, "columns": columns, "warnings": notes}
+def _choose_backend(task: str, config: Config, turn: Turn) -> dict[str, Any]:
+    """Choose the backend of a cold start. That imports the frameworks, so another process must measure it."""
+    choose = TASKS[task].cold_backend
+    assert choose is not None
+    with collected_warnings(), limit_threads(config.threads):
+        return {"backend": turn.settled("cold backend", lambda: choose(config, turn.setup(config)))}
 
 
 @no_progress()
 def answer(request: dict[str, Any]) -> dict[str, Any]:
-    """docs/architecture.md gives the requests and replies, which other commits rely on."""
+    """docs/architecture.md gives the requests and replies."""
     with options_spelled(Spelling(*request.get("spelling", ()))):
         return _answer(request)
 
@@ -99,9 +93,11 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
             return _imports(config, request["names"])
         if request["task"] == "probe":
             return _probe(config)
-        if "turns" in request:
-            return _take_turns(request["task"], config, request["turns"])
-        return {"rows": execute(Cell(request["task"], config))}
+        turn = Turn(**request.get("turn", {}))
+        if "choose" in request:
+            return _choose_backend(request["task"], config, turn)
+        own, *rivals = execute_with_rivals(Cell(request["task"], config), request.get("rivals", ()), turn)
+        return {"rows": own, "rivals": [{"rows": rows} for rows in rivals]}
     except Unavailable as error:
         return {"skipped": str(error), "unavailable": True}
     except Exception as error:

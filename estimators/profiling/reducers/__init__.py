@@ -1,1 +1,16 @@
-"""The ways to reduce a block of gradients to its sums."""
+"""The ways to reduce a source's gradients to their sums. All of them give the same sums, to rounding."""
+
+from ...sources.rule import RuleSource
+from ...sources.source import Source
+from .compiled import CompiledReducer
+from .plain import PlainReducer, RunningReducer
+from .reducer import Reducer
+
+
+def usual_reducer(source: Source) -> Reducer:
+    """Return the reducer that suits a source, short of those that must prove themselves in a trial."""
+    setup = source.setup
+    is_long = not (setup.point.has_matrices or setup.uses_factors)
+    if is_long and source.loop_backend.device == "cpu" and source.block_size <= 4:
+        return RunningReducer(source)
+    return CompiledReducer(source) if isinstance(source, RuleSource) else PlainReducer(source)

@@ -5,14 +5,15 @@ Where the model's work is not in matrix products, its temporaries then stay in t
 
 import copy
 import threading
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ...backends import find_backend
-from ...batches import Batch
 from ...setup import Setup
-from ..profiler import Profiler
+from ...sources.rule import RuleSource
+from ...sources.source import Group, Inputs
+from .compiled import CompiledReducer
+from .reducer import Sums
 
 IN_PIECES = "jax-in-pieces"
 PIECE = 2**13  # numbers in one of a piece's temporaries
@@ -26,21 +27,26 @@ def suits_pieces(setup: Setup, device: str, draws: float) -> bool:
     return is_users_jax and plain and device == "cpu" and WORTH_COMPILING_AGAIN / draws < model.width <= PIECE
 
 
-class PiecewiseProfiler(Profiler):
-    def __init__(self, setup: Setup, dtype: str) -> None:
-        backend: Any = copy.copy(find_backend("jax", dtype))
-        backend.piece = max(PIECE // (setup.model.width * setup.particles), 1)
-        super().__init__(setup, backend)
-        self.name, self.traced, self.tracing = IN_PIECES, set[int](), threading.Lock()
-        with backend.context():
-            u = backend.put(self._noise((0, 0))(2)[0])
-            self.in_threads = backend.is_self_contained(self.reduce, self.fixed, u, None)
+class PiecewiseReducer(CompiledReducer):
+    name = IN_PIECES
 
-    def _reduced(self, u: Any, batch: Batch | None) -> list[np.ndarray]:
+    def __init__(self, setup: Setup, dtype: str) -> None:
+        self.backend: Any = copy.copy(find_backend("jax", dtype))
+        self.backend.piece = max(PIECE // (setup.model.width * setup.particles), 1)
+        super().__init__(RuleSource(setup, self.backend))
+        self.traced, self.tracing = set[int](), threading.Lock()
+
+    @cached_property
+    def thread_safe(self) -> bool:
+        with self.backend.context():
+            u = self.backend.put(self.inputs(Group(0, 0, 0, 2))(2).values)
+            return self.backend.is_self_contained(self.reduce, self.source.fixed, u, None)
+
+    def block_sums(self, inputs: Inputs) -> Sums:
         """The user's Python runs whenever a block has a new size, and must do so on one thread at a time."""
-        if len(u) in self.traced:
-            return super()._reduced(u, batch)
+        if len(inputs.values) in self.traced:
+            return super().block_sums(inputs)
         with self.tracing:
-            found = super()._reduced(u, batch)
-            self.traced.add(len(u))
-        return found
+            sums = super().block_sums(inputs)
+            self.traced.add(len(inputs.values))
+        return sums

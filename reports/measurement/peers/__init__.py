@@ -1,1 +1,1 @@
-"""The real NumPyro, Pyro and BlackJAX, and plain JAX and PyTorch, timed beside gradnoise."""
+"""gradnoise timed beside the peers, which are in estimators/sources/peers/."""

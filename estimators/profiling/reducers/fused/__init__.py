@@ -14,7 +14,7 @@ from ....rules.energy import ENERGY
 from ....rules.reparam import REPARAM
 from ....setup import Setup
 from ....variational.families import DENSE, DIAGONAL, TRIANGULAR
-from ...profiler import Profiler
+from ..reducer import Reducer
 
 NUMBA = "numba"
 
@@ -33,12 +33,12 @@ def can_fuse(setup: Setup, dtype: str, device: str) -> bool:
     )
 
 
-def fused_profiler(setup: Setup) -> Profiler | None:
-    """None if Numba cannot be used, as when it is older than NumPy or has no folder for its cache."""
+def fused_reducer(setup: Setup) -> Reducer | None:
+    """Return None if Numba cannot be used, as when it is older than NumPy or has no folder for its cache."""
     try:
-        module = import_module(".profiler", __name__)
+        module = import_module(".reducer", __name__)
     except (ImportError, RuntimeError) as error:
         message = f"Numba is installed but cannot be used, so this profile is made without it: {error}"
         warnings.warn(message, InputWarning, stacklevel=2)
         return None
-    return module.FusedProfiler(setup)
+    return module.FusedReducer(setup)

@@ -1,4 +1,4 @@
-"""What a fit carries between steps beside Adam's arrays: an estimator's state, and the epoch's order."""
+"""The gradients of successive training steps, and what they carry from one step to the next."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,40 +9,42 @@ from ..arrays import Array, Arrays, Random
 from ..backends.backend import Backend
 from ..batches import Batch
 from ..drawing import draw, draw_noise
-from ..gradients import gradient_function, stochastic_gradient, updating_gradient_function
+from ..gradients import Gradient, gradient_function, updating_gradient_function
 from ..sampling import SCHEMES
 from ..setup import Setup
 from ..state import initial_state, state_function
 
 
-class Memoryless:
-    """The gradients of a fit whose steps depend on q alone. Make and use it in the backend's context."""
+class StatelessSteps:
+    """These steps depend on q alone, so their memory is empty."""
 
-    epoch: int | None = None  # its steps, if anything happens as one begins
+    epoch: int | None = None  # the steps in an epoch, if anything happens as one begins
 
-    def __init__(self, setup: Setup, backend: Backend) -> None:
-        self.function, self.data = stochastic_gradient(setup, backend)
+    def __init__(self, function: Callable[..., Gradient], data: Any) -> None:
+        self.function, self.data = function, data
 
-    def initial(self) -> Arrays:
+    def initial_memory(self) -> Arrays:
         return {}
 
     def gradient(
         self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, place: Any, learning: Any
     ) -> tuple[Array, Array, Arrays]:
-        """The gradient in m and in C, and the next memory, for the step at this `place` in its epoch.
+        """Return the gradient in m and in C, and the next memory, for the step at this `place` in its epoch.
 
-        Unless it is `learning`, an update is paid for and then dropped.
+        Unless it is `learning`, an update of the memory is paid for and then dropped.
         """
         g, G = self.function(random, m, C, data)
         return g, G, memory
 
-    def turn(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
-        """The memory as an epoch begins."""
+    def begin_epoch(
+        self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any
+    ) -> Arrays:
+        """Return the memory with which an epoch begins."""
         return memory
 
 
-class Remembering(Memoryless):
-    """Those of a fit with a `state`, an `order` or both."""
+class StatefulSteps(StatelessSteps):
+    """The memory of these steps holds the estimator's `state`, the `order` of the epoch's rows, or both."""
 
     def __init__(self, setup: Setup, backend: Backend) -> None:
         self.setup, self.backend, estimator, sampler = setup, backend, setup.estimator, setup.sampler
@@ -55,7 +57,7 @@ class Remembering(Memoryless):
         self.refresh = backend.compile(state_function(setup, backend))
         self.data = backend.put({"arrays": setup.model.arrays, "tables": sampler.tables if sampler else None})
 
-    def initial(self) -> Arrays:
+    def initial_memory(self) -> Arrays:
         """It runs `init` afresh, so that each fit pays for it."""
         arrays = self.data["arrays"]
         state = initial_state(self.setup, self.backend, self.refresh, 0, arrays) if self.interval else None
@@ -76,7 +78,7 @@ class Remembering(Memoryless):
         g, G, new = self.function(data["arrays"], *_copies(m, C), u, batch, state)
         return g, G, memory | {"state": self.backend.choose(learning, new, state)}
 
-    def turn(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
+    def begin_epoch(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
         state = memory["state"]
         if self.interval == "epoch":
             u = draw_noise(self.setup, self.backend.xp, random, (1,))
@@ -88,8 +90,3 @@ class Remembering(Memoryless):
 def _copies(m: Array, C: Array) -> tuple[Array, Array]:
     """A state may keep m and C, whose own memory Adam overwrites."""
     return m * 1, C * 1
-
-
-def gradients_for(setup: Setup, backend: Backend) -> Memoryless:
-    remembers = setup.estimator.has_state or (SCHEMES[setup.sampling].in_epochs and setup.estimator.is_rule)
-    return (Remembering if remembers else Memoryless)(setup, backend)

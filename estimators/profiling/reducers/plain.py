@@ -1,0 +1,46 @@
+"""Reducers that take whole gradients in NumPy arrays, and so serve any source."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...arrays import dot_each
+from ...backends.numpy import OPS
+from ...sources.source import Inputs
+from ...threads import behind
+from ..moments import RunningScatter, Scatter, dot
+from ..tails import LargestValues
+from .reducer import Reducer, Sums, mean_and_squares
+
+
+class PlainReducer(Reducer):
+    def block_sums(self, inputs: Inputs) -> Sums:
+        in_m, in_C, entropy = self.source.gradients(inputs)
+        m, C = (Scatter(len(inputs.values), *mean_and_squares(OPS, part)) for part in (in_m, in_C))
+        return Sums(m, C, entropy, dot_each(OPS, in_m, in_m) + dot_each(OPS, in_C, in_C))
+
+
+class RunningReducer(PlainReducer):
+    """It adds up long gradients one by one. A block holds so few that reducing it would only add passes."""
+
+    def group_sums(self, blocks: Iterator[Inputs], start: int, largest: LargestValues) -> Sums:
+        m, C = RunningScatter(), RunningScatter()
+
+        def add(gradients: list[list[np.ndarray]]) -> None:
+            for in_m, in_C in gradients:
+                m.add(in_m)
+                C.add(in_C)
+
+        with behind(add, wanted=not self.thread_safe) as add_later:
+            for inputs in blocks:
+                block = self.source.gradients(inputs)
+                gradients = [
+                    [part[i % len(part)] for part in (block.m, block.C)] for i in range(len(inputs.values))
+                ]
+                norms = np.array([sum(dot(part, part) for part in gradient) for gradient in gradients])
+                if not np.isfinite(norms).all():
+                    raise self.non_finite_error(inputs, start)
+                largest.add(norms)
+                add_later(gradients)
+                start += len(gradients)
+        return Sums(m.finish(), C.finish(), block.entropy, largest.values)

@@ -1,0 +1,169 @@
+"""One process's share of any timing: the entrants are checked, and then take turns on the same cores."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import psutil
+
+from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.threads import limit_threads
+from gradnoise.estimators.timing.output_check import CHECKED_SHARE, Reference
+from gradnoise.estimators.timing.sampler import Workload, interleave
+
+from ..options.config import Config
+from ..options.preparing import prepare
+from ..results.schema import Row
+from .rows import size_columns, timed_row
+
+T = TypeVar("T")
+STEP, CALL, DRAW = "step_seconds", "gradient_seconds", "draw_seconds"
+SAMPLE_SECONDS = {STEP: 0.02, CALL: 0.01, DRAW: 0.2}  # how long one sample of each metric lasts
+
+
+@dataclass
+class Entrant:
+    """An entrant is something that is timed. Its `backend` and `name` label its rows in the table."""
+
+    backend: str
+    workloads: dict[str, Workload]  # by metric
+    # This draws from the very functions that are timed, and raises `WrongOutput` if one of them is wrong.
+    check: Callable[[Reference], list[Row] | None] = lambda reference: None
+    check_afterwards: Callable[[], None] = lambda: None
+    name: str = ""
+    note: str = ""
+    units: float = 1  # what one repetition of a workload counts as, such as the draws in a block
+    timed_once: dict[str, float] = field(default_factory=dict)  # the seconds of what cannot be repeated
+
+
+class Turn(NamedTuple):
+    """This says what one process is to do. The defaults are for a process that times a cell on its own."""
+
+    rounds: int = 11
+    check: float = CHECKED_SHARE  # the share of the draws on which output is checked; 0 if that is done
+    calls: bool = True  # whether single calls are timed beside a training step
+    compiles: bool = True  # whether it compiles for itself, so that its first step counts
+    notes: str | None = None  # a folder in which the first process leaves its choices for the later ones
+    compiled: str | None = None  # a folder in which compiled code is kept
+
+    def backend(self, name: str, config: Config) -> Backend:
+        backend = find_backend(name, config.dtype, config.device)
+        if self.compiled:
+            backend.cache_compilations(self.compiled)
+        return backend
+
+    def settled(self, question: str, choose: Callable[[], T]) -> T:
+        """Return the choice that the first process made, so that every process times the same thing."""
+        if self.notes is None:
+            return choose()
+        if not (file := Path(self.notes, f"{question}.json")).exists():
+            file.write_text(json.dumps(choose()))
+        return json.loads(file.read_text())
+
+    def setup(self, config: Config) -> Setup:
+        """Only the first process searches for a point such as the fit."""
+        if self.notes is None or not isinstance(config.at, str) or config.at == "start":
+            return prepare(config).setup
+        if (file := Path(self.notes, "point.npz")).exists():
+            return prepare(config.but(at=file)).setup
+        setup = prepare(config).setup
+        np.savez(file, allow_pickle=False, **setup.point.compact_arrays)
+        return setup
+
+
+MakeEntrants = Callable[[Config, Setup, Turn], list[Entrant]]
+
+
+def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list[list[Row] | Exception]:
+    """Time cells that differ only in their backend. Return each one's rows, or the error that ended it."""
+    first, setup = configs[0], turn.setup(configs[0])
+    entrants: dict[int, list[Entrant]] = {}
+    rows: dict[int, list[Row]] = {}
+    errors: dict[int, Exception] = {}
+    reference = cache(lambda: Reference.of(setup, first.dtype, turn.check * first.draw_count, first.seed))
+
+    @contextmanager
+    def on_its_own(cell: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            errors[cell] = error
+            entrants.pop(cell, None)
+
+    with limit_threads(first.threads):
+        for cell, config in enumerate(configs):
+            with on_its_own(cell):
+                entrants[cell], rows[cell] = make(config, setup, turn), []
+                if setup.estimator.framework:
+                    _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
+                for entrant in entrants[cell] if turn.check else ():
+                    rows[cell] += [row | _labels(entrant) for row in entrant.check(reference()) or ()]
+        load = _OtherLoad()
+        times = _sample([(cell, entrant) for cell in entrants for entrant in entrants[cell]], turn.rounds)
+        share = load.share()
+        for cell, own in list(entrants.items()):
+            with on_its_own(cell):
+                for entrant in own:
+                    entrant.check_afterwards()
+                if any(entrant.workloads for entrant in own):
+                    rows[cell].append({"metric": "other_load", "value": share, "backend": own[0].backend})
+    return [
+        errors.get(cell) or [size_columns(config, setup) | row for row in times[cell] + rows[cell]]
+        for cell, config in enumerate(configs)
+    ]
+
+
+def _refuse_a_repeat(setup: Setup, own: str, config: Config, rivals: Sequence[Config]) -> None:
+    """An external estimator is the same whichever backend is asked for, so only one of the cells times it."""
+    names = [rival.backend for rival in rivals]
+    if config.backend != (own if own in names else min(names)):
+        raise InputError(f"{setup.estimator.name} runs in its own framework, and was timed on {own} only.")
+
+
+def _sample(entrants: list[tuple[int, Entrant]], rounds: int) -> dict[int, list[Row]]:
+    """Return each cell's rows of times. All the entrants that have a metric take turns at it."""
+    rows: dict[int, list[Row]] = {cell: [] for cell, _ in entrants}
+    for metric, seconds in SAMPLE_SECONDS.items():
+        works = {i: each.workloads[metric] for i, (_, each) in enumerate(entrants) if metric in each.workloads}
+        # A profile's samples are ten times as long, so fewer of them are needed.
+        for i, samples in interleave(works, rounds // 2 if metric == DRAW else rounds, seconds).items():
+            cell, entrant = entrants[i]
+            rows[cell].append(timed_row(metric, [x / entrant.units for x in samples]) | _labels(entrant))
+    for cell, entrant in entrants:
+        rows[cell] += [timed_row(metric, [x]) | _labels(entrant) for metric, x in entrant.timed_once.items()]
+    return rows
+
+
+def _labels(entrant: Entrant) -> Row:
+    return {"backend": entrant.backend, "name": entrant.name, "note": entrant.note}
+
+
+class _OtherLoad:
+    """This measures the share of this process's cores that other programs have used since it was made."""
+
+    def __init__(self) -> None:
+        self.before = self._seconds()
+
+    def share(self) -> float:
+        busy, own, whole = self._seconds() - self.before
+        return max(float((busy - own) / whole), 0.0) if whole > 0 else 0.0
+
+    @staticmethod
+    def _seconds() -> np.ndarray:
+        cores = psutil.cpu_times(percpu=True)
+        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(cores))
+        cores = [core for number, core in enumerate(cores) if number in allowed]
+        busy = sum(
+            core.user + core.system + getattr(core, "nice", 0) + getattr(core, "steal", 0) for core in cores
+        )
+        return np.array([busy, time.process_time(), len(cores) * time.monotonic()])

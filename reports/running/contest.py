@@ -1,0 +1,73 @@
+"""The one scheduler of entrants that take turns in fresh processes.
+
+A process keeps its own speed, so repeats inside one say little about the next. A contest is therefore held in
+rounds, each in new processes. Every contest has one turn in a round, so its samples are spread over the whole
+job, and one slow spell of the machine cannot hit them all.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from ..measurement.tasks import TASKS
+from .process import Message
+
+T = TypeVar("T")
+Report = Callable[[int, str], None]  # it is told the number of the round, and what is being timed
+
+
+class Process(Protocol):
+    def ask(self, request: Message, time_limit: float) -> Message: ...
+
+    def stop(self) -> None: ...
+
+
+class Contest(Protocol):
+    """A contest is one configuration on several entrants, such as backends, peers or two commits."""
+
+    def wants_turn(self, round: int) -> bool: ...
+
+    def take_turn(self, round: int) -> None: ...
+
+
+def hold(
+    contests: Sequence[Contest],
+    processes: Sequence[Process],
+    rounds: range,
+    report: Report,
+    seconds: float = math.inf,
+    required: int = 0,
+) -> None:
+    """Hold these rounds, until no contest wants another turn. The first uses the processes as they are.
+
+    After the `required` rounds, none is begun if it would end more than so many `seconds` from now.
+    """
+    deadline, last = time.monotonic() + seconds, 0.0
+    for round in rounds:
+        due, started = [contest for contest in contests if contest.wants_turn(round)], time.monotonic()
+        if not due or (round >= required and started + last > deadline):
+            return
+        for process in processes if round != rounds[0] else ():
+            process.stop()
+        for done, contest in enumerate(due, start=1):
+            report(round, f"timing {done} of {len(due)} in process {round + 1}")
+            contest.take_turn(round)
+        last = time.monotonic() - started
+
+
+def in_order(entrants: Sequence[T], round: int) -> list[T]:
+    """Each round lets another entrant go first."""
+    first = round % len(entrants)
+    return [*entrants[first:], *entrants[:first]]
+
+
+def ask_cell(process: Process, request: Message, time_limit: float) -> Message:
+    """Have a cell run. One that measures a cold start gets a new process, once its backend is chosen."""
+    if TASKS[request["task"]].cold_backend:
+        if request["options"].get("backend", "auto") == "auto":
+            if "backend" not in (chosen := process.ask(request | {"choose": True}, time_limit)):
+                return chosen
+            request = request | {"options": request["options"] | chosen}
+        process.stop()
+    return process.ask(request, time_limit)
