@@ -5,8 +5,9 @@ PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 
 OLD ?= HEAD~1
 NEW ?= HEAD
 BENCHMARKS ?= ^(variance|step|costs|peers)\.(?!.*bound_(is_proved|ratio))
+ONLY ?= assertion output_check pareto_k verdicts brackets gate timed_code backends advice scale
 
-.PHONY: install report test test-slow lint gate asv-quick wheel-check machine browser
+.PHONY: install report test test-slow lint docs calibrate gate asv-quick wheel-check machine browser
 
 install: .venv/installed
 
@@ -49,6 +50,13 @@ lint: install
 	ln -sfn ../benchmarks .typecheck/benchmarks
 	cd .typecheck && ../$(BIN)/mypy --config-file ../pyproject.toml -p gradnoise -p benchmarks
 	cd .typecheck && ../$(BIN)/lint-imports --no-cache --no-logo ../pyproject.toml
+
+# The scripts behind the figures in the docs. In full they take hours; FLAGS=--tiny only shows that they run.
+calibrate: install
+	set -e; for name in $(ONLY); do echo "== $$name"; $(BIN)/python calibration/$$name.py $(FLAGS); done
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 gate: install
 	$(BIN)/gradnoise compare --measure $(OLD) $(NEW) $(FLAGS)

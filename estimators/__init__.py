@@ -1,11 +1,11 @@
 """The mathematics, with no files and no printing. These names are for writing your own model or estimator."""
 
-from .sources.finished import from_gradient
 from .models.adapters import from_jax, from_numpy, from_numpyro, from_pyro, from_torch
 from .models.adapters.records import Constants, Rows
 from .models.model import Model
 from .models.quadratic import Quadratic
 from .rules.rule import Draws, Estimator, Terms
+from .sources.finished import from_gradient
 
 __all__ = [
     "Constants",

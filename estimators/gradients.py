@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Arrays, Ops, Random
+from .arrays import Array, Arrays, Ops
 from .backends.backend import Backend
 from .backends.numpy import OPS
 from .batches import Batch
-from .drawing import checked_terms, draw, make_draws, stacked
+from .drawing import checked_terms, make_draws, stacked
 from .refusals import backend_refusal, refuse
 from .rules.rule import Draws, SurrogateInputs, Terms
 from .setup import Setup

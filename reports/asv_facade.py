@@ -8,13 +8,13 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError
 
+from .measurement.entrants import gradient_call as gradient_call
 from .measurement.tasks import execute
-from .measurement.turns import gradient_call as gradient_call
 from .options.config import Config
 from .results.cells import Cell
 from .results.schema import Row
 from .running import TIME_LIMIT
-from .running.turns import QUICK_EFFORT, Effort, time_cells
+from .running.timing import QUICK_EFFORT, Effort, time_cells
 
 
 def measure_cell(task: str, options: dict[str, Any]) -> list[Row]:

@@ -12,13 +12,14 @@ from gradnoise.estimators.profiling.profiler import Profiler
 @contextmanager
 def simulated_clock():
     """Time passes only as work is done, so a budget buys the same fits on any machine."""
-    now, start_trainer, profile = [0.0], Trainer.__init__, Profiler._groups
+    now, start_trainer, profile = [0.0], Trainer.__init__, Profiler._all_sums
 
     def read():
         now[0] += 1e-6
         return now[0]
 
-    def counting_steps(trainer, setup, backend):
+    def counting_steps(trainer, source):
+        setup, backend = source.setup, source.loop_backend
         rows = setup.batch_size if setup.sampler else setup.model.n
         repeated = backend.repeated
 
@@ -33,15 +34,15 @@ def simulated_clock():
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(backend, "repeated", loop_of)
-            start_trainer(trainer, setup, backend)
+            start_trainer(trainer, source)
 
-    def counting_draws(profiler, seed, first, done, sizes, draws):
-        now[0] += 5e-3 + 2e-5 * sum(sizes) * profiler.setup.particles
-        return profile(profiler, seed, first, done, sizes, draws)
+    def counting_draws(profiler, groups, draws):
+        now[0] += 5e-3 + 2e-5 * sum(group.size for group in groups) * profiler.setup.particles
+        return profile(profiler, groups, draws)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(time, "perf_counter", read)
         patch.setattr(time, "process_time", lambda: 0.0)
         patch.setattr(Trainer, "__init__", counting_steps)
-        patch.setattr(Profiler, "_groups", counting_draws)
+        patch.setattr(Profiler, "_all_sums", counting_draws)
         yield

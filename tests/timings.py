@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from gradnoise.reports.measurement.rows import timed_row
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.results.cells import Cell
-from gradnoise.reports.results.provenance import provenance
 from gradnoise.reports.running.jobs import make_jobs
-from gradnoise.reports.running.turns import Effort, time_in_turns
+from gradnoise.reports.running.timing import Effort, time_in_turns
 
 
 def scripted_times(seconds, load=0.0, compiling=1.0):
@@ -14,26 +14,25 @@ def scripted_times(seconds, load=0.0, compiling=1.0):
     asked = Counter()
 
     def ask(self, request, time_limit):
-        options, turns = request["options"], request["turns"]
+        options, turn = dict(request["options"]), request["turn"]
+        names = [options.pop("backend"), *request["rivals"]]
         number = asked[repr(options)]
         asked[repr(options)] += 1
-        found = {}
-        for name in turns["backends"]:
-            step = seconds(name, options, number)
-            found[name] = (
-                step
-                if isinstance(step, dict)
-                else {
-                    "backend": name,
-                    "step_seconds": step,
-                    "gradient_seconds": 2 * step if turns["calls"] else None,
-                    "first_step": step + (compiling if name == "jax" else 0),
-                    "load": load,
-                    "output": [{"metric": "output_bias_z", "value": 1.0}],
-                }
-            )
-        columns = {"n": 10, "d": options.get("dim", 16), "model": "logistic", "threads": 2} | provenance()
-        return {"backends": found, "columns": columns, "warnings": []}
+        columns = {"n": 10, "d": options.get("dim", 16), "model": "logistic", "threads": 2}
+
+        def reply(name):
+            if isinstance(step := seconds(name, options, number), dict):
+                return step
+            times = {"step_seconds": step} | ({"gradient_seconds": 2 * step} if turn["calls"] else {})
+            if turn["compiles"]:
+                times["first_step_seconds"] = step + (compiling if name == "jax" else 0)
+            rows = [timed_row(metric, [x]) for metric, x in times.items()]
+            rows += [{"metric": "output_bias_z", "value": 1.0}, {"metric": "other_load", "value": load}]
+            cell = Cell(request["task"], Config(**options, backend=name))
+            return {"rows": cell.rows([columns | row for row in rows])}
+
+        own, *rivals = map(reply, names)
+        return own | {"rivals": rivals}
 
     return ask
 

@@ -99,15 +99,15 @@ class Backend:
     ) -> Callable[..., Any]:
         """Like `repeated` in place, with `turn` run as each epoch of `length` steps begins.
 
-        The last entry of the state is the place of the next step in its epoch, which the loop keeps.
+        The state is a named tuple, whose `place` is that of the next step in its epoch. The loop keeps it.
         """
 
         def loop(seed: int, steps: int, state: Any, *args: Any) -> Any:
             random = self.random(seed)
             for _ in range(steps):
-                if not (place := state[-1]):
+                if not (place := state.place):
                     state = turn(random, state, *args)
-                state = (*body(random, state, *args)[:-1], (place + 1) % length)
+                state = body(random, state, *args)._replace(place=(place + 1) % length)
             return state
 
         return loop

@@ -189,17 +189,17 @@ class JaxBackend(Backend):
         @partial(jax.jit, donate_argnums=2)
         def loop(seed: Array, steps: Array, state: Any, *args: Any) -> Any:
             for_steps, for_turns = jax.random.split(jax.random.PRNGKey(seed))
-            begin, end = state[-1], state[-1] + steps
+            begin, end = state.place, state.place + steps
 
             def step(i: Array, state: Any) -> Any:
                 new = body(JaxRandom(jax.random.fold_in(for_steps, i), self.dtype), state, *args)
-                return *new[:-1], (state[-1] + 1) % length
+                return new._replace(place=(state.place + 1) % length)
 
             def epoch(number: Array, state: Any) -> Any:
                 def turned(state: Any) -> Any:
                     return turn(JaxRandom(jax.random.fold_in(for_turns, number), self.dtype), state, *args)
 
-                state = jax.lax.cond(state[-1] == 0, turned, lambda same: same, state)
+                state = jax.lax.cond(state.place == 0, turned, lambda same: same, state)
                 first, last = jnp.maximum(number * length, begin), jnp.minimum((number + 1) * length, end)
                 return jax.lax.fori_loop(first, last, step, state)
 

@@ -50,7 +50,9 @@ class Adam:
         self.bands = setup.family.bands(setup.packed.shape, backend.band)
         with source.context():
             self.gradients = source.training_steps()
-            self.constants = Constants(self.gradients.data, *map(backend.put, (self.diagonal, 1 - self.diagonal)))
+            self.constants = Constants(
+                self.gradients.data, *map(backend.put, (self.diagonal, 1 - self.diagonal))
+            )
 
     def init(self) -> AdamState:
         setup = self.setup

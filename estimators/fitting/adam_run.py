@@ -32,7 +32,7 @@ class AdamRun:
             particles=PARTICLES,
             coordinates="log",
         )
-        self.trainer, self.kept = Trainer(setup, find_backend(model.home)), {0: start}
+        self.trainer, self.kept = Trainer.of(setup, find_backend(model.home)), {0: start}
 
     def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Point:
         """The iterate itself, where the next gradient is taken, and not the average that a fit returns."""

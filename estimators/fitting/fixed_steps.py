@@ -40,7 +40,10 @@ def gap_after_training(setup: Setup, backend: Backend, seed: int, quick: bool = 
         raise InputError(
             "The search for the best ELBO did not converge, so a fit has nothing to be judged by."
         )
-    trainer, (steps, seeds) = Trainer(setup, backend), (QUICK_STEPS, QUICK_SEEDS) if quick else (STEPS, SEEDS)
+    trainer, (steps, seeds) = (
+        Trainer.of(setup, backend),
+        (QUICK_STEPS, QUICK_SEEDS) if quick else (STEPS, SEEDS),
+    )
 
     def gap(step_size: float, number: int) -> float:
         point = deque(trainer.stages(step_size, 100 * seed + number, steps), maxlen=1)[0].point
@@ -50,4 +53,4 @@ def gap_after_training(setup: Setup, backend: Backend, seed: int, quick: bool = 
     gaps = np.array([gap(best, 2 + number) for number in range(seeds)])
     with np.errstate(invalid="ignore"):
         found = Estimate(float(gaps.mean()), float(gaps.std(ddof=1)) / math.sqrt(seeds))
-    return TrainingGap(found, steps, best, trainer.backend.name)
+    return TrainingGap(found, steps, best, trainer.source.name)

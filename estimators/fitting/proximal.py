@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backends import find_backend
-from ..gradients import stochastic_gradient
 from ..models.model import Model
 from ..profiling.moments import Estimate
 from ..refusals import proximal_refusal, refuse
 from ..rules.energy import ENERGY
 from ..setup import Setup
+from ..sources import source_for
 from ..variational.bases import Base
 from ..variational.families import Family
 from ..variational.point import Point
@@ -43,8 +43,8 @@ class Trajectory:
         self.backend = find_backend(model.home)
         self.kept = {0: (self.setup.m, self.setup.packed)}
         with self.backend.context():
-            gradient, self.data = stochastic_gradient(self.setup, self.backend)
-        self.gradient = gradient
+            source = source_for(self.setup, self.backend)
+            self.gradient, self.data = source.gradient, source.data
 
     def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Checkpoint:
         """Each step has its own seed, so a checkpoint does not depend on which others were asked for."""

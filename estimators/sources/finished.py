@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError, option, unknown_name
+from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..arrays import Array, Random
 from ..backends import BACKENDS, find_backend
@@ -80,7 +80,9 @@ def takes_a_point_and_seed(function: Any) -> bool:
 class FinishedSource(Source):
     """The function is timed as it is. Any loop around it runs in NumPy, which converts its arrays."""
 
-    def __init__(self, function: Callable[..., Any], names_backend: bool, setup: Setup, backend: Backend) -> None:
+    def __init__(
+        self, function: Callable[..., Any], names_backend: bool, setup: Setup, backend: Backend
+    ) -> None:
         super().__init__(setup, backend)
         self.function = partial(guarded, f"The estimator {setup.estimator.name}", function)
         result = self._try_once(names_backend)

@@ -21,7 +21,9 @@ from ..variational.families import TRIANGULAR
 from .source import ExternalEstimator, Source
 
 
-def peer_estimator(name: str, framework: str, source: Callable[[Setup, Backend], "Peer"]) -> ExternalEstimator:
+def peer_estimator(
+    name: str, framework: str, source: Callable[[Setup, Backend], "Peer"]
+) -> ExternalEstimator:
     return ExternalEstimator(
         name, pathwise=REPARAM.pathwise, source=source, framework=framework, implements=REPARAM
     )

@@ -62,7 +62,9 @@ class RuleSource(Source):
         setup, backend = self.setup, self.backend
         model, d, particles, full_batch = setup.model, setup.model.d, setup.particles, setup.sampler is None
         in_scipy = model.sparse and not backend.autodiff and full_batch
-        rows = model.n if in_scipy else model.width if full_batch else max(setup.batch_size, model.least_batch)
+        rows = (
+            model.n if in_scipy else model.width if full_batch else max(setup.batch_size, model.least_batch)
+        )
         numbers = setup.points * (8 * d + rows) + (0 if full_batch else rows * model.row_size)
         has_hessian = "hessian" in setup.estimator.needs
         if has_hessian and not (full_batch and setup.estimator.hessian_at_location):

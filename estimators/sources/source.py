@@ -142,7 +142,9 @@ class Source:
 
     def describe_failure(self, inputs: Inputs, number: int) -> str:
         """Say that draw `number`, which had these inputs, was not finite."""
-        return f"{self.setup.estimator.name} gave a NaN or infinite gradient with the seed {inputs.values[0]}."
+        return (
+            f"{self.setup.estimator.name} gave a NaN or infinite gradient with the seed {inputs.values[0]}."
+        )
 
 
 def power_of_two_below(limit: int) -> int:

@@ -78,7 +78,9 @@ class StatefulSteps(StatelessSteps):
         g, G, new = self.function(data["arrays"], *_copies(m, C), u, batch, state)
         return g, G, memory | {"state": self.backend.choose(learning, new, state)}
 
-    def begin_epoch(self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any) -> Arrays:
+    def begin_epoch(
+        self, random: Random, m: Array, C: Array, data: Any, memory: Arrays, learning: Any
+    ) -> Arrays:
         state = memory["state"]
         if self.interval == "epoch":
             u = draw_noise(self.setup, self.backend.xp, random, (1,))

@@ -74,7 +74,9 @@ class Reference:
         backend = find_backend(setup.model.backends[0], "float64" if dtype == "float64" else "float32")
         profiler, draws = Profiler.of(setup, backend), affordable_draws(setup, wanted)
         directions = profiler.run(max(draws // 8, 8), seed + 1).mean  # independent of both sides
-        return cls(profiler, profiler.run(max(4 * draws, 64), seed + 2, probes=directions), dtype, draws, directions)
+        return cls(
+            profiler, profiler.run(max(4 * draws, 64), seed + 2, probes=directions), dtype, draws, directions
+        )
 
     def check(self, functions: Mapping[str, Draw]) -> CheckedOutput:
         """Each function is judged alone, and then all together, which shows a smaller shared fault."""

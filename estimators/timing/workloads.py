@@ -38,7 +38,11 @@ def single_calls(source: Source, seed: int = 0) -> Workload:
 
 def loop_steps(source: Source, seed: int = 0) -> Workload:
     """These are plain gradient steps in one loop, compiled where it can be. They are too small to move q."""
-    backend, gradient, add_scaled = source.loop_backend, source.native_gradient, source.loop_backend.xp.add_scaled
+    backend, gradient, add_scaled = (
+        source.loop_backend,
+        source.native_gradient,
+        source.loop_backend.xp.add_scaled,
+    )
 
     def step(random: Any, point: tuple[Array, Array], data: Any) -> tuple[Array, Array]:
         (m, C), (g, G) = point, gradient(random, *point, data)

@@ -22,7 +22,7 @@ from ..results.cells import Cell
 from ..results.schema import Row
 from ..results.table import make_table
 from ..running import TIME_LIMIT
-from ..running.turns import Effort, time_cells
+from ..running.timing import Effort, time_cells
 from ..wording import counted, duration, paragraphs, precision
 
 VERSION = 1
@@ -113,7 +113,7 @@ def backends(data: Any, y: Any = None, **options: Any) -> BackendComparison:
     """
     config = configure(data, y, options)
     problem, setup, _ = prepare(config)
-    if not setup.estimator.is_rule:
+    if setup.estimator.framework:
         raise InputError(
             f"{setup.estimator.name} runs in its own framework only, so there are no backends to compare."
         )

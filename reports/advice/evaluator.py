@@ -107,7 +107,9 @@ class CandidateEvaluator:
                 "finite and differentiable at every z."
             )
         if self.first_gap <= self.within and not best.converged:
-            raise InputError(f"There was no time to find a better q than the start. Raise {option('budget')}.")
+            raise InputError(
+                f"There was no time to find a better q than the start. Raise {option('budget')}."
+            )
         if self.first_gap <= self.within:
             raise InputError(
                 f"The start is already within {number(self.within)} nats of the best ELBO, so there is "
@@ -132,7 +134,11 @@ class CandidateEvaluator:
 
     def compile_seconds(self, backend: str) -> float:
         """Return the time that making another trainer on this backend may take."""
-        made = [t.timed.compile_seconds + 2 * t.timed.second_step for c, t in self.trainers.items() if c.backend == backend]
+        made = [
+            t.timed.compile_seconds + 2 * t.timed.second_step
+            for c, t in self.trainers.items()
+            if c.backend == backend
+        ]
         return 1.5 * median(made or [0.0])
 
     def trainer(self, candidate: Candidate) -> Trainer:
@@ -153,7 +159,9 @@ class CandidateEvaluator:
         self.budget.check(7 * sum(trainer.timed.second_step + 0.05 for trainer in trainers.values()))
         samples = interleave({name: trainer.timed.work for name, trainer in trainers.items()}, rounds=5)
         return BackendVerdict.from_one_process(
-            BackendTimes(name, summarize(samples[name]), first_step=Estimate(trainer.timed.first_step, math.nan))
+            BackendTimes(
+                name, summarize(samples[name]), first_step=Estimate(trainer.timed.first_step, math.nan)
+            )
             for name, trainer in trainers.items()
         )
 

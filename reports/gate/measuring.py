@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.profiling.matching import TOLERANCE
-from gradnoise.estimators.profiling.profiler import FEWEST_DRAWS
 from gradnoise.estimators.timing.sampler import TIE
 
 from ..measurement.turn import Turn
@@ -55,7 +54,9 @@ class CommitPair:
 
     def measure(self, job: Job, round: int, turn: Turn | None = None) -> Pair:
         """Run the job on one side straight after the other."""
-        replies = {side: side.ask(job, self.time_limit, turn or Turn()) for side in in_order(self.sides, round)}
+        replies = {
+            side: side.ask(job, self.time_limit, turn or Turn()) for side in in_order(self.sides, round)
+        }
         return Pair(*(CellResult(job.rows(replies[side])) for side in self.sides))
 
     @property
@@ -82,7 +83,9 @@ class TimeContest:
             times = {name: own for name, own in times.items() if max(own.fastest, *own.ratios) > TIME_RATIO}
             self.suspects = len(times)
         elif round + 1 >= FEWEST_ROUNDS:
-            times = {name: own for name, own in times.items() if own.fastest > TIE or own.typical > TIME_RATIO}
+            times = {
+                name: own for name, own in times.items() if own.fastest > TIE or own.typical > TIME_RATIO
+            }
         self.times = times
 
 
@@ -155,7 +158,9 @@ def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
             pair = commits.measure(larger, turn)
             # With more draws, a timed function may fail its own check, and that counts.
             if _usable(pair) or (job.rivals and pair.old.outcome == "ok"):
-                pairs[job] = Pair(*(CellResult([row | {"cell": job.cell.key} for row in x.rows]) for x in pair))
+                pairs[job] = Pair(
+                    *(CellResult([row | {"cell": job.cell.key} for row in x.rows]) for x in pair)
+                )
             update(turn + 1, job.cell.sweep)
     return len(suspects)
 

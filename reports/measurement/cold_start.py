@@ -35,7 +35,7 @@ def first_gradient(config: Config, setup: Setup, turn: Turn) -> list[Entrant]:
 
 
 def memory_growth(config: Config, setup: Setup) -> list[Row]:
-    """Measure the bytes that a profile adds to a process that holds the data and has started its framework."""
+    """Measure what a profile adds to a process that holds the data and has started its framework."""
     _refuse_objects("memory", config)
     if config.device != "cpu":
         raise InputError("The memory task measures the process's own memory, and cannot see a GPU's.")

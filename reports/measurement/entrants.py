@@ -11,8 +11,8 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.profiling.profiler import Profile, Profiler
 from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.profiler import Profile, Profiler
 from gradnoise.estimators.profiling.reducers.fused import NUMBA
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.sources import source_for
@@ -57,12 +57,16 @@ def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
         seeds = itertools.count(seed * 2**20 % 2**30 + 2**20)
         functions: dict[str, Draw] = {label: lambda: steps.gradients_used(next(seeds))}
         with stepping_context(source):
-            checked = reference.check(functions | (_calls_to_check(source, workloads[CALL]) if turn.calls else {}))
+            checked = reference.check(
+                functions | (_calls_to_check(source, workloads[CALL]) if turn.calls else {})
+            )
             reference.check_new_noise(label, steps.gradients_used)
         return output_rows(checked)
 
     once = {"first_step_seconds": steps.first_step} if turn.compiles else {}
-    return Entrant(source.name, workloads, check, lambda: _check_finite(source, steps.state.arrays), timed_once=once)
+    return Entrant(
+        source.name, workloads, check, lambda: _check_finite(source, steps.state.arrays), timed_once=once
+    )
 
 
 def _where(source: Source) -> str:
@@ -93,7 +97,9 @@ def _on_its_backend(config: Config, setup: Setup, turn: Turn, make: Callable[[So
 
     def choose() -> str:
         names = backends_for(setup, config.device, config.backend)
-        return fastest_backend(names, str, lambda name: min(sample_times(entrant_on(name).workloads[STEP], 3)), True)
+        return fastest_backend(
+            names, str, lambda name: min(sample_times(entrant_on(name).workloads[STEP], 3)), True
+        )
 
     return entrant_on(turn.settled(f"backend for {config.backend}", choose))
 
@@ -112,7 +118,9 @@ def profiles(config: Config, setup: Setup, turn: Turn) -> list[Entrant]:
             profiler.run(draws, config.seed)
 
     def check(reference: Reference) -> None:
-        reference.check_profile(f"the profiler on {name}", profiler.run(draws, config.seed, None, reference.directions))
+        reference.check_profile(
+            f"the profiler on {name}", profiler.run(draws, config.seed, None, reference.directions)
+        )
 
     return [Entrant(profiler.source.name, {DRAW: work}, check, note=note, units=draws)]
 

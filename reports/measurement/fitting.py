@@ -106,8 +106,8 @@ def fit(
         refuse(training_refusal(setup.estimator))
         trainer = fastest_backend(
             backends_for(setup, config.device, config.backend),
-            lambda name: Trainer(setup, find_backend(name, config.dtype, config.device)),
-            lambda trainer: steps * trainer.seconds_per_step().value,
+            lambda name: Trainer.of(setup, find_backend(name, config.dtype, config.device)),
+            lambda trainer: steps * trainer.timed.seconds_per_step().value,
         )
         for last in trainer.stages(step_size, config.seed, steps):
             update(last.steps)
@@ -145,7 +145,7 @@ def fit(
         elbo,
         steps,
         last.seconds,
-        trainer.backend.name,
+        trainer.source.name,
         converged,
         gap,
         quality,

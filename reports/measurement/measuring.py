@@ -1,32 +1,28 @@
 """One configuration measured: variance, bounds and time."""
 
-import math
 import warnings
 from dataclasses import replace
 from typing import Any
 
 from gradnoise.datasets import InputWarning
-from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.profiling.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.profiling.matching import VarianceMatch, implemented_standard
-from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
-from gradnoise.estimators.profiling.reducers.fused import NUMBA, can_fuse, fused_profiler
-from gradnoise.estimators.profiling.reducers.in_pieces import IN_PIECES, PiecewiseProfiler, suits_pieces
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profile, is_below_floor
 from gradnoise.estimators.rules import is_built_in
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.state import updates_to_prepare
 from gradnoise.estimators.threads import limit_threads
-from gradnoise.estimators.timing.backend_choice import backends_for, fastest_backend
-from gradnoise.estimators.timing.sampler import TimedGradient, sample_times, summarize
 
 from ..options.config import Config
 from ..options.preparing import Prepared, configure, prepare
 from ..options.problems import Problem, params_sentence
 from ..progress import progress
 from ..wording import HEAVY_TAILS
+from .entrants import seconds_per_gradient
 from .parameters import ParameterNoise
+from .profilers import make_profiler
 from .quality import Quality
 from .record import ESTIMATES, CheckedFit, Measurement
 
@@ -42,29 +38,6 @@ def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
     return replace(result, options=result.options | {name: asked[name] for name in ("drop", "standardize")})
 
 
-def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profiler:
-    """On the backend that is asked for, or the fastest. All get the same noise and give one variance."""
-    draws = config.draw_count
-    if config.precision:
-        draws = min(draws, int(4 / max(config.precision, 1e-6) ** 2) + 4)
-    names = backends_for(setup, config.device, config.backend)
-    if setup.model.sparse and "numpy" in names and not long_job:  # SciPy's products are several times as fast
-        names = ["numpy"]
-    if config.backend == "auto" and can_fuse(setup, config.dtype, config.device):
-        names.insert(1, NUMBA)
-    if names == ["jax"] and suits_pieces(setup, config.device, math.inf if long_job else draws):
-        names.append(IN_PIECES)
-
-    def make(name: str) -> Profiler:
-        if name == NUMBA:
-            return fused_profiler(setup) or make("numpy")
-        if name == IN_PIECES:
-            return PiecewiseProfiler(setup, config.dtype)
-        return Profiler(setup, find_backend(name, config.dtype, config.device))
-
-    return fastest_backend(names, make, lambda profiler: draws * profiler.seconds_per_draw(draws), long_job)
-
-
 def measure_config(config: Config, in_full: bool = True, prepared: Prepared | None = None) -> Measurement:
     """A study's cell is not measured `in_full`, since the time and the fit's quality are other tasks."""
     with progress("Draws", config.draw_count) as update, limit_threads(config.threads):
@@ -78,21 +51,18 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
         if not is_built_in(setup.estimator):
             test = with_second_point(test, profiler, config.seed)
         profile, match = test.profile, None
-        rounding = cancellation_error(setup, profile.mean, profiler.backend.dtype)
+        rounding = cancellation_error(setup, profile.mean, profiler.source.dtype)
         if standard:
             if standard.profile.draws != profile.draws:
                 standard = implemented_standard(setup, profile.draws, config.seed) or standard
             match = VarianceMatch.of(profiler, profile.variance, profile.heavy_tails, standard, rounding)
-        seconds = None
-        if in_full:
-            calls = TimedGradient.of(setup, profiler.backend).single_calls(config.seed)
-            seconds = summarize(sample_times(calls, rounds=7))
+        seconds = seconds_per_gradient(profiler, profile, config) if in_full else None
         quality = _quality(problem, setup, fit, config) if fit and in_full else None
     if caveat := _caveat(config, profile, floor):
         warnings.warn(caveat, InputWarning, stacklevel=2)
     return Measurement(
         description=problem.description,
-        options=config.labels() | {"model": setup.model.name, "backend": profiler.backend.name},
+        options=config.labels() | {"model": setup.model.name, "backend": profiler.source.name},
         n=setup.model.n,
         d=setup.model.d,
         positive=problem.positive,
@@ -105,7 +75,7 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
         bias=test.bias,
         bias_note=test.note,
         objective=setup.objective.name,
-        own_noise=not setup.estimator.is_rule,
+        own_noise=not profiler.source.takes_noise,
         state_updates=updates_to_prepare(setup) if setup.estimator.has_state else 0,
         rounding=rounding,
         implements=match,

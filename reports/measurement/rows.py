@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.models.model import Model
-from gradnoise.estimators.profiling.profiler import Profiler
-from gradnoise.estimators.profiling.reducers.fused import NUMBA
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import available_threads
 from gradnoise.estimators.timing.backend_choice import usable_backends
@@ -14,7 +12,7 @@ from gradnoise.estimators.timing.sampler import summarize
 
 from ..options.config import Config
 from ..results.provenance import provenance
-from ..results.schema import FUSED, Row
+from ..results.schema import Row
 from .implements import match_sentence
 from .record import ESTIMATES, Measurement
 

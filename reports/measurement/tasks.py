@@ -3,17 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from gradnoise.datasets.errors import InputError, unknown_name
+from gradnoise.datasets.errors import unknown_name
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.elbo import Elbo, gain_over_elbo
 from gradnoise.estimators.fitting.fixed_steps import gap_after_training
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.backend_choice import backends_for
-from gradnoise.estimators.timing.sampler import sample_times
 
 from ..options.config import QUICK_DRAWS, Config
 from ..options.preparing import prepare
@@ -145,4 +143,6 @@ def _rows(cell: Cell, results: list[Row] | Exception, warnings: list[str]) -> li
         if not all(math.isfinite(row.get(column) or 0) for column in ("value", "se")):
             return cell.failed(f"{row['metric']} is not finite: {row['value']} ± {row.get('se')}.")
     shared = {name: results[0][name] for name in ("n", "d", "model", "backend", "threads", "objective")}
-    return cell.rows(with_product_share(results) + [shared | {"metric": "warning", "note": x} for x in warnings])
+    return cell.rows(
+        with_product_share(results) + [shared | {"metric": "warning", "note": x} for x in warnings]
+    )

@@ -134,7 +134,9 @@ def _sample(entrants: list[tuple[int, Entrant]], rounds: int) -> dict[int, list[
     """Return each cell's rows of times. All the entrants that have a metric take turns at it."""
     rows: dict[int, list[Row]] = {cell: [] for cell, _ in entrants}
     for metric, seconds in SAMPLE_SECONDS.items():
-        works = {i: each.workloads[metric] for i, (_, each) in enumerate(entrants) if metric in each.workloads}
+        works = {
+            i: each.workloads[metric] for i, (_, each) in enumerate(entrants) if metric in each.workloads
+        }
         # A profile's samples are ten times as long, so fewer of them are needed.
         for i, samples in interleave(works, rounds // 2 if metric == DRAW else rounds, seconds).items():
             cell, entrant = entrants[i]

@@ -8,11 +8,11 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.estimators import Estimator, Model, from_numpyro, from_pyro
-from gradnoise.estimators.sources.finished import takes_a_point_and_seed
 from gradnoise.estimators.models.adapters.density import Density, name_of
 from gradnoise.estimators.models.adapters.programs import NoLatentSites
 from gradnoise.estimators.models.adapters.user_errors import guarded
 from gradnoise.estimators.rules import ESTIMATORS, is_built_in
+from gradnoise.estimators.sources.finished import takes_a_point_and_seed
 from gradnoise.estimators.sources.peers import PREFIX, find_peer
 
 from .config import split_reference

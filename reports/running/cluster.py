@@ -44,7 +44,9 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator["Cluster"]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
-        raise InputError(f"{option('workers')} and {option('scheduler')} need Dask. Install the extra gradnoise[dask].") from None
+        raise InputError(
+            f"{option('workers')} and {option('scheduler')} need Dask. Install the extra gradnoise[dask]."
+        ) from None
     with ExitStack() as stack:
         target: Any = scheduler
         if workers is not None:

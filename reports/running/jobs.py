@@ -42,7 +42,12 @@ class Job:
             if not isinstance(getattr(config, name), str)
         }
         options = {name: getattr(config, name) for name in changed if name not in objects}
-        return {"task": self.cell.task, "options": options, "objects": objects, "spelling": current_spelling()}
+        return {
+            "task": self.cell.task,
+            "options": options,
+            "objects": objects,
+            "spelling": current_spelling(),
+        }
 
     def rows(self, reply: Message) -> list[Row]:
         """Return rows that name the cell and its files as the study does, wherever it ran."""

@@ -12,9 +12,9 @@ from pathlib import Path
 from ..measurement.tasks import TASKS
 from ..options.config import split_reference
 from ..results.provenance import provenance
+from .contest import ask_cell
 from .jobs import code_digest, environment
 from .process import CellProcess, Message
-from .contest import ask_cell
 from .timing import Effort, time_in_turns
 
 if sys.platform != "win32":

@@ -24,11 +24,11 @@ from ..studies.study import Study
 from ..wording import counted
 from . import TIME_LIMIT
 from .cluster import connect
+from .contest import ask_cell
 from .inputs import Input
 from .jobs import Job, assignments, environment, make_jobs
 from .preflight import imported_code, inspect_inputs, try_estimator
 from .process import CellProcess, Message
-from .contest import ask_cell
 from .timing import QUICK_EFFORT, Effort, time_in_turns, was_measured
 
 UNFINISHED = "Not measured: the run was interrupted or is still going. The same command resumes it."
@@ -65,7 +65,9 @@ def run(
     folder = None if out is None else Path(out)
     check_time_limit(time_limit)
     if workers is not None and scheduler is not None:
-        raise InputError(f"Give {option('workers')} to start a cluster or {option('scheduler')} to use one, not both.")
+        raise InputError(
+            f"Give {option('workers')} to start a cluster or {option('scheduler')} to use one, not both."
+        )
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise InputError(f"workers must be a whole number from 1, not {workers!r}.")
     with ExitStack() as stack:

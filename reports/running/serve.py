@@ -1,7 +1,8 @@
 """The program that runs cells: one JSON request a line in, one JSON reply a line out.
 
 The gate measures each commit by starting that commit's own copy of this file. So a change to its path,
-its one argument or its messages leaves earlier commits unmeasurable. It imports gradnoise only once it has chosen which.
+its one argument or its messages leaves earlier commits unmeasurable.
+It imports gradnoise only once it has chosen which.
 """
 
 import json

@@ -120,7 +120,12 @@ class CellContest:
         if self._can_judge:
             reference = "numpy" if "numpy" in self.turns else next(iter(self.turns))
             for metric, other in (("step_ratio", reference), ("step_ratio_to_fastest", self._fastest)):
-                labels = {"metric": metric, "name": self.turns[other][0][0]["backend"], "se": None, "samples": None}
+                labels = {
+                    "metric": metric,
+                    "name": self.turns[other][0][0]["backend"],
+                    "se": None,
+                    "samples": None,
+                }
                 rows.append(rows[0] | labels | self._ratio(name, other)._asdict())
         return {"rows": rows}
 
@@ -164,7 +169,8 @@ def time_in_turns(
             contest.check *= min(FULLY_CHECKED / len(contests), 1)
         # A cold start ends the process, and so does a change in the number of threads.
         ordered = sorted(
-            contests.values(), key=lambda c: (not c.task.cold_backend, c.request["options"].get("threads") or 0)
+            contests.values(),
+            key=lambda c: (not c.task.cold_backend, c.request["options"].get("threads") or 0),
         )
         process.stop()
         hold(ordered, [process], range(effort.most), report, effort.seconds, effort.fewest)

@@ -14,18 +14,15 @@ from gradnoise.estimators.models.evaluation import Evaluator
 from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.outcomes import collected_warnings, outcome_of
-from ..measurement.rows import size_columns
 from ..measurement.tasks import TASKS, execute_with_rivals
 from ..measurement.turn import Turn
 from ..options.config import Config
 from ..options.names import user_files
 from ..options.points import given_arrays
-from ..options.preparing import prepare
 from ..options.problems import find_problem
 from ..options.user_code import find_estimator, find_model
 from ..progress import no_progress
 from ..results.cells import Cell
-from ..results.provenance import provenance
 from .libraries import find_libraries, loaded_files
 from .opened_files import files_read, noting_files
 
@@ -58,7 +55,7 @@ def _imports(config: Config, names: list[str]) -> dict[str, Any]:
 
 
 def _probe(config: Config) -> dict[str, Any]:
-    """Return a model's energy at two fixed points. It changes with the model's data, wherever they came from."""
+    """Return a model's energy at two fixed points. It changes whenever the model's data do."""
     with collected_warnings(), np.errstate(all="ignore"):
         model = find_model(config.data)
         assert model is not None

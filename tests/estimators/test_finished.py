@@ -10,7 +10,7 @@ import torch
 
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Quadratic, from_gradient, from_numpy
-from gradnoise.estimators.finished import seeds_of
+from gradnoise.estimators.sources.source import Group, Source
 from gradnoise.reports import advise, assert_estimator, backends, fit, measure, run
 from gradnoise.reports.options import points
 from gradnoise.reports.options.config import Config
@@ -68,6 +68,9 @@ def test_it_has_no_bounds_unless_it_is_declared_and_is_converted_to_other_coordi
 
 
 def test_no_seed_repeats_within_a_run_and_two_runs_share_few():
+    def seeds_of(seed, start, count):
+        return Source.inputs(None, Group(seed, 0, start, count))(count).values
+
     first, second = seeds_of(0, 0, 200_000), seeds_of(1, 0, 200_000)
     assert len(set(first)) == 200_000 and first.max() < 2**31
     assert len(np.intersect1d(first, second)) < 100

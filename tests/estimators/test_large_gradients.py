@@ -9,7 +9,8 @@ from support import NUMPY, one_draw, random_setup
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.training import Trainer
 from gradnoise.estimators.gradients import gradient_at
-from gradnoise.estimators.timing.sampler import TimedGradient
+from gradnoise.estimators.sources import source_for
+from gradnoise.estimators.timing.workloads import loop_steps, single_calls
 from gradnoise.estimators.variational.families import find_family
 
 
@@ -27,8 +28,8 @@ def test_the_gradient_is_the_textbook_one(backend, particles):
 @pytest.mark.parametrize("estimator", ["reparam", "stl", "score"])
 def test_numpy_makes_one_matrix_for_a_gradient_and_no_more_for_a_step(estimator):
     setup = random_setup("logistic", 9, 600, estimator=estimator, family="triangular")
-    side = TimedGradient.of(setup, NUMPY)
-    for work in (side.single_calls(), side.loop_steps(), Trainer(setup, NUMPY).work):
+    side = source_for(setup, NUMPY)
+    for work in (single_calls(side), loop_steps(side), Trainer.of(setup, NUMPY).timed.work):
         tracemalloc.start()
         work(1)
         peak = tracemalloc.get_traced_memory()[1]
@@ -52,9 +53,9 @@ def test_adam_in_bands_is_adam(backend, family, monkeypatch):
         random_setup("logistic", 9, 12, estimator="reparam", family=family),
         find_backend(backend),
     )
-    whole = list(Trainer(setup, backend).stages(0.05, 1, 20))[-1].point
+    whole = list(Trainer.of(setup, backend).stages(0.05, 1, 20))[-1].point
     monkeypatch.setattr(backend, "band", 10)
-    banded = list(Trainer(setup, backend).stages(0.05, 1, 20))[-1].point
+    banded = list(Trainer.of(setup, backend).stages(0.05, 1, 20))[-1].point
     assert np.abs(whole.packed - setup.packed).max() > 0.05
     np.testing.assert_allclose(banded.packed, whole.packed, rtol=1e-10)
     np.testing.assert_allclose(banded.m, whole.m, rtol=1e-10)
@@ -66,9 +67,9 @@ def test_a_timed_loop_moves_its_own_copy_of_q(backend):
         random_setup("logistic", 9, 5, estimator="reparam", family="triangular"),
         find_backend(backend),
     )
-    before, side = setup.packed.copy(), TimedGradient.of(setup, backend)
-    work = side.loop_steps()
+    before, side = setup.packed.copy(), source_for(setup, backend)
+    work = loop_steps(side)
     work(2)
     assert 0 < np.abs(backend.get(work(2)[1]) - before).max() < 1e-9
     assert np.array_equal(setup.packed, before)
-    assert np.array_equal(backend.get(side.point[1]), before)
+    assert np.array_equal(backend.get(side.native_point[1]), before)

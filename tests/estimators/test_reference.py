@@ -36,7 +36,7 @@ def test_enumerating_our_gradient_matches(case):
 
 @cases
 def test_profile_matches_within_its_standard_error(case):
-    profile = Profiler(setup_of(case), NUMPY).run(50_000, seed=1)
+    profile = Profiler.of(setup_of(case), NUMPY).run(50_000, seed=1)
     for name in ("esn", "variance"):
         value, se = getattr(profile, name)
         assert abs(value - case[name]) < 4.5 * se < 0.25 * case[name]

@@ -19,13 +19,14 @@ from gradnoise.estimators.state import initial_state, prepared_state, state_func
 from gradnoise.estimators.timing.output_check import Reference
 from gradnoise.estimators.timing.sampler import Periodic, calibrate
 from gradnoise.reports import measure
-from gradnoise.reports.measurement.turns import TimedCode
+from gradnoise.reports.measurement.entrants import training_entrant
+from gradnoise.reports.measurement.turn import Turn
 
 backends = pytest.mark.parametrize("backend", BACKENDS)
 
 
 def variance(setup, estimator):
-    return Profiler(setup.but(estimator=ESTIMATORS[estimator]), NUMPY).run(4096).variance.value
+    return Profiler.of(setup.but(estimator=ESTIMATORS[estimator]), NUMPY).run(4096).variance.value
 
 
 @pytest.mark.parametrize("family", ["dense", "triangular", "diagonal", "low-rank:2"])
@@ -63,9 +64,10 @@ def test_on_linear_regression_joint_leaves_no_noise_in_m_and_is_reparam_in_C():
 def test_a_fit_arrives_and_the_timed_step_is_the_profiled_estimator(backend, estimator, sampling):
     options = {"family": "triangular", "coordinates": "log", "particles": 4, "batch_size": 10}
     setup = random_setup("linear", 30, 3, estimator=estimator, sampling=sampling, **options)
-    code = TimedCode("time", setup, find_backend(backend), 0)
-    assert code.check(Reference(setup, "float64", 64, 0)).bias_z < 5
-    point = deque(code.trainer.stages(0.1, 0, 500), maxlen=1)[0].point
+    trainer = Trainer.of(setup, find_backend(backend))
+    _, bias = training_entrant(trainer.source, 0, Turn()).check(Reference.of(setup, "float64", 64, 0))
+    assert bias["value"] < 5
+    point = deque(trainer.stages(0.1, 0, 500), maxlen=1)[0].point
     best = optimum(setup.model, setup.base, setup.family)
     assert point.m == pytest.approx(best.m, abs=0.01)
     assert pytest.approx(best.C, abs=0.06) == point.C
@@ -103,11 +105,14 @@ def counter(update_every):
 
 def run(trainer, counts):
     """The fit's whole state after each of these runs of steps."""
-    state, get = trainer._initial_state(), trainer.backend.get
-    with trainer.context():
+    state, get = trainer.initial_state(), trainer.source.backend.get
+    with trainer.source.context():
         for seed, count in enumerate(counts):
-            state = trainer.loop(seed, count, state, 0.1, *trainer.fixed)
-            memory = (state[5]["state"] or {}) | {"order": state[5]["order"], "x": state[1]}
+            state = trainer.advance(state, count, 0.1, seed)
+            memory = (state.memory["state"] or {}) | {
+                "order": state.memory["order"],
+                "x": state.arrays.parameters,
+            }
             yield {name: np.array(get(value)) for name, value in memory.items() if value is not None}
 
 
@@ -115,7 +120,7 @@ def run(trainer, counts):
 @pytest.mark.parametrize(("update_every", "counts"), [("step", [3, 4, 5, 14]), ("epoch", [1, 1, 2, 4])])
 def test_a_users_state_is_updated_when_it_asks_and_keeps_its_own_copy_of_m(backend, update_every, counts):
     setup = random_setup("logistic", 9, 3, estimator=counter(update_every), sampling="uniform", batch_size=2)
-    seen = [*run(Trainer(setup, find_backend(backend)), [3, 1, 1, 9])]
+    seen = [*run(Trainer.of(setup, find_backend(backend)), [3, 1, 1, 9])]
     assert [state["count"] for state in seen] == counts
     assert seen[2]["m"] == pytest.approx(seen[1]["x"][:3])
     assert seen[2]["batch"][0] == (update_every == "step")
@@ -126,10 +131,10 @@ def test_reshuffling_uses_each_row_at_most_once_an_epoch_in_a_new_order(backend)
     """Row i pulls on coordinate i alone, and so shows in the gradient that a step used."""
     setup = random_setup("linear", 7, 7, estimator="reparam", sampling="reshuffle", batch_size=2)
     model = setup.model.with_parts(np.eye(7), np.full(7, 1e6), setup.model.prior)
-    trainer = Trainer(setup.but(model=model), find_backend(backend))
-    with trainer.context():
-        trainer.work(1)  # with the two steps that it has timed, this ends an epoch of three
-        used = [np.flatnonzero(trainer.gradients_used(seed)[0] > 1e5) for seed in range(60)]
+    trainer = Trainer.of(setup.but(model=model), find_backend(backend))
+    with trainer.source.context():
+        trainer.timed.work(1)  # with the two steps that it has timed, this ends an epoch of three
+        used = [np.flatnonzero(trainer.timed.gradients_used(seed)[0] > 1e5) for seed in range(60)]
     epochs = np.reshape(used, (20, 6))
     assert all(len(set(epoch)) == 6 for epoch in epochs)
     assert len({tuple(epoch) for epoch in epochs}) > 15

@@ -15,7 +15,9 @@ class PlainJax(JaxPeer):
         u = computed_once(jax.random.normal(key, (self.particles, self.d), m.dtype))
 
         def loss(m: Array, C: Array, diagonal: Array) -> Array:
-            return self.energy(m + times_transpose(u, C), X, weight) / self.particles - jnp.log(diagonal).sum()
+            return (
+                self.energy(m + times_transpose(u, C), X, weight) / self.particles - jnp.log(diagonal).sum()
+            )
 
         g, G, on_diagonal = jax.grad(loss, (0, 1, 2))(m, scale, scale.diagonal())
         return g, add_to_diagonal(jnp.tril(G), on_diagonal)

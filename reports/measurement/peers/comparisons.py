@@ -37,9 +37,13 @@ FEWEST_GROUPS = 8  # of a peer's blocks that are checked
 def one_gradient(config: Config, setup: Setup, turn: Turn) -> list[Entrant]:
     """Time a call and a step of each peer, and of each of our backends. `torch-compile` joins if asked."""
     sides: dict[str, Source] = {peer.setup.estimator.name: peer for peer in _peers(config, setup, turn)}
-    names = usable_backends(setup.model, config.device) + ["torch-compile"] * (config.backend == "torch-compile")
+    names = usable_backends(setup.model, config.device) + ["torch-compile"] * (
+        config.backend == "torch-compile"
+    )
     sides = {name: source_for(setup, turn.backend(name, config)) for name in names} | sides
-    entrants = [replace(bare_entrant(side, config.seed, (CALL, STEP)), name=name) for name, side in sides.items()]
+    entrants = [
+        replace(bare_entrant(side, config.seed, (CALL, STEP)), name=name) for name, side in sides.items()
+    ]
     has_floor = config.device == "cpu" and isinstance(setup.model, Regression) and setup.model.d >= LARGE
     return entrants + ([floor_entrant(setup, config.dtype)] if has_floor else [])
 
@@ -92,10 +96,15 @@ def _in_blocks(peer: Peer, turn: Turn) -> Entrant:
             with peer.context():
                 in_C = peer.backend.get(peer.laid_out_as_C(peer.backend.put(sums.scale)))
             in_C = in_C.reshape(peer.setup.packed.shape)
-            yield [_scatter(blocks * size, sums.m, sums.squares_m), _scatter(blocks * size, in_C, sums.squares_scale)]
+            yield [
+                _scatter(blocks * size, sums.m, sums.squares_m),
+                _scatter(blocks * size, in_C, sums.squares_scale),
+            ]
 
     def check(reference: Reference) -> None:
-        reference.check_groups(f"a block of {name}", groups(max(reference.draws // (blocks * size), FEWEST_GROUPS)))
+        reference.check_groups(
+            f"a block of {name}", groups(max(reference.draws // (blocks * size), FEWEST_GROUPS))
+        )
 
     return Entrant(peer.name, {DRAW: work}, check, name=name, note=f"blocks of {size}", units=size)
 
@@ -119,7 +128,9 @@ def _blocks(peer: Peer, size: int) -> Workload:
     with peer.context():
         call, (m, scale), data = backend.seeded(accumulate, 0), peer.native_point, peer.data
         factors = peer.chain_factors(backend.put(peer.setup.packed))
-        zeros = PeerSums(*(backend.put(np.zeros(shape)) for shape in (len(m), math.prod(scale.shape), (), ())))
+        zeros = PeerSums(
+            *(backend.put(np.zeros(shape)) for shape in (len(m), math.prod(scale.shape), (), ()))
+        )
 
     def work(count: int) -> PeerSums:
         with stepping_context(peer):

@@ -47,7 +47,9 @@ def product_entrant(model: Regression, backend: Backend) -> Entrant:
             for _ in range(count):
                 backend.wait(A @ B)
 
-    return Entrant(backend.name, {DRAW: work}, name=PRODUCTS, units=2 * SIDE**3 / (4 * model.d * (model.n + model.d)))
+    return Entrant(
+        backend.name, {DRAW: work}, name=PRODUCTS, units=2 * SIDE**3 / (4 * model.d * (model.n + model.d))
+    )
 
 
 def with_product_share(rows: list[Row]) -> list[Row]:

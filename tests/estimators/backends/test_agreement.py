@@ -30,7 +30,7 @@ from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.sampling import SCHEMES
-from gradnoise.estimators.timing.sampler import TimedGradient
+from gradnoise.estimators.sources import source_for
 
 HAS_GPU = {"jax": jax.default_backend() == "gpu", "torch": torch.cuda.is_available()}
 TARGETS = [
@@ -96,7 +96,7 @@ def test_profiles_agree(target, estimator):
     )
     setup = setup.but(model=rescale(setup.model).model)
     ours, theirs = (
-        Profiler(setup, b).run(4096) for b in (NUMPY, find_backend(target[0], "float64", target[1]))
+        Profiler.of(setup, b).run(4096) for b in (NUMPY, find_backend(target[0], "float64", target[1]))
     )
     slack = 1e-10 * ours.esn.value if target[1] == "cpu" else 7 * ours.esn.se  # a GPU draws its own noise
     assert theirs.esn.value == pytest.approx(ours.esn.value, abs=slack)
@@ -114,7 +114,7 @@ def test_float32_is_really_float32_and_close(name, estimator):
         flat(gradient_at(setup, NUMPY, *noise)), abs=1e-4
     )
     with backend.context():
-        assert all(str(part.dtype).endswith("float32") for part in TimedGradient.of(setup, backend).call()())
+        assert all(str(part.dtype).endswith("float32") for part in source_for(setup, backend).caller(0)())
 
 
 @pytest.mark.parametrize("name", BACKENDS)
@@ -139,7 +139,7 @@ def test_stl_vanishes_on_every_draw_when_q_is_the_target(name):
     model = Quadratic([1.0, 4.0, 30.0], [1, 2, 3])
     setup = make_setup(model, model.center, np.linalg.cholesky(np.linalg.inv(model.M)), "stl")
     assert np.abs(flat(gradient_at(setup, find_backend(name), *one_draw(setup)))).max() < 1e-12
-    assert Profiler(setup, find_backend(name)).run(64).esn.value < 1e-24
+    assert Profiler.of(setup, find_backend(name)).run(64).esn.value < 1e-24
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_the_fused_sigmoid_is_exact_to_rounding_in_both_tails():
 def test_global_settings_are_left_alone():
     threads = torch.get_num_threads()
     for name in BACKENDS:
-        Profiler(random_setup("linear", 5, 2), find_backend(name)).run(64)
+        Profiler.of(random_setup("linear", 5, 2), find_backend(name)).run(64)
     assert jax.numpy.zeros(1).dtype == np.float32
     assert (torch.get_default_dtype(), torch.get_num_threads()) == (torch.float32, threads)
 

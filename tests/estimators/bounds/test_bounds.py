@@ -119,7 +119,7 @@ def test_each_row_is_as_smooth_as_its_matrix_says():
 def test_the_rivals_are_exact_on_linear_regression(estimator, base):
     options = {"family": "triangular", "particles": 2, "sampling": "uniform", "batch_size": 3}
     setup = random_setup("linear", 8, 3, estimator=estimator, base=base, **options)
-    result, profile = theory(setup), Profiler(setup, NUMPY).run(50_000)
+    result, profile = theory(setup), Profiler.of(setup, NUMPY).run(50_000)
     assert abs(profile.variance.value - result.exact.variance) < 4 * profile.variance.se
     assert abs(profile.esn.value - result.exact.esn) < 4 * profile.esn.se
     assert {bound.value for bound in result.bounds} == set(result.exact)
@@ -171,7 +171,7 @@ def test_local_bracket_holds_with_unscaled_features_and_a_zero_row(family):
     setup = make_setup(
         make_model("logistic", X, rng.integers(2, size=21)), [0.1, 0, 0], 0.1 * np.eye(3), family=family
     )
-    esn = Profiler(setup, NUMPY).run(100_000).esn
+    esn = Profiler.of(setup, NUMPY).run(100_000).esn
     values = {bound.name: bound.value for bound in theory(setup).bounds if bound.of == "esn"}
     assert values["local-floor"] - 4 * esn.se < esn.value < values["tuned-ceiling"] + 4 * esn.se
     assert values["tuned-ceiling"] <= values["local-ceiling"] < 2 * esn.value

@@ -121,7 +121,7 @@ def test_the_integrals_keep_their_error_with_unscaled_features_and_a_zero_row(sc
 @pytest.mark.parametrize("base", OTHERS)
 def test_on_real_data_the_bracket_is_narrow_and_holds_the_measurement(base):
     setup = prepare(Config.of("breast-cancer", at="fit", estimator="energy")).setup.but(base=BASES[base])
-    found, (value, se) = values(setup), Profiler(setup, NUMPY).run(8192).variance
+    found, (value, se) = values(setup), Profiler.of(setup, NUMPY).run(8192).variance
     assert found["local-floor"] < value + 3 * se
     assert value < found["tuned-ceiling"] < 3 * found["local-floor"]
 
@@ -134,7 +134,7 @@ def test_the_bias_test_has_an_exact_reference(base):
 
     setup = random_setup("logistic", 30, 3, base=base)
     for each, biased in ((setup, False), (setup.but(estimator=Estimator("wrong", terms, ())), True)):
-        bias = profile_with_bias(Profiler(each, NUMPY), 40_000).bias
+        bias = profile_with_bias(Profiler.of(each, NUMPY), 40_000).bias
         assert (bias.reference, bias.detected) == ("exact", biased)
 
 

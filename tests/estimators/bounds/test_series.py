@@ -138,7 +138,7 @@ def test_a_q_with_no_spread_has_the_variance_of_its_outer_product(family):
 def test_the_profiler_agrees_with_the_bracket_on_batches_and_particles(estimator):
     options = {"sampling": "without-replacement", "batch_size": 32, "particles": 3, "family": "triangular"}
     setup = prepare(Config.of("breast-cancer", at="midway", estimator=estimator, **options)).setup
-    profile = Profiler(setup, NUMPY).run(8192)
+    profile = Profiler.of(setup, NUMPY).run(8192)
     for of in ("esn", "variance"):
         value, se = getattr(profile, of)
         assert ends(setup, of) == pytest.approx((value, value), abs=4 * se)

@@ -11,7 +11,7 @@ from gradnoise.estimators import from_numpy
 from gradnoise.estimators.backends import BACKENDS, find_backend, missing
 from gradnoise.estimators.backends.numpy import OPS
 from gradnoise.estimators.bounds.quadrature import loss_moments
-from gradnoise.estimators.fitting import training
+from gradnoise.estimators.fitting import adam
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.target import find_target, mixture_moments
 from gradnoise.estimators.fitting.time_to_target import run_to_target
@@ -51,7 +51,7 @@ def test_a_fit_finds_the_exact_posterior(backend, dtype, options):
     if reason := missing(backend):
         pytest.skip(reason)
     setup = problem(**options)
-    point = end(Trainer(setup, find_backend(backend, dtype)), 0.1, 0, 700).point
+    point = end(Trainer.of(setup, find_backend(backend, dtype)), 0.1, 0, 700).point
     m, C = point.m, point.C
     best = optimum(setup.model, setup.base, setup.family)
     assert m == pytest.approx(best.m, abs=0.03)
@@ -76,7 +76,7 @@ def test_parameters_are_those_that_the_gradient_is_taken_in(coordinates):
 
 
 def test_a_shorter_fit_is_the_beginning_of_a_longer_one():
-    trainer = Trainer(problem(), NUMPY)
+    trainer = Trainer.of(problem(), NUMPY)
     stage = list(trainer.stages(0.05, 3, 100))[-3]
     assert np.array_equal(end(trainer, 0.05, 3, stage.steps).point.C, stage.point.C)
     assert not np.array_equal(end(trainer, 0.05, 4, stage.steps).point.C, stage.point.C)
@@ -85,8 +85,8 @@ def test_a_shorter_fit_is_the_beginning_of_a_longer_one():
 def test_jax_traces_once_for_every_step_size_seed_and_length(monkeypatch):
     pytest.importorskip("jax")
     traces = []
-    monkeypatch.setattr(training, "to_scale", lambda xp, *rest: traces.append(xp) or to_scale(xp, *rest))
-    trainer = Trainer(problem(), find_backend("jax"))
+    monkeypatch.setattr(adam, "to_scale", lambda xp, *rest: traces.append(xp) or to_scale(xp, *rest))
+    trainer = Trainer.of(problem(), find_backend("jax"))
     for step_size, seed, steps in [(0.1, 0, 5), (1, 2**31 - 1, 40)]:
         end(trainer, step_size, seed, steps)
     assert sum(xp is not OPS for xp in traces) == 1
@@ -95,7 +95,7 @@ def test_jax_traces_once_for_every_step_size_seed_and_length(monkeypatch):
 def test_the_clock_stops_while_the_elbo_is_evaluated(monkeypatch):
     setup, now = problem(), [0.0]
     gap, first = judged(setup)
-    trainer = Trainer(setup, NUMPY)
+    trainer = Trainer.of(setup, NUMPY)
     loop = trainer.loop
 
     def steps_of_one_second(seed, count, *rest):
@@ -120,14 +120,16 @@ def test_the_clock_stops_while_the_elbo_is_evaluated(monkeypatch):
 
 def test_a_singular_scale_is_a_divergence_and_not_a_crash():
     setup = problem(estimator="stl")
-    assert run_to_target(Trainer(setup, NUMPY), 1e4, 0, *judged(setup), 0.05, limit=60).outcome == "diverged"
+    assert (
+        run_to_target(Trainer.of(setup, NUMPY), 1e4, 0, *judged(setup), 0.05, limit=60).outcome == "diverged"
+    )
 
 
 @pytest.mark.parametrize("name", BACKENDS)
 def test_timing_the_steps_leaves_a_later_fit_as_it_was(name):
-    trainer = Trainer(problem(), find_backend(name))
+    trainer = Trainer.of(problem(), find_backend(name))
     stages = [stage.point.m for stage in trainer.stages(0.05, 3, 20)]
-    trainer.work(10)
+    trainer.timed.work(10)
     assert np.array_equal(end(trainer, 0.05, 3, 20).point.m, stages[-1])
     assert not np.array_equal(stages[0], stages[-1])  # the updates in place did not reach an earlier pause
 

@@ -47,7 +47,7 @@ def test_a_profile_is_the_same_with_and_without_them(name, dtype, tolerance, mon
     y, m, C = rng.integers(2, size=len(X)), 0.1 * rng.normal(size=X.shape[1]), 0.1 * np.eye(X.shape[1])
 
     def profiler(backend):
-        return Profiler(make_setup(make_model("logistic", X, y), m, C, particles=2), backend)
+        return Profiler.of(make_setup(make_model("logistic", X, y), m, C, particles=2), backend)
 
     fast = profiler(find_backend(name, dtype))
     monkeypatch.setattr("gradnoise.estimators.models.likelihoods.logistic.find_patterns", lambda X: None)

@@ -32,7 +32,7 @@ def unbiased_cases():
 def test_every_estimator_is_unbiased(options, monkeypatch):
     monkeypatch.setattr(Profiler, "_has_heavy_tails", lambda *_: False)  # which would leave a few untested
     setup = random_setup("logistic", 6, 3, particles=4, batch_size=2, **options)
-    bias = profile_with_bias(Profiler(setup, NUMPY), 32_768).bias
+    bias = profile_with_bias(Profiler.of(setup, NUMPY), 32_768).bias
     assert bias.reference == "exact"
     assert bias.z < 4.5
 
@@ -53,26 +53,26 @@ def test_every_estimator_is_unbiased(options, monkeypatch):
 def test_the_bias_test_catches_a_planted_bias(planted, base, reference):
     rule = Estimator("planted", lambda draws: planted(draws, draws.gradient(draws.z)))
     setup = random_setup("logistic", 30, 3, estimator=rule, base=base, particles=4)
-    bias = profile_with_bias(Profiler(setup, NUMPY), 131_072).bias
+    bias = profile_with_bias(Profiler.of(setup, NUMPY), 131_072).bias
     assert (bias.detected, bias.reference) == (True, reference)
 
 
 def test_vargrad_really_is_biased_under_dependent_noise():
     unguarded = Estimator("vargrad", ESTIMATORS["vargrad"].terms, ("entropy", "score"))
     setup = random_setup("linear", 6, 3, estimator=unguarded, noise="antithetic", particles=4)
-    assert profile_with_bias(Profiler(setup, NUMPY), 32_768)[1].detected
+    assert profile_with_bias(Profiler.of(setup, NUMPY), 32_768)[1].detected
 
 
 def test_a_bias_of_the_stated_length_is_found_and_a_far_smaller_one_is_not():
     setup = random_setup("linear", 6, 3, estimator="reparam")
-    length = profile_with_bias(Profiler(setup, NUMPY), 4096).bias.detectable
+    length = profile_with_bias(Profiler.of(setup, NUMPY), 4096).bias.detectable
 
     def found(shift, seed):
         def terms(draws):
             g = draws.gradient(draws.z)
             return Terms(g + shift * np.eye(3)[seed % 3], g, entropy=1.0)
 
-        profiler = Profiler(setup.but(estimator=Estimator("shifted", terms)), NUMPY)
+        profiler = Profiler.of(setup.but(estimator=Estimator("shifted", terms)), NUMPY)
         return profile_with_bias(profiler, 4096, seed).bias.detected
 
     assert all(found(length, seed) for seed in range(6))

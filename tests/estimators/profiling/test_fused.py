@@ -15,17 +15,17 @@ from gradnoise.estimators.backends.numpy import NumpyRandom
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.profiling.reducers import fused
-from gradnoise.estimators.profiling.reducers.fused import can_fuse, fused_profiler
+from gradnoise.estimators.profiling.reducers.fused import can_fuse, fused_reducer
 from gradnoise.estimators.profiling.reducers.fused.normals import EDGE, FusedRandom
 from gradnoise.estimators.timing import backend_choice
-from gradnoise.reports.measurement.measuring import make_profiler
+from gradnoise.reports.measurement.profilers import make_profiler
 from gradnoise.reports.options.config import Config
 
 
 def assert_same(setup, draws, block=None):
-    profiler = fused_profiler(setup)
+    profiler = Profiler(fused_reducer(setup))
     profiler.block = block or profiler.block
-    found, expected = profiler.run(draws, 3), Profiler(setup, NUMPY).run(draws, 3)
+    found, expected = profiler.run(draws, 3), Profiler.of(setup, NUMPY).run(draws, 3)
     for name in ("esn", "variance", "variance_m", "variance_C"):
         assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-8)
     for part, wanted in zip(
@@ -68,7 +68,7 @@ def test_it_is_with_huge_logits_and_with_a_tiny_variance():
 def test_an_overflow_is_reported():
     setup = make_setup(make_model("logistic", [[1.0, 1]], [0]), [0, 0], 1e200 * np.eye(2))
     with pytest.raises(NonFiniteGradient):
-        fused_profiler(setup).run(64)
+        Profiler(fused_reducer(setup)).run(64)
 
 
 @pytest.mark.slow
@@ -108,18 +108,18 @@ def test_it_takes_only_what_it_computes():
 
 def test_only_a_long_job_on_auto_is_fused_and_a_broken_numba_costs_only_a_warning(monkeypatch):
     setup, config = random_setup("logistic", 5, 3), Config("synthetic")
-    assert make_profiler(config, setup).name == "numpy"
+    assert make_profiler(config, setup).reducer.name == "numpy"
     seconds = {"numpy": backend_choice.WORTH_A_TRIAL, "numba": 0}
-    monkeypatch.setattr(Profiler, "seconds_per_draw", lambda self, draws: seconds.get(self.name, 99))
-    assert make_profiler(config, setup).name == "numba"
-    assert make_profiler(config.but(backend="numpy"), setup, long_job=True).name == "numpy"
+    monkeypatch.setattr(Profiler, "seconds_per_draw", lambda self, draws: seconds.get(self.reducer.name, 99))
+    assert make_profiler(config, setup).reducer.name == "numba"
+    assert make_profiler(config.but(backend="numpy"), setup, long_job=True).reducer.name == "numpy"
 
     def broken(*names):
         raise ImportError("Numba needs an older NumPy")
 
     monkeypatch.setattr(fused, "import_module", broken)
     with pytest.warns(InputWarning, match="without it: Numba needs an older NumPy"):
-        assert make_profiler(config, setup).name == "numpy"
+        assert make_profiler(config, setup).reducer.name == "numpy"
 
 
 @pytest.mark.slow

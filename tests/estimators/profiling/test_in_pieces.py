@@ -11,7 +11,7 @@ from support import make_setup
 from gradnoise.estimators import from_jax
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.profiling.profiler import Profiler
-from gradnoise.estimators.profiling.reducers.in_pieces import PiecewiseProfiler, suits_pieces
+from gradnoise.estimators.profiling.reducers.in_pieces import PiecewiseReducer, suits_pieces
 
 Y = np.linspace(-1, 1, 1500)
 
@@ -30,10 +30,10 @@ def test_the_profile_is_the_same_and_the_users_python_runs_on_one_thread_at_a_ti
         return -jnp.log1p((Y - z[0]) ** 2 * jnp.exp(z[1])).sum()
 
     setup = setup_of(log_density, family="triangular")
-    pieces = PiecewiseProfiler(setup, "float64")
-    assert (pieces.in_threads, pieces.backend.piece) == (True, 5)
+    pieces = PiecewiseReducer(setup, "float64")
+    assert (pieces.thread_safe, pieces.backend.piece) == (True, 5)
     assert find_backend("jax").piece is None
-    found, expected = pieces.run(768), Profiler(setup, find_backend("jax")).run(768)
+    found, expected = Profiler(pieces).run(768), Profiler.of(setup, find_backend("jax")).run(768)
     assert found.variance == pytest.approx(expected.variance, rel=1e-10)
     assert suits_pieces(setup, "cpu", 10**6)
     assert not suits_pieces(setup, "cpu", 10**4)
@@ -41,4 +41,4 @@ def test_the_profile_is_the_same_and_the_users_python_runs_on_one_thread_at_a_ti
 
 def test_a_model_that_calls_lapack_stays_on_one_thread():
     setup = setup_of(lambda z: -jnp.linalg.cholesky(jnp.eye(2) + jnp.outer(z, z)).trace())
-    assert not PiecewiseProfiler(setup, "float64").in_threads
+    assert not PiecewiseReducer(setup, "float64").thread_safe

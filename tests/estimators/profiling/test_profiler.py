@@ -18,9 +18,9 @@ from gradnoise.estimators.threads import available_threads, limit_threads
 
 def profile_and_gradients(setup, draws):
     """The profile, and the same estimates made one matrix at a time."""
-    profiler, seen = Profiler(setup, NUMPY), []
-    reduce = profiler.reduce
-    profiler.reduce = lambda fixed, u, batch: (seen.append((u.copy(), batch)), reduce(fixed, u, batch))[1]
+    profiler, seen = Profiler.of(setup, NUMPY), []
+    block_sums = profiler.reducer.block_sums
+    profiler.reducer.block_sums = lambda inputs: seen.append(inputs) or block_sums(inputs)
     profile = profiler.run(draws)
     gradients = [
         gradient_at(setup, NUMPY, u[i], batch and Batch(batch.rows[i], batch.weights[i]))
@@ -67,7 +67,7 @@ def test_other_coordinates_are_profiled_too(coordinates, family):
 
 def test_standard_errors_are_calibrated():
     setup = random_setup("linear", 10, 3, estimator="reparam", sampling="optimal-matrix")
-    profiler, exact = Profiler(setup, NUMPY), theory(setup).exact
+    profiler, exact = Profiler.of(setup, NUMPY), theory(setup).exact
     with limit_threads(1):
         profiles = [profiler.run(4000, seed) for seed in range(100)]
     for name in ("esn", "variance"):
@@ -81,11 +81,11 @@ def test_standard_errors_are_calibrated():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_variance_tiny_beside_the_mean_stays_accurate(family):
     model = Quadratic(np.eye(4))
-    far = Profiler(make_setup(model, np.full(4, 1e4), 1e-6 * np.eye(4), family=family), NUMPY).run(20_000)
+    far = Profiler.of(make_setup(model, np.full(4, 1e4), 1e-6 * np.eye(4), family=family), NUMPY).run(20_000)
     assert abs(far.variance_m.value - 4e-12) < 4 * far.variance_m.se < 2e-13
     narrow = make_setup(model, np.zeros(4), 1e-10 * np.eye(4), "reparam", family=family)
     for dtype in ("float64", "float32"):
-        profile = Profiler(narrow, find_backend("numpy", dtype)).run(20_000)
+        profile = Profiler.of(narrow, find_backend("numpy", dtype)).run(20_000)
         assert profile.esn.value == pytest.approx(4e20)
         assert profile.variance.value == pytest.approx(theory(narrow).exact.variance, rel=0.1, abs=0)
 
@@ -101,7 +101,7 @@ def test_result_depends_on_neither_block_size_nor_threads():
         particles=2,
         noise="sobol",
     )
-    profiler, cores = Profiler(setup, NUMPY), available_threads()
+    profiler, cores = Profiler.of(setup, NUMPY), available_threads()
     usual = profiler.run(3001)
     profiler.block = 4
     with limit_threads(1):
@@ -109,11 +109,11 @@ def test_result_depends_on_neither_block_size_nor_threads():
         assert profiler.run(3001).variance == pytest.approx(usual.variance, rel=1e-11)
     assert available_threads() == cores
     for backend in BACKENDS:
-        assert Profiler(setup, find_backend(backend)).run(3001).variance == pytest.approx(usual.variance)
+        assert Profiler.of(setup, find_backend(backend)).run(3001).variance == pytest.approx(usual.variance)
 
 
 def test_memory_does_not_grow_with_the_draws():
-    profiler, peaks = Profiler(make_setup(Quadratic(np.ones(200)), np.ones(200), np.eye(200)), NUMPY), []
+    profiler, peaks = Profiler.of(make_setup(Quadratic(np.ones(200)), np.ones(200), np.eye(200)), NUMPY), []
     profiler.block = 64
     for draws in (8192, 131_072):
         tracemalloc.start()
@@ -125,7 +125,7 @@ def test_memory_does_not_grow_with_the_draws():
 
 
 def test_precision_stops_when_reached_or_at_the_cap():
-    profiler = Profiler(random_setup("linear", 10, 3), NUMPY)
+    profiler = Profiler.of(random_setup("linear", 10, 3), NUMPY)
     reached, capped = profiler.run(10**7, precision=0.01), profiler.run(5000, precision=1e-4)
     assert 0.003 < reached.variance.se / reached.variance.value <= 0.01
     assert capped.draws == 5000
@@ -134,4 +134,4 @@ def test_precision_stops_when_reached_or_at_the_cap():
 def test_a_nan_gradient_names_its_draw():
     rule = Estimator("root", lambda draws: Terms(np.sqrt(draws.u + 3)))
     with pytest.raises(NonFiniteGradient, match=r"Draw \d+ gave a NaN .* u = \[.*-3\."):
-        Profiler(random_setup("linear", 5, 2, estimator=rule), NUMPY).run(10_000)
+        Profiler.of(random_setup("linear", 5, 2, estimator=rule), NUMPY).run(10_000)

@@ -17,7 +17,7 @@ from gradnoise.estimators.sampling import row_share
 
 
 def drawn(seed, draws=6000):
-    return lambda setup, i: Profiler(setup, NUMPY).run(draws, 10 * seed + i).variance
+    return lambda setup, i: Profiler.of(setup, NUMPY).run(draws, 10 * seed + i).variance
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,9 @@ def test_its_moments_on_a_parabola_are_the_exact_ones(monkeypatch):
     """For f = hz²/2 the part in m is 2hmW/√(2π), and the part in s is h(m(M − u) + sW²/2) − 1/s."""
     h, m, s, model = 3.0, 0.7, -0.4, Quadratic([[3.0]])
     monkeypatch.setattr(model, "gradient", None)
-    profile = Profiler(make_setup(model, [m], [[s]], "measure-valued", family="diagonal"), NUMPY).run(400_000)
+    profile = Profiler.of(make_setup(model, [m], [[s]], "measure-valued", family="diagonal"), NUMPY).run(
+        400_000
+    )
     assert [part.item() for part in profile.mean] == pytest.approx([h * m, h * s - 1 / s], abs=0.012)
     in_m, in_s = (h * m) ** 2 * (4 / math.pi - 1), h**2 * (m**2 + s**2)
     assert profile.variance_m.value == pytest.approx(in_m, abs=4 * profile.variance_m.se)
@@ -28,7 +30,7 @@ def test_it_takes_3d_plus_1_energies_a_particle(monkeypatch):
     energy = model.energy
     monkeypatch.setattr(model, "energy", lambda *args: (points.append(args[2].size // 5), energy(*args))[1])
     setup = make_setup(model, np.zeros(5), np.eye(5), "measure-valued", family="diagonal", particles=2)
-    Profiler(setup, NUMPY).run(8)
+    Profiler.of(setup, NUMPY).run(8)
     assert sum(points) == 8 * setup.points == 8 * 2 * 16
 
 

@@ -85,7 +85,7 @@ def own_iwae(draws):
 )
 def test_bias_is_judged_against_the_objectives_own_gradient(estimator, biased, reference):
     setup = random_setup("logistic", 6, 3, estimator=estimator, particles=4)
-    bias = profile_with_bias(Profiler(setup, NUMPY), 32_768).bias
+    bias = profile_with_bias(Profiler.of(setup, NUMPY), 32_768).bias
     assert (bias.detected, bias.reference) == (biased, reference)
 
 
@@ -94,7 +94,7 @@ def test_more_particles_drown_iwaes_signal_and_not_dregs():
 
     def variance(estimator, particles):
         setup = make_setup(Quadratic(np.eye(2)), [0.3, -0.2], 1.2 * np.eye(2), estimator, particles=particles)
-        return Profiler(setup, NUMPY).run(4096).variance.value
+        return Profiler.of(setup, NUMPY).run(4096).variance.value
 
     for estimator, power in (("iwae", 1), ("dreg", 3)):
         assert np.log(variance(estimator, 64) / variance(estimator, 256)) / np.log(4) == pytest.approx(

@@ -1,28 +1,28 @@
 """What is timed, and how the times are read."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from support import random_setup
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gradnoise.estimators.backends import BACKENDS, find_backend
+from gradnoise.estimators.sources import source_for
 from gradnoise.estimators.timing.backend_choice import fastest_backend
-from gradnoise.estimators.timing.sampler import TimedGradient, interleave, summarize, tied
+from gradnoise.estimators.timing.sampler import interleave, summarize, tied
+from gradnoise.estimators.timing.workloads import loop_steps, single_calls
 
 
 @pytest.mark.parametrize("name", BACKENDS)
 def test_each_timed_call_draws_new_noise_and_a_loop_takes_its_steps(name):
-    side = TimedGradient.of(
+    side = source_for(
         random_setup("logistic", 9, 3, sampling="without-replacement", batch_size=3), find_backend(name)
     )
     with side.backend.context():
-        call = side.call()
+        call = side.caller(0)
         assert not np.allclose(side.backend.get(call()[0]), side.backend.get(call()[0]))
-    loop = side.loop_steps()
+    loop = loop_steps(side)
     moved = [
-        np.linalg.norm(side.backend.get(loop(steps)[0]) - side.backend.get(side.point[0]))
+        np.linalg.norm(side.backend.get(loop(steps)[0]) - side.backend.get(side.native_point[0]))
         for steps in (10, 1000)
     ]
     assert moved[1] > 10 * moved[0] > 0
@@ -36,18 +36,19 @@ def test_jax_is_timed_with_blas_threads_only_for_a_large_inverse(family, d, thre
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
     seen = []
-    side = TimedGradient.of(random_setup("logistic", 9, d, family=family), find_backend("jax"))
-    spy = replace(side, gradient=lambda *args: seen.append(counts()) or side.gradient(*args))
+    side = source_for(random_setup("logistic", 9, d, family=family), find_backend("jax"))
+    gradient = side.gradient
+    side.gradient = lambda *args: seen.append(counts()) or gradient(*args)
     with threadpool_limits(2, "blas"):
-        spy.single_calls()(1)
-        spy.loop_steps()(1)
+        single_calls(side)(1)
+        loop_steps(side)(1)
         assert counts() == {2}
     assert seen == [{threads}] * 2
 
 
 def test_jax_results_exist_when_the_clock_stops():
-    side = TimedGradient.of(random_setup("logistic", 2000, 200, particles=64), find_backend("jax"))
-    assert all(part.is_ready() for part in side.single_calls()(2))
+    side = source_for(random_setup("logistic", 2000, 200, particles=64), find_backend("jax"))
+    assert all(part.is_ready() for part in single_calls(side)(2))
 
 
 def test_ten_times_the_work_shows_in_the_timing(monkeypatch):

@@ -61,7 +61,7 @@ def test_exact_values_and_bounds_hold_against_enumeration(estimator, kind, sampl
 @pytest.mark.parametrize("estimator", ["score", "vargrad"])
 def test_score_function_estimators_are_unbiased(estimator):
     setup = random_setup("linear", 6, 3, estimator=estimator, family="low-rank:2", particles=4)
-    bias = profile_with_bias(Profiler(setup, NUMPY), 200_000).bias
+    bias = profile_with_bias(Profiler.of(setup, NUMPY), 200_000).bias
     assert bias.reference == "exact" and not bias.detected and bias.detectable < 1
 
 

@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from calibrate_gate import git, scratch_repository
+from planting import git, scratch_repository
 
 from gradnoise.datasets import InputError
 from gradnoise.reports import compare

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
-from calibrate_gate import STUDY, commit_on_base, git, plant, scratch_repository
-from support import FIRST_RELEASE, ROOT, require_first_release
+from gate import STUDY, plant
+from planting import commit_on_base, git, scratch_repository
 
 from gradnoise.datasets import InputError
 from gradnoise.reports import Results, compare
@@ -224,11 +224,10 @@ def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys, monkeyp
 )
 def test_a_suspect_time_counts_only_if_it_stays_slow(old, new, holds):
     class Scripted:
-        def restart(self):
-            pass
+        processes = ()
 
-        def measure(self, job, turn):
-            return CellResult(timing(old[turn])), CellResult(timing(new[turn]))
+        def measure(self, job, turn, *_):
+            return measuring.Pair(CellResult(timing(old[turn])), CellResult(timing(new[turn])))
 
     job = Job(cell("time"), {})
     pairs = {job: Scripted().measure(job, 0)}
@@ -266,16 +265,13 @@ def test_a_module_that_a_commit_lacks_is_not_taken_from_the_installed_library(re
         compare("base", "nowhere", measure=True, study=STUDY)
 
 
-def test_the_first_release_is_measured_by_its_own_worker_and_gives_the_same_variances(
-    repository, monkeypatch
-):
-    require_first_release()
+def test_a_commit_that_is_too_old_is_refused_by_name(repository, monkeypatch):
     monkeypatch.chdir(repository)
-    git(repository, "fetch", "-q", ROOT, FIRST_RELEASE)
-    study = STUDY | {"dim": 8, "sweep": STUDY["sweep"][:1], "rows": 50, "draws": 2048}
-    result = compare(FIRST_RELEASE, "base", measure=True, study=study)
-    assert (result.cells, result.findings) == (2, ())
-    assert not any("Measured again" in note for note in result.notes)
+    git(repository, "switch", "-q", "--detach", "base")
+    git(repository, "rm", "-q", "reports/running/contest.py")
+    git(repository, "commit", "-qm", "Remove the contests")
+    with pytest.raises(InputError, match=r"HEAD \(\w+\) is too old to be measured"):
+        compare("HEAD", "base", measure=True, study=STUDY)
 
 
 @pytest.mark.parametrize(("processes", "expected"), [(2, []), (8, [("time", "worse")])])

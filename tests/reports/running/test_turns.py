@@ -12,7 +12,7 @@ from gradnoise.estimators.threads import available_threads
 from gradnoise.reports import run
 from gradnoise.reports.results.backend_verdict import BackendTimes, BackendVerdict
 from gradnoise.reports.running.process import CellProcess
-from gradnoise.reports.running.turns import Effort
+from gradnoise.reports.running.timing import Effort
 
 
 def processes(rows):

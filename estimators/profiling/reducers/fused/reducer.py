@@ -43,7 +43,9 @@ class FusedReducer(Reducer):
         assert isinstance(model, Regression)
         family = FAMILIES[setup.family.name]
         rows, weights = inputs.batch or (np.empty((count, 0), int), np.empty((count, 0)))
-        arrays = map(np.ascontiguousarray, (setup.m, setup.packed.ravel(), inputs.values[:, 0], rows, weights))
+        arrays = map(
+            np.ascontiguousarray, (setup.m, setup.packed.ravel(), inputs.values[:, 0], rows, weights)
+        )
         first, sums, G, norms = block_sums(family, model.X, float(model.prior.precision), *arrays)
         shift, squares, by_row, diagonal = sums / count
         G = diagonal if family == DIAGONAL else G

@@ -85,8 +85,8 @@ def test_every_estimator_gives_the_built_in_gradient_on_a_batch(kind, estimator)
 @pytest.mark.parametrize("kind", KINDS)
 def test_profiles_equal_the_built_in_model_s(kind, estimator, options):
     setup, model = make_setup(BUILT_IN, M, C, estimator, particles=2, **options), restated(kind)
-    found = Profiler(setup.but(model=model), find_backend(model.backends[0])).run(16)
-    assert found.variance.value == pytest.approx(Profiler(setup, NUMPY).run(16).variance.value, rel=1e-10)
+    found = Profiler.of(setup.but(model=model), find_backend(model.backends[0])).run(16)
+    assert found.variance.value == pytest.approx(Profiler.of(setup, NUMPY).run(16).variance.value, rel=1e-10)
 
 
 @pytest.mark.parametrize("dtype, tolerance", [("float64", 1e-11), ("float32", 1e-4)])
@@ -147,8 +147,8 @@ def gaussian(**options):
         (lambda: gaussian(rows=Rows((X, Y), likelihood(np))), "so do its rows"),
         (lambda: make_setup(gaussian(), M, C, "taylor"), "needs second derivatives"),
         (lambda: make_setup(gaussian(), M, C, **BATCHES), "no per-row terms"),
-        (lambda: Profiler(make_setup(gaussian(), M, C), find_backend("torch")), "--backend numpy"),
-        (lambda: Profiler(make_setup(restated("torch"), M, C), find_backend("torch-compile")), "built-in"),
+        (lambda: Profiler.of(make_setup(gaussian(), M, C), find_backend("torch")), "--backend numpy"),
+        (lambda: Profiler.of(make_setup(restated("torch"), M, C), find_backend("torch-compile")), "built-in"),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(make, message):
@@ -164,7 +164,7 @@ def test_a_nan_density_with_a_finite_slope_is_reported_with_its_draw(kind):
         make, xp = (from_jax, jnp) if kind == "jax" else (from_torch, torch)
         model = make(lambda z: xp.log(z).sum(), 1)
     with pytest.raises(NonFiniteGradient, match=r"Draw \d+ gave a NaN.* z = \[-"):
-        Profiler(make_setup(model, [1.0], [[1.0]]), find_backend(kind)).run(64)
+        Profiler.of(make_setup(model, [1.0], [[1.0]]), find_backend(kind)).run(64)
     with pytest.raises(NonFiniteGradient, match=r"fit cannot start: draw \d+.* z = \[-"):
         optimum(model, GAUSSIAN, DENSE)
 

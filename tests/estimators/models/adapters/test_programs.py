@@ -71,8 +71,8 @@ def test_a_plate_gives_the_rows_of_the_built_in_model(library, subsample_size, p
     for found, expected in zip(Evaluator(adapted)(z), Evaluator(built_in)(z), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-12)
     setup = make_setup(built_in, z[0], np.eye(3), "price", sampling="uniform", batch_size=4, particles=2)
-    found = Profiler(setup.but(model=adapted), find_backend(adapted.backends[0])).run(16)
-    assert found.variance.value == pytest.approx(Profiler(setup, NUMPY).run(16).variance.value, rel=1e-10)
+    found = Profiler.of(setup.but(model=adapted), find_backend(adapted.backends[0])).run(16)
+    assert found.variance.value == pytest.approx(Profiler.of(setup, NUMPY).run(16).variance.value, rel=1e-10)
 
 
 def test_what_cannot_be_inferred_is_refused_with_the_reason(library):

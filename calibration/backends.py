@@ -1,16 +1,15 @@
 """Can the backend verdict be trusted? Run one study again and again, and set the runs against each other.
 
-    python benchmarks/scripts/rerun_backends.py [--runs 10]
-
 The study has clear leads and near ties. Two runs agree on a ratio if their 95% intervals overlap or, more
 strictly, if their difference is within the two intervals' half-widths added in quadrature.
 """
 
-import argparse
 import itertools
 import math
 import statistics
 from collections import Counter
+
+from sizes import TINY, make_parser, size
 
 from gradnoise.estimators.timing.ratios import Ratio
 from gradnoise.reports import run
@@ -25,6 +24,7 @@ STUDY = {
         {"name": "Map", "data": "synthetic", "dim": [32, 256], "particles": [1, 64]},
     ],
 }
+TINY_STUDY = {"measure": "time", "backend": ["numpy", "jax"], "data": "quadratic"}
 
 
 def half_width(ratio: Ratio) -> float:
@@ -32,17 +32,23 @@ def half_width(ratio: Ratio) -> float:
 
 
 def opposite(first: BackendVerdict, second: BackendVerdict) -> bool:
-    """Whether each run shows the other's best backend to be slower than its own."""
+    """Say whether each run shows the other's best backend to be slower than its own."""
     names = [{each.name for each in verdict.fastest} for verdict in (first, second)]
     return first.best.name not in names[1] and second.best.name not in names[0]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=10)
+    parser = make_parser(__doc__)
+    parser.add_argument("--runs", type=int, default=size(10, 2))
     runs = []
     for _ in range(parser.parse_args().runs):
-        runs.append([verdict for view in sweep_views(run(STUDY).table) for _, verdict in view.contests])
+        runs.append(
+            [
+                verdict
+                for view in sweep_views(run(size(STUDY, TINY_STUDY), quick=TINY).table)
+                for _, verdict in view.contests
+            ]
+        )
         print(" | ".join("/".join(each.name for each in verdict.fastest) for verdict in runs[-1]), flush=True)
     widths: list[float] = []
     overlap, strict, opposites = [], [], 0

@@ -1,21 +1,17 @@
 """Does a recommendation hold up in a fresh race, on seeds that `advise` never saw?
 
-    gradnoise advise breast-cancer --json > advice.json
-    python benchmarks/scripts/check_advice.py breast-cancer advice.json
-
 The recommended configuration keeps its recommended step size. Its rivals are every other configuration
-that was raced, and its neighbours, each with a new search for a step size. Exit status 1: it took more than
-1.5 times the best one's time.
+that was raced, and its neighbours, each with a new search for a step size. It should take at most 1.5
+times the best one's time.
 """
 
-import argparse
-import json
 import math
-import sys
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
+from sizes import make_parser, size
+
+from gradnoise.reports import advise
 from gradnoise.reports.advice.budget import Budget
 from gradnoise.reports.advice.candidates import AXES, Candidate
 from gradnoise.reports.advice.evaluator import CandidateEvaluator
@@ -25,6 +21,7 @@ from gradnoise.reports.results.provenance import provenance
 from gradnoise.reports.wording import duration
 
 ALLOWED = 1.5
+DATA = ("breast-cancer", "mushrooms")
 
 
 def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> float:
@@ -40,7 +37,7 @@ def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> floa
     limit = 5 * advice["race"][0]["seconds"]["value"]
     race.first_limit = limit
     own.search.append(evaluator.run(chosen, own.step_size, race.first_seed, limit, math.inf))
-    for rival in dict.fromkeys([*raced, *evaluator.space.neighbours(chosen)]):
+    for rival in dict.fromkeys([*raced, *evaluator.space.neighbours(chosen)][: size(None, 1)]):
         race.enter(rival, math.inf)
 
     # One that missed the target at every step size, given 1.6 times the leader's time, is not the best.
@@ -62,18 +59,22 @@ def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> floa
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", help="the DATA that advise was given")
-    parser.add_argument("advice", type=Path, help="what `gradnoise advise DATA --json` printed")
-    parser.add_argument("--seed", type=int, default=777, help="any but the one that advise was given")
-    parser.add_argument("--seeds", type=int, default=7, help="fits for each finalist")
+    parser = make_parser(__doc__)
+    parser.add_argument("--data", nargs="+", default=size(DATA, ["quadratic"]), help="What advise is given.")
+    parser.add_argument("--seed", type=int, default=777, help="Any but 0, which advise is given.")
+    parser.add_argument("--seeds", type=int, default=size(7, 2), help="The fits for each finalist.")
     arguments = parser.parse_args()
-    advice = json.loads(arguments.advice.read_text())
-    if not advice["recommended"] or not advice["race"][0]["seconds"]:
-        parser.error("No fit reached the target in that advice, so there is nothing to check.")
-    ratio = fresh_race(arguments.data, advice, arguments.seed, arguments.seeds)
-    print(f"The recommended configuration (*) took {ratio:.2f} times the best time; {ALLOWED} is allowed.")
-    sys.exit(ratio > ALLOWED)
+    for data in arguments.data:
+        advice = advise(
+            data, rescale=False, **size({}, {"budget": 10, "dim": 2, "backend": "numpy"})
+        ).to_dict()
+        if not advice["recommended"] or not advice["race"][0]["seconds"]:
+            print(f"No fit reached the target on {data}, so there is nothing to check.")
+            continue
+        ratio = fresh_race(data, advice, arguments.seed, arguments.seeds)
+        print(
+            f"The recommended configuration (*) took {ratio:.2f} times the best time; {ALLOWED} is allowed."
+        )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """How time and memory grow with the dimension, the draws and the rows.
 
-python benchmarks/scripts/scale.py [parameters] [columns] [rows] [profiles]
-
-The first part takes about four minutes, and needs NumPyro. The others take about three together.
+The part `parameters` takes about four minutes, and needs NumPyro. The others take about three together.
 """
 
 import os
@@ -12,11 +10,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
-import loky
 import numpy as np
+from sizes import make_parser, size
 
 from gradnoise.datasets import Dataset, synthetic
 from gradnoise.estimators.backends import find_backend
@@ -24,12 +24,14 @@ from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.setup import Setup
-from gradnoise.reports.measurement.cold_start import in_new_process, memory_growth, peak_growth
+from gradnoise.reports import run
+from gradnoise.reports.measurement.cold_start import peak_growth
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
-NETWORK = Path(__file__).resolve().parents[2] / "examples" / "neural_network.py"
-DRAWS = 1000
+NETWORK = Path(__file__).resolve().parents[1] / "examples" / "neural_network.py"
+DRAWS = size(1000, 4)
+SHRINK = size(1, 100)  # every count of rows, columns, parameters and draws is divided by this
 # Each defines `target`, and `own`, which gives the log density that its user would differentiate, and d.
 MODELS = {
     "Neural network": """
@@ -76,39 +78,41 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def all_bounds(data: Dataset) -> None:
-    """The model, its mode, the optimal sampling weights with their alias table, and every bound."""
+    """Compute the model, its mode, the optimal sampling weights with their alias table, and every bound."""
     setup = Setup(regression(data), np.zeros(50), 0.1 * np.eye(50), sampling="optimal-matrix", batch_size=8)
     assert setup.sampler and setup.sampler.tables and theory(setup).bounds
 
 
 def rows() -> None:
     for model in ("logistic", "linear"):
-        small, large = (synthetic(count, 49, model=model) for count in (100_000, 1_000_000))
+        small, large = (synthetic(count // SHRINK, 49, model=model) for count in (100_000, 1_000_000))
         begin = time.perf_counter()
         growth = peak_growth(partial(all_bounds, large))
         taken = time.perf_counter() - begin
         print(
-            f"Bounds and weights, {model}, N = 1,000,000, d = 50: {taken:.1f} s, "
+            f"Bounds and weights, {model}, N = {len(large.X):,}, d = 50: {taken:.1f} s, "
             f"{taken / seconds(partial(all_bounds, small), 3):.1f} times that for a tenth of the rows; "
             f"memory grew by {growth / large.X.nbytes:.2f} times the data's"
         )
 
 
 def profiles() -> None:
-    def run(draws: int, rows: int) -> float:
-        profiler = Profiler(prepare(Config("synthetic", rows=rows, dim=50)).setup, find_backend("numpy"))
-        return seconds(partial(profiler.run, draws), 3)
+    def profile(draws: int, rows: int) -> float:
+        profiler = Profiler.of(
+            prepare(Config("synthetic", rows=rows // SHRINK, dim=50)).setup, find_backend("numpy")
+        )
+        return seconds(partial(profiler.run, draws // SHRINK), 3)
 
-    base = run(10_000, 2000)
-    print(f"Ten times the draws: {run(100_000, 2000) / base:.1f} times the time")
-    print(f"Ten times the rows: {run(10_000, 20_000) / base:.1f} times the time")
-    for backend in ("numpy", "jax", "torch"):
-        config = Config("synthetic", dim=2048, draws=10_000, backend=backend)
-        print(f"Dense d = 2,048 on {backend}: {in_new_process('memory', memory_growth, config) / 1e6:.0f} MB")
+    base = profile(10_000, 2000)
+    print(f"Ten times the draws: {profile(100_000, 2000) / base:.1f} times the time")
+    print(f"Ten times the rows: {profile(10_000, 20_000) / base:.1f} times the time")
+    study = {"data": "synthetic", "measure": "memory", "dim": 2048 // SHRINK, "draws": 10_000 // SHRINK}
+    for row in run(study | {"backend": size(["numpy", "jax", "torch"], "numpy")}).table.itertuples():
+        print(f"Dense d = {row.d:,.0f} on {row.backend}: {row.value / 1e6:.0f} MB")
 
 
 def own_gradients(file: str) -> float:
-    """The seconds that a model's compiled gradients take with NumPy's normal draws, and nothing else."""
+    """Return the seconds that a model's compiled gradients take, with NumPy's normal draws."""
     import jax
 
     with jax.enable_x64():
@@ -125,7 +129,7 @@ def own_gradients(file: str) -> float:
 
 
 def whole_command(*arguments: str) -> tuple[float, float]:
-    """The seconds and the peak bytes of a `gradnoise` process, from its start to its end."""
+    """Return the seconds and the peak bytes of a `gradnoise` process, from its start to its end."""
     command = [sys.executable, "-c", "from gradnoise.reports.cli import main; main()", *arguments]
     begin = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
@@ -135,20 +139,20 @@ def whole_command(*arguments: str) -> tuple[float, float]:
 
 
 def parameters() -> None:
-    for name, source in MODELS.items():
+    for name, source in [*MODELS.items()][size(0, 1) :]:
         found = []
-        for size in (100_000, 1_000_000):
+        for count in (100_000 // SHRINK, 1_000_000 // SHRINK):
             with tempfile.TemporaryDirectory() as folder:
                 file = Path(folder, "model.py")
-                file.write_text(source.format(network=str(NETWORK), size=size))
+                file.write_text(source.format(network=str(NETWORK), size=count))
                 # In a process of its own, since a child's peak memory counts that of its parent.
-                with loky.ProcessPoolExecutor(max_workers=1) as process:
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
                     own = process.submit(own_gradients, str(file)).result()
                 options = "--family", "diagonal", "--draws", str(DRAWS)
                 taken, peak = whole_command("measure", f"{file}:target", *options)
             found.append((taken, peak))
             print(
-                f"{name}, d = {size:,}: {taken:.1f} s and {peak / 1e6:,.0f} MB, "
+                f"{name}, d = {count:,}: {taken:.1f} s and {peak / 1e6:,.0f} MB, "
                 f"{taken / own:.2f} times the {own:.1f} s of its own {DRAWS:,} gradients and their noise"
             )
         in_time, in_memory = np.divide(found[1], found[0])
@@ -156,11 +160,11 @@ def parameters() -> None:
 
 
 def write_sparse_file(file: Path, width: int) -> None:
-    """A LIBSVM file of 2,000 rows, in which one value in a hundred is not zero."""
+    """Write a LIBSVM file of 2,000 rows, in which one value in a hundred is not zero."""
     random = np.random.default_rng(0)
     weights = random.standard_normal(width)
     with file.open("w") as lines:
-        for _ in range(2000):
+        for _ in range(2000 // SHRINK):
             where = np.sort(random.choice(width, width // 100, replace=False))
             values = random.standard_normal(len(where))
             label = "+1" if values @ weights[where] + random.logistic() > 0 else "-1"
@@ -169,20 +173,25 @@ def write_sparse_file(file: Path, width: int) -> None:
 
 def columns() -> None:
     found = []
-    for width in (5000, 50_000):
+    for width in size((5000, 50_000), (1100, 2000)):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "sparse.libsvm")
             write_sparse_file(file, width)
-            runs = [whole_command("measure", str(file), "--family", "diagonal") for _ in range(3)]
+            options = "--family", "diagonal", "--draws", str(10_000 // SHRINK)
+            runs = [whole_command("measure", str(file), *options) for _ in range(size(3, 1))]
         taken, peak = np.median(runs, axis=0)
         found.append((taken, peak))
-        print(f"Sparse file, 2,000 × {width:,}: {taken:.1f} s and {peak / 1e6:,.0f} MB, the median of 3")
+        print(
+            f"Sparse file, {2000 // SHRINK:,} × {width:,}: {taken:.1f} s and {peak / 1e6:,.0f} MB, "
+            f"the median of {len(runs)}"
+        )
     in_time, in_memory = np.divide(found[1], found[0])
     print(f"Ten times the columns: {in_time:.1f} times the time and {in_memory:.1f} times the memory")
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (parameters, columns, rows, profiles)}
-    for name in parts:
-        if name in (sys.argv[1:] or parts):
-            parts[name]()
+    parser = make_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
+    for name in parser.parse_args().parts:
+        parts[name]()

@@ -1,10 +1,11 @@
 """How narrow the brackets are on the classification sets, and what they cost. It makes no draws."""
 
-import argparse
 import itertools
 import time
 import tracemalloc
 from typing import Any
+
+from sizes import make_parser, size
 
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.threads import limit_threads
@@ -17,8 +18,8 @@ ALL = (*SMALL, "a1a", "mushrooms")
 
 
 def width(floor: str, ceiling: str, data: str, memory: bool = False, **options: Any) -> str:
-    """Ceiling ÷ floor on the variance, with the seconds that all the bounds took on one core."""
-    setup = prepare(Config.of(data, **options)).setup
+    """Return the ceiling ÷ floor on the variance, with the seconds that all the bounds took on one core."""
+    setup = prepare(Config.of(data, **options | size({}, {"rows": 20, "dim": 3}))).setup
     if memory:
         tracemalloc.start()
     with limit_threads(1):
@@ -32,13 +33,15 @@ def width(floor: str, ceiling: str, data: str, memory: bool = False, **options: 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bracket", choices=["series", "local"])
-    parser.add_argument("--data", nargs="+")
-    parser.add_argument("--family", nargs="+", default=["dense", "triangular", "diagonal"])
+    parser = make_parser(__doc__)
+    parser.add_argument("--brackets", nargs="+", choices=["series", "local"], default=["series", "local"])
+    parser.add_argument("--data", nargs="+", default=size(None, ["synthetic"]))
+    parser.add_argument(
+        "--family", nargs="+", default=size(["dense", "triangular", "diagonal"], ["diagonal"])
+    )
     parser.add_argument("--memory", action="store_true", help="Give the peak memory in place of the time.")
     asked = parser.parse_args()
-    if asked.bracket == "series":
+    if "series" in asked.brackets:
         for data, family, at in itertools.product(
             asked.data or ALL, asked.family, ("start", "midway", "fit")
         ):
@@ -48,8 +51,9 @@ def main() -> None:
                 for name in ("reparam", "stl", "taylor", "price")
             ]
             print(data, family, at, *widths, sep="  ", flush=True)
-        return
-    for data, family in itertools.product(asked.data or SMALL, asked.family):
+    for data, family in (
+        itertools.product(asked.data or SMALL, asked.family) if "local" in asked.brackets else ()
+    ):
         options = {"family": family, "at": "fit", "estimator": "energy", "memory": asked.memory}
         widths = [
             f"{base} {width('local-floor', 'tuned-ceiling', data, base=base, **options)}" for base in BASES

@@ -1,34 +1,25 @@
 """Measure the gate: plant changes in a scratch repository, and count how often each is caught.
 
-    python tests/calibrate_gate.py [--trials 10] [--first 0] [--kinds variance bias ...]
-    python tests/calibrate_gate.py --default-study [--trials 10]
-
 A fault is planted in one cell only, a different one in each trial, and counts as caught only by a
 regression of the right kind in that cell. Every commit but the comment also changes the random stream.
 With --default-study, it counts the false alarms between reseeded runs of that study's quick variance cells.
 """
 
-import argparse
 import contextlib
 import io
-import shutil
-import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+from planting import MODES, commit_on_base, rows_of, scratch_repository
+from sizes import add_trials, make_parser, size
+
 from gradnoise.reports import compare
-from gradnoise.reports.gate.commits import export
 from gradnoise.reports.gate.judging import judge
 from gradnoise.reports.measurement.tasks import execute
-from gradnoise.reports.running.jobs import PACKAGES, make_jobs
-from gradnoise.reports.running.process import CellProcess
-from gradnoise.reports.running.runner import one_by_one
-from gradnoise.reports.running.turns import Effort
 from gradnoise.reports.studies.reading import read_study
 
-ROOT = Path(__file__).parents[1]
-DIMENSIONS = [8, 12, 32]
+DIMENSIONS = size([8, 12, 32], [8])
 TARGETS = [(dim, sampling) for sampling in ("full", "uniform") for dim in DIMENSIONS]
 STUDY = {
     "data": "synthetic",
@@ -42,21 +33,29 @@ STUDY = {
 }
 
 RESEED = """
-_noise = Profiler._noise
-Profiler._noise = lambda self, seed: _noise(self, (seed[0] + 7919, seed[1]))
+_inputs = RuleSource.inputs
+RuleSource.inputs = lambda self, group, *rest: _inputs(self, group._replace(seed=group.seed + 7919), *rest)
 """
-# Each estimate moves away from its block's mean, which leaves the mean as it was.
+# Each gradient that the estimator returns is moved away from the true one, which leaves its mean as it was.
 VARIANCE = """
-_block = Profiler._block
+from functools import cache
 
-def _noisier(self, u, batch):
-    parts = _block(self, u, batch)
-    if (self.setup.model.d, batch is not None) == {target}:
-        parts[0].by_row = parts[0].by_row * 1.3
-        parts[1].by_row = parts[1].by_row * 1.3
-    return parts
+_terms = checked_terms
 
-Profiler._block = _noisier
+@cache
+def _means(setup):
+    from .bounds.exact import true_gradient
+
+    in_m, in_C = true_gradient(setup)
+    return in_m, in_C + setup.entropy_gradient
+
+def checked_terms(setup, draws):
+    right, factor = _terms(setup, draws), 1.3**0.5
+    if (setup.model.d, draws.subsampled) != {target}:
+        return right
+    in_m, in_C = _means(setup)
+    m, matrix = in_m + factor * (right.m - in_m), (1 - factor) * in_C[None]
+    return Terms(m, factor * right.outer, right.entropy, matrix)
 """
 RULE = """
 import numpy as np
@@ -71,55 +70,30 @@ def _planted(draws):
 REPARAM = Estimator("reparam", _planted, ("entropy",), surrogate, pathwise="energy")
 """
 TWICE = """
-_once = stochastic_gradient
+_once = RuleSource.gradient
 
-def stochastic_gradient(setup, backend):
-    gradient, data = _once(setup, backend)
-    if setup.model.d != {target}[0]:
-        return gradient, data
-    return (lambda *arguments: (gradient(*arguments), gradient(*arguments))[1]), data
+def _twice(self, *arguments):
+    if self.setup.model.d == {target}[0]:
+        _once(self, *arguments)
+    return _once(self, *arguments)
+
+RuleSource.gradient = _twice
 """
 # By name: the file, what is added to it, and the kind of finding that it deserves.
 PLANTS = {
-    "variance": ("measuring/profiler.py", VARIANCE, "variance"),
+    "variance": ("drawing.py", VARIANCE, "variance"),
     "bias": ("rules/reparam.py", RULE.replace("FAULT", "1.05 * right.m"), "bias"),
     "nan": ("rules/reparam.py", RULE.replace("FAULT", "np.where(draws.u > 3.5, np.nan, right.m)"), "failed"),
-    "slowdown": ("gradients.py", TWICE, "time"),
-    "reseeded": ("measuring/profiler.py", "", None),
+    "slowdown": ("sources/rule.py", TWICE, "time"),
+    "reseeded": ("sources/rule.py", "", None),
     "comment": ("gradients.py", "# Nothing changes.\n", None),
 }
-
-
-def git(repository, *arguments):
-    identity = "-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"
-    command = ["git", "-C", repository, *identity, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-
-
-def scratch_repository(folder):
-    """The working tree's library as one commit, tagged `base`."""
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
-    git(folder, "init", "-q")
-    git(folder, "add", ".")
-    git(folder, "commit", "-qm", "Base")
-    git(folder, "tag", "base")
-    return folder
-
-
-def commit_on_base(repository, additions):
-    git(repository, "switch", "-q", "--detach", "base")
-    for file, text in additions:
-        with (repository / "estimators" / file).open("a") as source:
-            source.write(text)
-    git(repository, "commit", "-qam", "Plant")
-    return git(repository, "rev-parse", "HEAD")
 
 
 def plant(kind, dim, sampling):
     file, text, _ = PLANTS[kind]
     additions = [(file, text.format(target=(dim, sampling != "full")))]
-    return additions if kind == "comment" else [("measuring/profiler.py", RESEED), *additions]
+    return additions if kind == "comment" else [("sources/rule.py", RESEED), *additions]
 
 
 def alarmed(result, kind, dim, sampling):
@@ -134,16 +108,6 @@ def alarmed(result, kind, dim, sampling):
     )
 
 
-def rows_of(commit, study):
-    """What a run of that commit would store."""
-    with tempfile.TemporaryDirectory() as name:
-        export(commit, (folder := Path(name).resolve()) / "gradnoise")
-        with CellProcess(folder) as process:
-            jobs = make_jobs(read_study(study).cells(), folder)
-            replies = one_by_one(process, 600, Effort(), jobs, lambda detail: None)
-            return [row for job, reply in replies for row in job.rows(reply)]
-
-
 def reseed_default_study(trials):
     def rows(seed):
         cells = read_study("default", quick=True, seed=seed).cells()
@@ -156,17 +120,15 @@ def reseed_default_study(trials):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--first", type=int, default=0, help="the first trial's number, which is its seed")
-    parser.add_argument("--kinds", nargs="+", choices=PLANTS, default=list(PLANTS))
+    parser = make_parser(__doc__)
+    add_trials(parser, 10, 1)
+    parser.add_argument("--kinds", nargs="+", choices=PLANTS, default=size([*PLANTS], ["variance"]))
     parser.add_argument("--default-study", action="store_true")
     options, alarms = parser.parse_args(), Counter()
     trials = range(options.first, options.first + options.trials)
     if options.default_study:
         reseed_default_study(trials)
         return
-    modes = ("--measure", "stored", "stored, --fail-on-time")
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         repository = scratch_repository(Path(name))
         for trial in trials:
@@ -179,13 +141,13 @@ def main():
                     results = [compare("base", commit, measure=True, study=study)]
                 results += [judge(old, new, ("old", "new"), strict) for strict in (False, True)]
                 raised = [
-                    m for m, result in zip(modes, results, strict=True) if alarmed(result, kind, *target)
+                    m for m, result in zip(MODES, results, strict=True) if alarmed(result, kind, *target)
                 ]
                 alarms.update((kind, mode) for mode in raised)
                 print(f"trial {trial}, {kind}: {'; '.join(raised) or 'no alarm'}", flush=True)
-    print(f"\nAlarms in {options.trials} trials | " + " | ".join(modes))
+    print(f"\nAlarms in {options.trials} trials | " + " | ".join(MODES))
     for kind in options.kinds:
-        print(f"{kind} | " + " | ".join(str(alarms[kind, mode]) for mode in modes))
+        print(f"{kind} | " + " | ".join(str(alarms[kind, mode]) for mode in MODES))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,19 @@
 """How often does the check on timed code fail code that is right? Try it on configurations drawn at random.
 
-    python tests/calibrate_output_check.py [--trials 300] [--first 0] [--backends numpy jax torch]
-
 Each trial has as few draws as a cell of a large study, where a false failure is likeliest.
 """
 
-import argparse
 import random
 import warnings
 from collections import Counter
 from pathlib import Path
 
+from sizes import add_trials, make_parser
+
 from gradnoise.datasets import InputError
-from gradnoise.estimators.timing.output_check import WrongOutput
-from gradnoise.reports.measurement.turns import reference_for, timed_code
+from gradnoise.estimators.timing.output_check import Reference, WrongOutput
+from gradnoise.reports.measurement.entrants import training_steps
+from gradnoise.reports.measurement.turn import Turn
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
@@ -42,7 +42,7 @@ CHOICES = {
 
 
 def allowed_cell(seed, backend):
-    """The first configuration that is not refused: its options, and its code with the reference."""
+    """Return the options of the first configuration that is not refused, its entrant and its reference."""
     choose = random.Random(seed).choice
     while True:
         options = choose(PROBLEMS) | {name: choose(values) for name, values in CHOICES.items()}
@@ -51,15 +51,14 @@ def allowed_cell(seed, backend):
         try:
             config = Config(**options, backend=backend, seed=seed, draws=1024)
             setup = prepare(config).setup
-            return options, timed_code("time", config, setup), reference_for(config, setup)
+            return options, *training_steps(config, setup, Turn()), Reference.of(setup, config.dtype, 0, seed)
         except InputError:
             continue
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=300)
-    parser.add_argument("--first", type=int, default=0, help="the first trial's number, which is its seed")
+    parser = make_parser(__doc__)
+    add_trials(parser, 300, 1)
     parser.add_argument("--backends", nargs="+", default=["numpy", "jax", "torch"])
     arguments, failures = parser.parse_args(), Counter()
     warnings.simplefilter("ignore")

@@ -1,17 +1,15 @@
 """How often does a variance's interval miss the truth in silence, and how often is a verdict false?
 
-    python tests/calibrate_verdicts.py [--seeds 200] [--draws 10000]
-
 Every estimator here is unbiased and every bound holds, so each "biased" or "exceeded" is false. The truth is
 the exact variance, or the middle of the series bracket, or else 5,000,000 draws.
 `fires` needs the paper's data.
 """
 
-import argparse
 import warnings
 from pathlib import Path
 
 import numpy as np
+from sizes import make_parser, size
 
 from gradnoise.reports.measurement.measuring import measure_config
 from gradnoise.reports.measurement.rows import variance_rows
@@ -41,7 +39,7 @@ PANEL = {
 
 
 def trial(config, truth):
-    """Whether the run warned, whether its interval covered, and its two false verdicts."""
+    """Return whether the run warned, whether its interval covered, and its two false verdicts."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = measure_config(config, in_full=False)
     table = make_table(Cell("variance", config).rows(variance_rows(result)))
@@ -64,12 +62,12 @@ def true_variance(config):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--draws", type=int, default=10_000)
+    parser = make_parser(__doc__)
+    parser.add_argument("--seeds", type=int, default=size(200, 2))
+    parser.add_argument("--draws", type=int, default=size(10_000, 256))
     arguments = parser.parse_args()
     print("| Case | Warned | Covered | Missed in silence | Biased | Exceeded |")
-    for name, config in PANEL.items():
+    for name, config in [*PANEL.items()][: size(None, 5)]:
         config = config.but(backend="auto" if SCHOOLS in config.data else "numpy", draws=arguments.draws)
         with warnings.catch_warnings(action="ignore"):
             truth = true_variance(config)

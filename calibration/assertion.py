@@ -1,4 +1,4 @@
-"""How often `assert_estimator` fails a right gradient, and a wrong one. Run it as a script."""
+"""How often does `assert_estimator` fail a right gradient, and a wrong one?"""
 
 import itertools
 import re
@@ -6,14 +6,15 @@ import warnings
 from collections import Counter
 
 import numpy as np
+from sizes import make_parser, size
 
 from gradnoise.estimators import from_gradient
 from gradnoise.reports import assert_estimator
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
-SEEDS = 20
-MODELS = ("quadratic", "breast-cancer", "eight-schools-non-centred")
+SEEDS = size(20, 1)
+MODELS = size(("quadratic", "breast-cancer", "eight-schools-non-centred"), ("quadratic",))
 # What each gradient claims to be, and how it differs from `reparam` with eight particles.
 GRADIENTS = {
     "a right reparam": ("reparam", {}),
@@ -36,13 +37,14 @@ def library_gradient(model, sticks=False, factor=1.0, share_with_four=0.0):
 
 def outcome(estimator, data, seed):
     try:
-        assert_estimator(estimator, data, family="diagonal", particles=8, seed=seed)
+        assert_estimator(estimator, data, family="diagonal", particles=8, seed=seed, draws=size(None, 1024))
     except AssertionError as error:
         return re.split("[:.]", str(error))[0]
     return "passed"
 
 
 if __name__ == "__main__":
+    make_parser(__doc__).parse_args()
     warnings.simplefilter("ignore")
     for (name, (claim, changes)), data in itertools.product(GRADIENTS.items(), MODELS):
         gradient = library_gradient(prepare(Config(data)).setup.model, **changes)

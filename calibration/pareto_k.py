@@ -1,15 +1,13 @@
 """How often is the verdict of Pareto k̂ wrong?
 
-    python tests/calibrate_pareto_k.py [--seeds 100]
-
 A Gaussian q whose variance is 1 − k times a Gaussian posterior's has the true shape k. Eight schools has no
 known one, so its rows show only how steady the verdict is.
 """
 
-import argparse
 from collections import Counter
 
 import numpy as np
+from sizes import make_parser, size
 
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.fitting.coverage import coverage
@@ -18,8 +16,8 @@ from gradnoise.reports.options.preparing import prepare
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
+    parser = make_parser(__doc__)
+    parser.add_argument("--seeds", type=int, default=size(100, 1))
     seeds = range(parser.parse_args().seeds)
     cases = {
         f"true shape {k}": Config(Quadratic([1.0]), at=([0.0], [[np.sqrt(1 - k)]]))
