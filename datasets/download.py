@@ -1,31 +1,26 @@
-"""Finding a catalogue file in the user's folder, in the cache, or by downloading it."""
+"""A catalogue file is found in the user's folder or in the cache, or else pooch downloads it."""
 
 import os
-import tempfile
-import time
 from collections.abc import Callable
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import urlopen
+from typing import Any
 
 from platformdirs.unix import Unix
 
 from .errors import Unavailable
 
 STALL_SECONDS = (10.0, 30.0, 60.0)  # how long each attempt waits for more data
-PAUSE_SECONDS = 1.0
 
 
 def cache_folder() -> Path:
-    """The folder that keeps downloads. Its default follows the XDG convention on every system."""
+    """Name the folder that keeps downloads. Its default follows the XDG convention on every system."""
     if chosen := os.environ.get("GRADNOISE_CACHE"):
         return Path(chosen).expanduser()
     return Unix("gradnoise").user_cache_path
 
 
 def fetch(name: str, url: str, is_valid: Callable[[bytes], bool], collection: str = "") -> bytes:
-    """The content of the file at `url`. Only content that `is_valid` is returned or cached.
+    """Get the content of the file at `url`. Only content that `is_valid` is returned or cached.
 
     In the user's folder, it may also lie in a subfolder that is named after its `collection`.
     """
@@ -46,16 +41,10 @@ def fetch(name: str, url: str, is_valid: Callable[[bytes], bool], collection: st
     if os.environ.get("GRADNOISE_OFFLINE", "").lower() not in ("", "0", "false", "no"):
         reason = "GRADNOISE_OFFLINE forbids a download"
     else:
-        for attempt, seconds in enumerate(STALL_SECONDS):
-            time.sleep(attempt * PAUSE_SECONDS)
-            try:
-                return _download(url, cached, is_valid, seconds)
-            except TimeoutError:
-                reason = f"the download failed (nothing arrived for {seconds:g} s)"
-            except (OSError, HTTPException) as error:
-                reason = f"the download failed ({error})"
-                if isinstance(error, HTTPError) and error.code < 500 and error.code not in (408, 429):
-                    break  # the server would only refuse again
+        try:
+            return _download(url, cached, is_valid)
+        except (OSError, ValueError) as error:
+            reason = f"the download failed ({error})"
     place = f"in {folder} (GRADNOISE_DATA)" if folder else "in a folder named by GRADNOISE_DATA"
     raise Unavailable(
         f"The {name} data set is not on this machine and {reason}. "
@@ -71,15 +60,22 @@ def _valid_content(path: Path, is_valid: Callable[[bytes], bool]) -> bytes | Non
     return content if is_valid(content) else None
 
 
-def _download(url: str, cached: Path, is_valid: Callable[[bytes], bool], seconds: float) -> bytes:
-    """Download `url` to `cached`. The file is renamed into place, so no other process sees half of it."""
-    cached.parent.mkdir(parents=True, exist_ok=True)
-    with urlopen(url, timeout=seconds) as reply:
-        content = reply.read()
-    if not is_valid(content):
-        raise OSError("the reply was cut short or is not the expected file")
-    with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
-        temporary = Path(scratch) / cached.name
-        temporary.write_bytes(content)
-        temporary.replace(cached)
-    return content
+def _download(url: str, cached: Path, is_valid: Callable[[bytes], bool]) -> bytes:
+    """Download `url` to `cached`. pooch retries after a failure, and moves only a whole file into place."""
+    import pooch  # Deferred, because most runs download nothing.
+
+    waits = iter(STALL_SECONDS)
+
+    def download_and_check(url: str, output: str, cache: Any) -> None:
+        """pooch can check only a hash of the bytes, and for some files only the values are known."""
+        pooch.HTTPDownloader(timeout=next(waits))(url, output, cache)
+        if not is_valid(Path(output).read_bytes()):
+            raise ValueError("the reply was cut short or is not the expected file")
+
+    if cached.exists() and _valid_content(cached, is_valid) is None:
+        cached.unlink(missing_ok=True)
+    pooch.get_logger().setLevel("WARNING")
+    cache = pooch.Pooch(
+        cached.parent, "", {cached.name: None}, {cached.name: url}, retry_if_failed=len(STALL_SECONDS) - 1
+    )
+    return Path(cache.fetch(cached.name, downloader=download_and_check)).read_bytes()

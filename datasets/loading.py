@@ -13,7 +13,8 @@ from .columns.features import as_feature
 from .columns.matrix import complete_rows, design_matrix, drop_summary_row
 from .columns.selection import select_columns
 from .dataset import Dataset, check_model
-from .errors import InputError, unknown_name
+from .errors import InputError, option, unknown_name
+from .file_options import FileOptions
 from .limits import MAX_FEATURES, MAX_VALUES
 from .messages import warn
 from .readers.memory import from_dataset, from_memory
@@ -31,6 +32,9 @@ def load(
     model: str | None = None,
     drop: Iterable[str | int] | str | int = (),
     standardize: bool = False,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: int | None = None,
 ) -> Dataset:
     """Read data for a regression model. The caller's objects are never changed.
 
@@ -43,6 +47,11 @@ def load(
         model: "linear", "logistic" or "poisson". The default is logistic if the target has two values.
         drop: Columns to leave out, by name or position.
         standardize: Give each feature mean 0 and variance 1, which makes X dense.
+        separator: The character between a text file's fields, or "tab", "comma", "semicolon" or "space".
+            A space stands for any run of spaces and tabs. The default is worked out from the file.
+        encoding: A text file's encoding, such as "windows-1250". The default is worked out from the file.
+        header: The line of a text file, or the row of a spreadsheet, that names the columns, counted from 1.
+            All above it is skipped. 0 says that there is no header. The default is worked out from the file.
 
     Raises:
         InputError: The data is broken, ambiguous or past a limit.
@@ -50,7 +59,10 @@ def load(
     Warns:
         InputWarning: Rows or columns were left out, or something was assumed.
     """
-    return load_with(_wider_than_a_table, source, y, target, model, drop, standardize)
+    file_options = FileOptions(separator, encoding, header)
+    if not isinstance(source, str | os.PathLike) or (isinstance(source, str) and source in CATALOGUE):
+        file_options.warn_of_idle("data that are not read from a file of yours")
+    return load_with(_wider_than_a_table, source, y, target, model, drop, standardize, file_options)
 
 
 def load_with(
@@ -61,8 +73,9 @@ def load_with(
     model: str | None,
     drop: Iterable[str | int] | str | int,
     standardize: bool,
+    file_options: FileOptions | None = None,
 ) -> Dataset:
-    """`load`, with the rule that says when a sparse source stays so although a dense X would fit."""
+    """Do what `load` does. The rule says when a sparse source stays sparse although a dense X would fit."""
 
     def stays_sparse(rows: int, features: int, nonzeros: int) -> bool:
         return rows * features > MAX_VALUES or (not standardize and prefers_sparse(rows, features, nonzeros))
@@ -96,7 +109,7 @@ def load_with(
     if isinstance(source, str | os.PathLike):
         from .readers.files import read_file  # Deferred, because it imports pandas.
 
-        table = read_file(_existing_file(source))
+        table = read_file(_existing_file(source), file_options or FileOptions())
     else:
         table = from_memory(source, y)
     data = _interpret(table, target, model, dropped, standardize, stays_sparse)
@@ -117,7 +130,7 @@ def _interpret(
     standardize: bool,
     stays_sparse: SparseRule,
 ) -> Dataset:
-    """The Dataset that `table` holds. The table is changed on the way, and the options are `load`'s."""
+    """Make the Dataset that `table` holds. The table is changed on the way, and the options are `load`'s."""
     if table.rows == 0:
         raise InputError(f"{table.name} has no rows of data. Check that it was saved completely.")
     drop_summary_row(table)
@@ -133,7 +146,7 @@ def _interpret(
             raise InputError(
                 f"{table.name} is too large to standardise: centring makes sparse data dense, and "
                 f"{X.shape[0]:,} rows × {X.shape[1]:,} features is past the limit of {MAX_VALUES:,} values. "
-                "Leave out --standardize (standardize=True), and scale the features beforehand without "
+                f"Leave out {option('standardize', True)}, and scale the features beforehand without "
                 "centring them."
             )
         standardize_in_place(X)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .dataset import Array, Dataset, Matrix
+from .errors import option
 from .messages import warn
 from .sparse import is_sparse
 
@@ -33,7 +34,7 @@ def warn_of_uneven_scales(data: Dataset) -> None:
         warn(
             f"{data.name}: feature {data.features[large]!r} is typically {scales[large]:.3g} in size while "
             f"{data.features[small]!r} never exceeds {peaks[small]:.3g}, so the large features dominate the "
-            "variance. Use --standardize (standardize=True) to put them on one scale."
+            f"variance. Use {option('standardize', True)} to put them on one scale."
         )
 
 

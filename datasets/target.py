@@ -7,7 +7,7 @@ import numpy as np
 from .columns.features import Feature, merge_case
 from .columns.numeric import as_numbers, refuse_infinite, refuse_quantities
 from .dataset import Array, is_count
-from .errors import InputError
+from .errors import InputError, option
 from .messages import listed, quoted, warn
 from .readers.cells import any_number, format_number, is_missing, is_number
 from .readers.raw_table import Column, Mask, RawTable
@@ -18,16 +18,15 @@ _AFFIRMATIVE = re.compile(
 _NEGATIVE = re.compile(r"n|no|f|false|nein|off|neg|negative|failure|absent|-|no[nt]?[-_ ].*|none?", re.I)
 _SMALL_COUNT = 100  # whole numbers that are all larger, such as prices or years, get no hint
 _FEWEST_FOR_A_HINT = 10  # rows
-_CHOOSE = "Choose another column with --target."
 
 
 def as_target(table: RawTable, column: Column) -> Feature:
     """The column as numbers or as labels."""
     where = f"{table.name}: the target {quoted(column.name)}"
     if column.kind in ("dates", "objects"):
-        raise InputError(f"{where} holds {column.kind}, not real numbers or labels. {_CHOOSE}")
+        raise InputError(f"{where} holds {column.kind}, not real numbers or labels. {_choose_another()}")
     if column.is_empty():
-        raise InputError(f"{where} has no values. {_CHOOSE}")
+        raise InputError(f"{where} has no values. {_choose_another()}")
     if column.codes is None:
         refuse_infinite(table, column, column.numbers)
         return Feature(column.name, column.numbers)
@@ -52,14 +51,15 @@ def encode_target(
     where = f"{table.name}: the target {quoted(target.name)}"
     if model == "poisson":
         if target.levels is not None:
-            raise InputError(f"{where} holds labels, and a poisson model needs counts. {_CHOOSE}")
+            raise InputError(f"{where} holds labels, and a poisson model needs counts. {_choose_another()}")
         if not (valid := is_count(distinct)).all():
             row = int(first[~valid].min())
             place = table.locate(int(np.flatnonzero(keep)[row]))
             raise InputError(
                 f"{where} is {format_number(values[row])} at {place}, "
                 "and a poisson model needs counts, which "
-                "are whole and not negative. Use --model linear, or choose another column with --target."
+                f"are whole and not negative. Use {option('model', 'linear')}, or choose another column with "
+                f"{option('target')}."
             )
         return values, model, None
     if target.levels is None and (model == "linear" or (model is None and len(distinct) != 2)):
@@ -72,22 +72,25 @@ def encode_target(
             and is_count(distinct).all()
         ):
             warn(
-                f"{where} looks like counts, and is read as linear. If it is counts, use --model poisson. "
-                "--model linear silences this."
+                f"{where} looks like counts, and is read as linear. If it is counts, use "
+                f"{option('model', 'poisson')}. {option('model', 'linear')} silences this."
             )
         return values, "linear", None
 
     labels = [format_number(v) if target.levels is None else target.levels[int(v)] for v in distinct[:100]]
     if len(distinct) == 1:
-        raise InputError(f"{where} has only the class {quoted(labels[0])}, and two are needed. {_CHOOSE}")
+        raise InputError(
+            f"{where} has only the class {quoted(labels[0])}, and two are needed. {_choose_another()}"
+        )
     if len(distinct) > 2:
         rarest = int(counts[: len(labels)].argmin())
         place = table.locate(int(np.flatnonzero(keep)[first[rarest]]))
-        remedy = "Use --model linear" if target.levels is None else "Keep two classes or merge them into two"
+        linear = f"Use {option('model', 'linear')}"
+        remedy = linear if target.levels is None else "Keep two classes or merge them into two"
         raise InputError(
             f"{where} has {len(distinct):,} classes ({listed(labels)}), but only two are supported; "
             f"{quoted(labels[rarest])} first appears at {place}. "
-            f"{remedy}, or choose another column with --target."
+            f"{remedy}, or choose another column with {option('target')}."
         )
     positive = 1 if target.levels is None else _positive(labels)
     return (values == distinct[positive]).astype(np.float64), model or "logistic", labels[positive]
@@ -102,3 +105,7 @@ def _positive(labels: list[str]) -> int:
         return says_yes, not says_no, any_number(label) or 0.0, label.casefold(), label
 
     return max((0, 1), key=rank)
+
+
+def _choose_another() -> str:
+    return f"Choose another column with {option('target')}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dataset import Array
+from ..errors import option
 from ..messages import listed, quoted, warn
 from ..readers.cells import ROW_LABEL, is_date
 from ..readers.raw_table import Codes, Column, Mask, RawTable
@@ -84,7 +85,7 @@ def _numbers_the_rows(table: RawTable, column: Column, values: Array) -> bool:
             return True
         warn(
             f"{table.name}: column {quoted(column.name)} counts the rows, and is kept as a feature. "
-            "If it is an index, leave it out with --drop."
+            f"If it is an index, leave it out with {option('drop')}."
         )
     return False
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ..dataset import Matrix
-from ..errors import InputError
+from ..errors import InputError, option
 from ..limits import check_size
 from ..messages import counted, quoted, warn
 from ..readers.raw_table import Mask, Positions, RawTable
@@ -52,7 +52,7 @@ def complete_rows(table: RawTable, block: BlockFeatures, features: list[Feature]
         if incomplete.all():
             raise InputError(
                 f"{table.name}: every row has a missing value ({detail}). "
-                "Fill them in, or leave those columns out with --drop."
+                f"Fill them in, or leave those columns out with {option('drop')}."
             )
         warn(
             f"{table.name}: dropped {counted(int(incomplete.sum()), 'row')} of {table.rows:,} with missing "
@@ -73,7 +73,7 @@ def design_matrix(
     width = len(features) - len(coded) + sum(map(len, coded.values()))
     if coded:
         widest = max(coded, key=lambda feature: len(coded[feature]))
-        remedy = f"Column {quoted(widest.name)} has the most levels: leave it out with --drop."
+        remedy = f"Column {quoted(widest.name)} has the most levels: leave it out with {option('drop')}."
         check_size(len(rows), width, f"{table.name}, once its text is one-hot coded,", remedy)
 
     names = [table.block.names[position] for position in positions]

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ..dataset import Array
+from ..errors import option
 from ..messages import counted, quoted, warn
 from ..readers.cells import OTHER_MARK, is_missing, read_number
 from ..readers.raw_table import Column, RawTable
@@ -37,11 +38,13 @@ def as_numbers(table: RawTable, column: Column) -> Array | None:
         return None
     row = int(words.argmax())
     word = column.levels[column.codes[row]]
+    maybe_header = row == 0 and table.origin == "headerless"
     raise table.error(
         row,
         column,
         f"{quoted(word)} is not a number, in a column with {counted(int(numbers), 'number')}. "
-        "Correct it, empty the cell if the value is missing, or leave the column out with --drop.",
+        f"Correct it, empty the cell if the value is missing, or leave the column out with {option('drop')}."
+        + (f" If this is the header, give its line with {option('header')}." if maybe_header else ""),
     )
 
 
@@ -67,7 +70,7 @@ def refuse_quantities(table: RawTable, column: Column) -> None:
             int(np.argmax(column.codes == column.levels.index(example))),
             column,
             f"{quoted(example)} looks like a quantity but is not a plain number. "
-            "Remove the units or symbols, or leave the column out with --drop.",
+            f"Remove the units or symbols, or leave the column out with {option('drop')}.",
         )
 
 

@@ -1,6 +1,7 @@
-"""Parquet and NumPy files. Their headers are checked against the limits first, and nothing is unpickled."""
+"""Parquet, Stata and NumPy files are read here. Their size is checked first, and nothing is unpickled."""
 
 import math
+import struct
 import zipfile
 from pathlib import Path
 from tokenize import TokenError
@@ -29,6 +30,19 @@ def read_parquet(path: Path) -> RawTable:
     except (pa.ArrowException, ValueError, TypeError, KeyError) as error:
         raise InputError(f"{path.name} is a damaged Parquet file ({error}). Save it again.") from error
     return from_memory(frame, None, path.name)
+
+
+def read_stata(path: Path) -> RawTable:
+    """Read a Stata file. A variable whose values all have labels becomes categories."""
+    check_bytes(path.stat().st_size, path.name)
+    try:
+        frame = pd.read_stata(path, compression=None)
+    except (ValueError, struct.error, KeyError, IndexError) as error:
+        raise InputError(f"{path.name} is a damaged Stata file ({error}). Save it again.") from error
+    # A measurement with a label for one code, such as 99 for "refused", must not become categories.
+    labelled = frame.select_dtypes("category")
+    partly = [name for name in labelled if labelled[name].cat.categories.inferred_type != "string"]
+    return from_memory(frame.astype(dict.fromkeys(partly, object)), None, path.name)
 
 
 def read_npz(path: Path) -> RawTable:

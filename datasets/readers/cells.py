@@ -23,6 +23,12 @@ _GROUPED = {
     for mark, other in OTHER_MARK.items()
 }
 
+_DAMAGED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]?[\d\W]*|#[A-Z/0]+[!?]")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/%°µ€$£].*|[kMGcmn]?(?:[gmlsAVWJNKL]|Pa|Hz|Wh|mol|cal|bar)|mmHg|dB|deg|rad|ppm|lbs?"
+    r"|ft|in|min|sec|h|hrs?|yrs?|USD|EUR|(?i:year|month|day|hour|minute|second)s"
+)
+
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = "|".join(
     [
@@ -77,6 +83,15 @@ def any_number(text: str) -> float | None:
 
 def is_number(text: str) -> bool:
     return any_number(text) is not None
+
+
+def is_nearly_number(text: str) -> bool:
+    """Say whether the text is a number, one with a typing error, or a spreadsheet's error such as #NUM!."""
+    return is_number(text) or _DAMAGED_NUMBER.fullmatch(text) is not None
+
+
+def is_unit(text: str) -> bool:
+    return _UNIT.fullmatch(text) is not None
 
 
 def is_missing(text: str) -> bool:

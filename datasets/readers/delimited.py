@@ -1,124 +1,100 @@
-"""Delimited text and whitespace tables.
+"""pandas parses delimited text, a block of lines at a time.
 
-Rows are checked here, because pandas pads a short row in silence and does not know line numbers.
-pandas then converts them, a block at a time.
+The lines are checked on their way to it, because it pads a short row in silence and knows no line numbers.
 """
 
 import csv
 import io
-from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, option
+from ..file_options import SPACE, FileOptions
 from ..limits import check_size
 from ..messages import counted, quoted, warn
 from .cells import MISSING, is_number, read_number, required_decimal_mark
-from .fields import (
+from .layout import Layout, check_header_line, find_layout
+from .raw_table import RawTable, table_from_blocks
+from .rows import (
     COMMENT_PREFIXES,
-    WHITESPACE,
-    Record,
+    Row,
+    filled_width,
     find_separator,
     is_blank,
     is_comment,
-    sample_records,
-    split,
-    usual_width,
+    read_row,
+    regular_rows,
+    sample_rows,
+    with_plain_spaces,
 )
-from .layout import Layout, filled_width, find_layout
-from .raw_table import ColumnBuilder, RawTable
-from .text import UNIT_SEPARATOR, Line, TextFile, count_rows, lines
+from .text import Line, TextFile
 
 _BLOCK_CELLS = 1 << 20
 _BLOCK_ROWS = 1 << 15
 
 
-def read_delimited(file: TextFile, head: list[Line]) -> RawTable:
-    """The table in a text file that starts with the lines `head`."""
-    separator = find_separator(head)
-    rows = sample_records(head, separator)
-    width = usual_width(rows)[0]
-    if width < 2:
+def read_delimited(file: TextFile, head: list[Line], options: FileOptions) -> RawTable:
+    """Read the table in a text file. `head` has its first lines, from the header on if that is given."""
+    separator = options.delimiter or find_separator(head)
+    rows = sample_rows(head, separator)
+    check_header_line(file.name, rows, options.header)
+    if not (regular := regular_rows(rows)):
         raise InputError(
-            f"{file.name} has no rows of two or more fields, and a target and a feature are needed. Separate "
-            "fields by commas, semicolons, tabs, bars or spaces, do not put quotes around whole lines, "
-            "and save the file as UTF-8."
+            f"{file.name} has no rows of two or more fields, and a target and a feature are needed. Name the "
+            f"character between the fields with {option('separator')}, and put no quotes around whole lines."
         )
-    check_size(0, min(width, max(filled_width(row.cells) for row in rows)) - 1, file.name)
-    layout = find_layout(file.name, rows, spaced=separator == WHITESPACE)
-    capacity = count_rows(file, layout.start - 1, layout.width - 1)
+    check_size(0, filled_width(regular[0].cells) - 1, file.name)
+    layout = find_layout(file.name, rows, options.header)
+    width, most_rows = len(layout.names), file.most_lines - layout.start + 1
+    check_size(most_rows - 1, width - 1, file.name)
     decimal = _decimal_mark(file.name, [row for row in rows if row.line >= layout.start], separator)
-    return parse_rows(file.name, _checked_rows(file, separator, layout), layout, capacity, decimal, "line")
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        lines = _data_lines(file, separator, layout)
+        while block := list(islice(lines, min(_BLOCK_ROWS, max(1024, _BLOCK_CELLS // width)))):
+            yield pd.read_csv(
+                io.BytesIO("\n".join(text for _, text in block).encode()),
+                sep=separator,
+                names=range(width),
+                usecols=range(width),
+                index_col=False,
+                decimal=decimal or ".",
+                na_values=list(MISSING),
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                low_memory=False,
+            ).set_axis([number for number, _ in block])
+
+    return table_from_blocks(file.name, layout.names, blocks(), most_rows, "line", decimal)
 
 
-def parse_rows(
-    name: str, rows: Iterable[Line], layout: Layout, capacity: int, decimal: str | None, unit: str
-) -> RawTable:
-    """A table from at most `capacity` rows, whose fields are joined by `UNIT_SEPARATOR`.
-
-    `unit` is what messages call a row's number: "line" or "row". A short row is padded with missing cells.
-    """
-    builders = [
-        ColumnBuilder(title, capacity, decimal or ".") for title in layout.names or [""] * layout.width
-    ]
-    numbers = array("q")
-    remaining = iter(rows)
-    while block := list(islice(remaining, min(_BLOCK_ROWS, max(1024, _BLOCK_CELLS // layout.width)))):
-        numbers.extend(number for number, _ in block)
-        if len(numbers) > capacity:
-            raise InputError(f"{name} grew while it was being read. Try again once it is complete.")
-        frame = pd.read_csv(
-            io.BytesIO(("\n" + "\n".join(text for _, text in block) + "\n").encode()),
-            skiprows=1,  # The blank first line keeps pandas from taking a cell's start for a byte-order mark.
-            sep=UNIT_SEPARATOR,
-            names=range(layout.width),
-            header=None,
-            index_col=False,
-            quoting=csv.QUOTE_NONE,
-            decimal=decimal or ".",
-            na_values=list(MISSING),
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-        for builder, (_, piece) in zip(builders, frame.items(), strict=True):
-            builder.extend(piece)
-    columns = [builder.finish() for builder in builders]
-    return RawTable(
-        name,
-        columns,
-        lambda row: f"{unit} {numbers[row]}",
-        "named" if layout.names else "headerless",
-        decimal,
-    )
-
-
-def _checked_rows(file: TextFile, separator: str, layout: Layout) -> Iterator[Line]:
-    remaining, commented = iter(lines(file)), []
-    for number, line in remaining:
-        if line.startswith(COMMENT_PREFIXES):
-            if _could_be_a_row(line, separator, layout.width):
+def _data_lines(file: TextFile, separator: str, layout: Layout) -> Iterator[Line]:
+    """Yield each row of data, once it is known to have a field for every column."""
+    width, spaced, commented = len(layout.names), separator == SPACE, []
+    lines = with_plain_spaces(file.lines()) if spaced else file.lines()
+    for number, text in lines:
+        if text.startswith(COMMENT_PREFIXES):
+            if _could_be_a_row(text, separator, width):
                 commented.append(number)
+        elif number < layout.start or is_blank(text, separator):
             continue
-        if number < layout.start or is_blank(line, separator):
-            continue
-        if separator != WHITESPACE and '"' not in line and line.count(separator) == layout.width - 1:
-            yield number, line.rstrip("\n").replace(separator, UNIT_SEPARATOR)
-            continue
-        try:
-            fields = split(line, separator, remaining)
-        except csv.Error as error:
-            raise InputError(
-                f"{file.name}, line {number}: a quote is not closed where its field ends ({error}). "
-                "Close it or remove it."
-            ) from error
-        if len(fields) >= layout.width >= filled_width(fields):
-            yield number, UNIT_SEPARATOR.join(fields[: layout.width])
-        elif not is_comment(line, separator):
-            raise _wrong_width_error(file.name, number, fields, layout)
+        elif '"' not in text and (len(text.split()) if spaced else text.count(separator) + 1) == width:
+            yield number, text.rstrip("\n")
+        else:
+            try:
+                row = read_row(number, text, separator, lines)
+            except csv.Error as error:
+                raise InputError(
+                    f"{file.name}, line {number}: a quote is not closed where its field ends ({error}). "
+                    "Close it or remove it."
+                ) from error
+            if len(row.cells) >= width >= filled_width(row.cells):
+                yield number, row.text
+            elif not is_comment(text, separator):
+                raise _wrong_width(file.name, row, layout.names)
     if commented:
         warn(
             f"{file.name}: lines that start with # are comments. That leaves out "
@@ -128,27 +104,29 @@ def _checked_rows(file: TextFile, separator: str, layout: Layout) -> Iterator[Li
 
 
 def _could_be_a_row(comment: str, separator: str, width: int) -> bool:
-    cells = comment.lstrip("#").split(None if separator == WHITESPACE else separator)
+    cells = comment.lstrip("#").split(None if separator == SPACE else separator)
     return len(cells) == width and 2 * sum(is_number(cell.strip()) for cell in cells) >= width - 1
 
 
-def _wrong_width_error(name: str, number: int, fields: list[str], layout: Layout) -> InputError:
-    if len(fields) < layout.width:
-        column = quoted(layout.names[len(fields)] if layout.names else f"x{len(fields)}")
+def _wrong_width(name: str, row: Row, names: list[str]) -> InputError:
+    count = len(row.cells)
+    if count < len(names):
+        column = quoted(names[count] or f"x{count}")
         cause = (
-            f"it ends before column {column}. Complete the line, with NA for a missing value, or delete it."
+            f"it ends before column {column}. Complete the line, with NA for a missing value, or delete it"
         )
     else:
-        extra = next(field for field in fields[layout.width :] if field.strip())
+        extra = next(cell for cell in row.cells[len(names) :] if cell.strip())
         cause = (
-            f"{quoted(extra)} is past the last column. Put quotes around values that contain the separator."
+            f"{quoted(extra)} is past the last column. Put quotes around values that contain the separator"
         )
     return InputError(
-        f"{name}, line {number}: the line has {counted(len(fields), 'field')}, not {layout.width}; {cause}"
+        f"{name}, line {row.line}: the line has {counted(count, 'field')}, not {len(names)}; {cause}. "
+        f"If the line is right, give {option('separator')} or {option('header')}."
     )
 
 
-def _decimal_mark(name: str, rows: list[Record], separator: str) -> str | None:
+def _decimal_mark(name: str, rows: list[Row], separator: str) -> str | None:
     cells = [cell for row in rows for cell in row.cells]
     if (required := required_decimal_mark(cells)) or separator != ";":
         return required

@@ -1,11 +1,11 @@
-"""LIBSVM files, parsed by scikit-learn a block at a time so that limits and line numbers hold."""
+"""scikit-learn parses LIBSVM files. It gets a block at a time, so that limits and line numbers hold."""
 
 import io
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,30 +16,35 @@ from ..errors import InputError
 from ..limits import MAX_MATRIX_FEATURES, check_sparse_size
 from ..messages import quoted
 from .raw_table import Block, ColumnBuilder, RawTable
-from .text import Line, TextFile, lines
+from .text import Line, TextFile
 
 _BLOCK_CHARACTERS = 1 << 23
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 13
 _START = re.compile(r"\s*(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?|[^\W\d]\w*)(?:\s+(?:qid|-?\d+):[^\s:;]+)+\s*")
-_Entry = tuple[int, str, str]  # The line's number, its label and its index:value pairs.
+
+
+class _Entry(NamedTuple):
+    line: int
+    label: str  # It may be a word, which scikit-learn would refuse, so it is kept apart.
+    pairs: str
 
 
 def looks_like_libsvm(head: list[Line]) -> bool:
-    """Whether most lines with more than a label are a label and index:value pairs."""
+    """Say whether most lines with more than a label are a label and index:value pairs."""
     rows = [words for _, line in head if len(words := line.partition("#")[0].split(None, 4)[:4]) > 1]
     return sum(bool(_START.fullmatch(" ".join(words))) for words in rows) > len(rows) / 2
 
 
 def read_libsvm(file: TextFile) -> RawTable:
-    """The features, numbered from x0, then the label. Indices start at 1 unless the file uses 0."""
+    """Read the features, numbered from x0, and the label. Indices start at 1 unless the file uses 0."""
     values, indices, row_ends = array("d"), array("i"), array("i", [0])  # These grow without being copied.
     labels: list[str] = []
     numbers = array("q")
     width, first_index = 1, 1
     for entries in _blocks(file):
-        sparse = _parse_or_explain(file.name, entries)
-        numbers.extend(number for number, _, _ in entries)
-        labels.extend(label for _, label, _ in entries)
+        sparse = _parse_block(file.name, entries)
+        numbers.extend(entry.line for entry in entries)
+        labels.extend(entry.label for entry in entries)
         width = max(width, sparse.shape[1])
         first_index = int(sparse.indices.min(initial=first_index))
         sparse.eliminate_zeros()
@@ -64,7 +69,7 @@ def read_libsvm(file: TextFile) -> RawTable:
 def _blocks(file: TextFile) -> Iterator[list[_Entry]]:
     block: list[_Entry] = []
     size = 0
-    for number, line in lines(file):
+    for number, line in file.lines():
         parts = line.partition("#")[0].split(None, 1)
         if not parts or parts[0].startswith(("```", "\x1a")):
             continue
@@ -77,7 +82,7 @@ def _blocks(file: TextFile) -> Iterator[list[_Entry]]:
                 f"{file.name}, line {number}: {quoted(parts[0])} is several labels or has a comma. "
                 "Give each row one label, with a decimal point."
             )
-        block.append((number, parts[0], parts[1].rstrip() if len(parts) > 1 else ""))
+        block.append(_Entry(number, parts[0], parts[1].rstrip() if len(parts) > 1 else ""))
         size += len(line)
         if size > _BLOCK_CHARACTERS or len(block) == _BLOCK_ROWS:
             yield block
@@ -86,44 +91,36 @@ def _blocks(file: TextFile) -> Iterator[list[_Entry]]:
         yield block
 
 
-def _parse_or_explain(name: str, entries: list[_Entry]) -> Any:
-    """The pairs as a sparse matrix. scikit-learn needs rising indices, and its errors name no line."""
+def _parse_block(name: str, entries: list[_Entry]) -> Any:
+    """Parse the pairs into a matrix. scikit-learn needs rising indices, and its errors name no line."""
+    with suppress(ValueError):
+        return _parse(entries)
+    entries = [entry._replace(pairs=" ".join(sorted(entry.pairs.split(), key=_index))) for entry in entries]
+    try:
+        return _parse(entries)
+    except ValueError:
+        for entry in entries:
+            try:
+                _parse([entry])
+            except ValueError as error:
+                raise InputError(
+                    f"{name}, line {entry.line}: {quoted(entry.pairs)} cannot be read ({error}). Write pairs "
+                    f"as index:value, with no index repeated, negative or above {MAX_MATRIX_FEATURES:,}."
+                ) from None
+        raise
+
+
+def _parse(entries: list[_Entry]) -> Any:
     from sklearn.datasets import load_svmlight_file  # Deferred, because other files need no scikit-learn.
 
-    def parse(rows: Iterable[str]) -> Any:
-        text = "".join(f"0 {pairs}\n" for pairs in rows)
-        return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
-
-    with suppress(ValueError, OverflowError):
-        if (sparse := parse(pairs for _, _, pairs in entries)).shape[1] <= MAX_MATRIX_FEATURES + 1:
-            return sparse
-    rising = [_sorted_pairs(pairs, f"{name}, line {number}") for number, _, pairs in entries]
-    try:
-        return parse(rising)
-    except (ValueError, OverflowError) as error:
-        raise InputError(
-            f"{name}, lines {entries[0][0]} to {entries[-1][0]}: {error}. Write pairs as index:value."
-        ) from None
+    text = "".join(f"0 {entry.pairs}\n" for entry in entries)
+    with suppress(OverflowError):
+        matrix = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
+        if matrix.shape[1] <= MAX_MATRIX_FEATURES + 1:
+            return matrix
+    raise ValueError("an index is past the limit")
 
 
-def _sorted_pairs(pairs: str, where: str) -> str:
-    by_index: dict[int, str] = {}
-    for pair in pairs.split():
-        index, _, value = pair.partition(":")
-        if index == "qid" and not by_index:
-            continue
-        try:
-            position, _ = int(index.encode()), float(value.encode())
-        except ValueError:
-            raise InputError(
-                f"{where}: {quoted(pair)} is not a whole index, a colon and a number. Correct it."
-            ) from None
-        if position > MAX_MATRIX_FEATURES:
-            raise InputError(
-                f"{where}: index {position:,} is past the limit of {MAX_MATRIX_FEATURES:,} features. "
-                "Keep fewer."
-            )
-        if position < 0 or position in by_index:
-            raise InputError(f"{where}: the index in {quoted(pair)} is negative or repeated. Correct it.")
-        by_index[position] = pair
-    return " ".join(by_index[position] for position in sorted(by_index))
+def _index(pair: str) -> int:
+    index = pair.partition(":")[0]
+    return int(index) if index.isdecimal() else -1

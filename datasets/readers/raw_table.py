@@ -1,6 +1,7 @@
 """What every reader returns: named columns of numbers and text, not yet interpreted."""
 
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -139,3 +140,20 @@ class ColumnBuilder:
         if column.codes is not None:
             column.codes, column.levels = column.codes[: self._size], list(self._codes)
         return column
+
+
+def table_from_blocks(
+    name: str, names: list[str], blocks: Iterable[Any], most_rows: int, unit: str, decimal: str | None = None
+) -> RawTable:
+    """Join consecutive DataFrames into a table. Their index numbers each row's `unit` in the file."""
+    builders = [ColumnBuilder(title, most_rows, decimal or ".") for title in names]
+    numbers = array("q")
+    for block in blocks:
+        numbers.extend(block.index.tolist())
+        if len(numbers) > most_rows:
+            raise InputError(f"{name} grew while it was being read. Try again once it is complete.")
+        for builder, (_, piece) in zip(builders, block.items(), strict=True):
+            builder.extend(piece)
+    columns = [builder.finish() for builder in builders]
+    origin: Literal["named", "headerless"] = "named" if any(names) else "headerless"
+    return RawTable(name, columns, lambda row: f"{unit} {numbers[row]}", origin, decimal)

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
+from gradnoise.datasets.file_options import FileOptions
 
 from .limits import check_limit
 
 QUICK_DRAWS = 1024
 FIGURE_FORMATS = ("pdf", "svg", "png")
+FILE_OPTIONS = ("separator", "encoding", "header")
 MODEL_OPTIONS = (
     *("data", "target", "model", "prior_variance", "noise_variance", "intercept", "standardize", "drop"),
-    *("rescale", "rows", "dim", "condition", "data_seed", "groups"),
+    *("rescale", "rows", "dim", "condition", "data_seed", "groups", *FILE_OPTIONS),
 )
 
 
@@ -25,7 +27,7 @@ def _option(default: Any, kind: type, text: str, least: float | None = None) -> 
 
 @dataclass(frozen=True, eq=False)
 class Config:
-    """One value of every option. From Python, `data`, `estimator` and `at` may also be objects."""
+    """A configuration has one value of every option. `data`, `estimator` and `at` may also be objects."""
 
     data: Any
     target: str | int | None = _option(
@@ -39,6 +41,19 @@ class Config:
     intercept: bool = _option(True, bool, "Add an intercept as the last coordinate.")
     standardize: bool = _option(False, bool, "Scale each feature to mean 0 and variance 1.")
     drop: tuple[str, ...] = _option((), list, "Leave this column out. May be repeated.")
+    separator: str | None = _option(
+        None, str, "What separates a file's fields: tab, space or a character. Default: found from the file."
+    )
+    encoding: str | None = _option(
+        None, str, "A text file's encoding, such as windows-1250. Default: found from the file."
+    )
+    header: int | None = _option(
+        None,
+        int,
+        "The line, or the spreadsheet's row, that names the columns, from 1. 0 says that there is none. "
+        "Default: found from the file.",
+        0,
+    )
     rescale: bool = _option(False, bool, "Work in the coordinates where the curvature is about I.")
     rows: int = _option(1000, int, "Rows of synthetic data.", 1)
     dim: int = _option(16, int, "Dimension of a quadratic or synthetic problem, with any intercept.", 1)
@@ -96,6 +111,7 @@ class Config:
                 object.__setattr__(self, option.name, _checked(option, getattr(self, option.name)))
         if self.seed >= 2**31:
             raise InputError(f"seed must be below 2**31, not {self.seed}.")
+        object.__setattr__(self, "separator", self.file_options.separator_name)
 
     @classmethod
     def of(cls, data: Any, **options: Any) -> "Config":
@@ -108,11 +124,15 @@ class Config:
         return replace(self, **changes)
 
     @property
+    def file_options(self) -> FileOptions:
+        return FileOptions(self.separator, self.encoding, self.header)
+
+    @property
     def draw_count(self) -> int:
         return self.draws or (10_000_000 if self.precision else 10_000)
 
     def labels(self) -> dict[str, Any]:
-        """Every option as a JSON scalar, with an object replaced by its name."""
+        """Give every option as a JSON scalar, with an object replaced by its name."""
         values = {option.name: getattr(self, option.name) for option in fields(self)}
         values["target"] = None if self.target is None else str(self.target)
         return (
@@ -120,7 +140,7 @@ class Config:
         )
 
     def changes(self) -> dict[str, Any]:
-        """The labels that differ from the defaults."""
+        """Give the labels that differ from the defaults."""
         defaults = Config(None).labels()
         return {
             name: label for name, label in self.labels().items() if name == "data" or label != defaults[name]
@@ -133,13 +153,13 @@ OBJECT_FIELDS = ("data", "estimator", "at")
 
 
 def split_reference(text: str) -> tuple[str, str | None]:
-    """`file.py:name` as its file and name. Anything else is a file with no name."""
+    """Split `file.py:name` into its file and its name. Anything else is a file with no name."""
     file, colon, name = text.rpartition(":")
     return (file, name) if colon and file.endswith(".py") else (text, None)
 
 
 def named_file(text: str) -> Path | None:
-    """The file that `text` names, alone or as `file.py:name`, if it exists."""
+    """Find the file that `text` names, alone or as `file.py:name`, if it exists."""
     path = Path(split_reference(text)[0])
     return path if path.is_file() else None
 

@@ -4,13 +4,13 @@ import math
 import warnings
 from typing import Any, NamedTuple
 
-from gradnoise.datasets.errors import InputWarning
+from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
 
-from .config import MODEL_OPTIONS, Config, split_reference
+from .config import FILE_OPTIONS, MODEL_OPTIONS, Config, split_reference
 from .learning import with_learned_params
 from .limits import check_estimate_size
 from .names import resolve_names
@@ -21,7 +21,7 @@ from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, rea
 class Prepared(NamedTuple):
     problem: Problem
     setup: Setup
-    fit: Fit | None  # with --at fit
+    fit: Fit | None  # the search for the point, if the point is the fit
 
 
 def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
@@ -69,16 +69,18 @@ def warn_of_idle_options(configs: list[Config]) -> None:
             continue
         where = f"on {configs[0].labels()['data']}"
         if name == "batch_size":
-            where = "on the full batch. Add --sampling uniform to subsample"
+            where = f"on the full batch. Add {option('sampling', 'uniform')} to subsample"
         warnings.warn(f"The option {name} has no effect {where}.", InputWarning, stacklevel=4)
 
 
-def _uses(config: Config, option: str) -> bool:
-    if option == "batch_size":
+def _uses(config: Config, name: str) -> bool:
+    if name == "batch_size":
         return config.sampling != "full"
-    if option not in MODEL_OPTIONS or option in ("data", "rescale"):
+    if name not in MODEL_OPTIONS or name in ("data", "rescale"):
         return True
     if built_in := built_in_problem(config.data):
-        return option in built_in.options
+        return name in built_in.options
     is_model = isinstance(config.data, Model) or split_reference(config.labels()["data"])[1]
-    return option in DATA_OPTIONS and not is_model
+    if name in FILE_OPTIONS:
+        return isinstance(config.data, str) and not is_model
+    return name in DATA_OPTIONS and not is_model

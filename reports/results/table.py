@@ -7,11 +7,15 @@ import pandas as pd
 
 from gradnoise.estimators.rules import ESTIMATORS
 
+from ..options.config import FILE_OPTIONS
 from .schema import COLUMNS, PROVENANCE, TEXT, Row
 
 
 def make_table(rows: Iterable[Row]) -> pd.DataFrame:
-    table = pd.DataFrame(list(rows), columns=list(COLUMNS))
+    unset = dict.fromkeys(
+        FILE_OPTIONS
+    )  # A stored row may lack these, and must equal one that leaves them unset.
+    table = pd.DataFrame([unset | row for row in rows], columns=list(COLUMNS))
     for name in (*TEXT, *PROVENANCE):
         table[name] = table[name].astype(object).fillna("").astype(str)
     # Stored rows may not name their objective. A user's estimator was then one of the ELBO or the energy.

@@ -6,6 +6,7 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def server(request, monkeypatch, cache):
     monkeypatch.setitem(
         CATALOGUE, "tiny", Entry("logistic", 2, 3, "y", "", "", f"{server.url}/a/tiny_scale", **check)
     )
-    monkeypatch.setattr(download, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("GRADNOISE_OFFLINE")
     monkeypatch.delenv("GRADNOISE_DATA", raising=False)
@@ -107,7 +108,7 @@ def test_a_bad_reply_does_not_poison_the_cache(server, cache, reply):
     good, server.reply = server.reply, reply
     with pytest.raises(Unavailable, match=r"download failed.*GRADNOISE_DATA under the name tiny_scale"):
         load("tiny")
-    assert (list(cache.iterdir()), len(server.requests)) == ([], 1 if reply[0] == 404 else 3)
+    assert (list(cache.iterdir()), len(server.requests)) == ([], 3)
     server.reply = good
     assert load("tiny").X.tolist() == X
 
@@ -120,7 +121,7 @@ def test_a_passing_failure_is_retried(server):
 def test_a_silent_server_is_given_up(server, cache, monkeypatch):
     monkeypatch.setattr(download, "STALL_SECONDS", (0.1, 0.2))
     server.reply = None
-    with pytest.raises(Unavailable, match="nothing arrived"):
+    with pytest.raises(Unavailable, match=r"timed out.*0\.2"):
         load("tiny")
     assert not server.hung_up.is_set()
     assert list(cache.iterdir()) == []

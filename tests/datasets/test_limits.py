@@ -33,7 +33,7 @@ def test_the_limits_leave_room():
 
 @pytest.mark.parametrize("index", [10_000_001, 2_000_000_000, 10**30])
 def test_libsvm_index(read, index):
-    refused(f"line 2: index {index:,} is past the limit", read, f"1 1:1\n-1 {index}:1\n")
+    refused(f"line 2: '{index}:1' .* past the limit.* 10,000,000", read, f"1 1:1\n-1 {index}:1\n")
 
 
 def test_stored_values(read, monkeypatch):

@@ -158,7 +158,7 @@ def test_standardising_is_dense_or_refused(read):
     assert (type(wide.X), wide.X[:, -1].tolist()) == (np.ndarray, [-1, 1])
     text = "1 8000:1\n-1 1:1\n" * 20_000
     assert read(text).X.nnz == 40_000
-    with pytest.raises(InputError, match=r"centring makes .* 40,000 rows × 8,000 .* Leave out --standardize"):
+    with pytest.raises(InputError, match=r"centring makes .* 40,000 rows × 8,000 .* Leave out standardize"):
         read(text, standardize=True)
 
 

@@ -54,7 +54,7 @@ def test_no_complete_row(read):
 
 
 def test_uneven_scales_name_the_remedy():
-    with pytest.warns(InputWarning, match="'c' is typically .* --standardize"):
+    with pytest.warns(InputWarning, match="'c' is typically .* standardize=True"):
         load(with_column([1e4, 3e4, 2e4, 5e4]))
     rare = np.zeros(100_000)
     rare[0] = 1

@@ -36,7 +36,7 @@ def test_choosing_columns(read, options, target, features, y):
         ({"target": "y", "drop": ["y"]}, "both the target and dropped"),
         ({"drop": ["dose"]}, "Drop fewer"),
         ({"model": "logistc"}, "Did you mean 'logistic'"),
-        ({"model": "logistic"}, "3 classes .* --model linear"),
+        ({"model": "logistic"}, "3 classes .* model='linear'"),
     ],
 )
 def test_bad_options(read, options, message):

@@ -191,7 +191,7 @@ def test_assumptions_are_announced(read, text, message):
         ("a,y\n5%,0\n7%,1\n5%,1\n", "line 2, column 'a': '5%' looks like a quantity"),
         ('[{"a": 1, "y": 0}]', "JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "binary data"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "damaged or password-protected workbook"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
     ],
 )

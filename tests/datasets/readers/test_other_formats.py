@@ -1,4 +1,4 @@
-"""LIBSVM, Excel, Parquet, NumPy files and objects in memory."""
+"""LIBSVM, spreadsheets, Stata, Parquet, NumPy files and objects in memory."""
 
 import datetime
 import pickle
@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import scipy.sparse
+import xlwt
 
 from gradnoise.datasets import InputError, InputWarning, load
 from gradnoise.datasets.readers import libsvm
@@ -45,10 +46,10 @@ def test_libsvm(read, monkeypatch, text):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("1 1:2.S", r"'1:2\.S' is not"),
-        ("1 -2:1 1:1", "negative"),
-        ("1 1:1 1:2", "repeated"),
-        ("1 1:1 2:", "'2:' is not"),
+        ("1 1:2.S", r"'1:2\.S' cannot be read"),
+        ("1 -2:1 1:1", "Invalid index -2"),
+        ("1 1:1 1:2", "unique"),
+        ("1 1:1 2:", "'1:1 2:' cannot be read"),
         ("1:1 2:1", "no label"),
         ("1,2 1:1", "several labels"),
         ("1 1:inf", "infinite"),
@@ -200,3 +201,55 @@ def test_libsvm_indices_may_come_in_any_order(read):
         [-1, 4, 0],
         [3, 0, 0],
     ]
+
+
+@pytest.mark.parametrize("version", [114, 117, 118])
+def test_stata(tmp_path, version):
+    labels = {"y": {0: "no", 1: "yes"}}
+    frame().to_stata(path := tmp_path / "data", write_index=False, version=version, value_labels=labels)
+    data = load(path)
+    assert_clean(data)
+    assert (data.features, data.positive) == (("a", "b"), "yes")
+    for length in (20, 200, path.stat().st_size // 2):
+        (tmp_path / "cut").write_bytes(path.read_bytes()[:length])
+        with pytest.raises(InputError, match="damaged"):
+            load(tmp_path / "cut")
+
+
+def test_a_stata_measurement_with_one_labelled_code_does_not_become_categories(tmp_path):
+    ages = pd.DataFrame({"age": [31, 45, 99, 52], "y": Y})
+    ages.to_stata(tmp_path / "t.dta", write_index=False, value_labels={"age": {99: "refused"}})
+    with pytest.raises(InputError, match="column 'age': 'refused' is not a number"):
+        load(tmp_path / "t.dta")
+
+
+def save_xls(path, rows):
+    book = xlwt.Workbook()
+    hidden, sheet = book.add_sheet("Old"), book.add_sheet("Data")
+    hidden.visibility = 1
+    for i, row in enumerate(rows):
+        for j, value in enumerate(row):
+            hidden.write(i, j, 7)
+            sheet.write(i, j, value)
+    book.save(path)
+
+
+def save_ods(path, rows):
+    pd.DataFrame(rows).to_excel(path, engine="odf", header=False, index=False)
+
+
+@pytest.mark.parametrize("save", [save_xls, save_ods])
+def test_xls_and_ods(tmp_path, save):
+    rows = [["Trial export", None, None], [None] * 3, ["a", "b", "y"], *frame().to_numpy().tolist()]
+    save(path := tmp_path / "data", rows)
+    data = load(path)
+    assert_clean(data)
+    assert data.features == ("a", "b")
+    save(path, [*rows, [1, "2.S", 0]])
+    with pytest.raises(InputError, match=r"row 8, column 'b': '2\.S'"):
+        load(path)
+    whole = path.read_bytes()
+    for length in (100, 600, len(whole) // 2):
+        path.write_bytes(whole[:length])
+        with pytest.raises(InputError, match="damaged"):
+            load(path)

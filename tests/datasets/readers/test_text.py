@@ -2,7 +2,7 @@
 
 import pytest
 
-from gradnoise.datasets import InputError
+from gradnoise.datasets import InputError, InputWarning
 from gradnoise.datasets.readers import text
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -15,7 +15,7 @@ def small_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
-@pytest.mark.parametrize("name", ["x", "Größe", "µg/m³", "€"])
+@pytest.mark.parametrize("name", ["x", "Größe", "µg/m²", "€"])
 def test_a_short_file(read, encoding, name):
     data = read(f"{name};y\r\n1,5;0\r\n3;1\r\n".encode(encoding))
     assert (data.features, data.X.tolist()) == ((name,), [[1.5], [3]])
@@ -70,7 +70,16 @@ def test_a_code_page_gives_its_own_letters_and_is_named(read, encoding, shown, w
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("label", ["°C", "½", "£", "ÄÖÜ", "ÇÃO"])
+@pytest.mark.parametrize("label", ["°C", "½", "£", "ÇÃO"])
 def test_symbols_that_would_be_odd_in_prose_are_read_as_written(read, encoding, label):
     data = read(f"a;g;y\n1;A;0\n2;{label};1\n3;A;1\n".encode(encoding))
     assert data.features == ("a", f"g={label}")
+
+
+@pytest.mark.parametrize("name", ["µg/m³", "ÄÖÜ"])
+def test_a_doubtful_encoding_is_announced_and_can_be_overruled(read, recwarn, name):
+    content = f"{name};y\n1;0\n3;1\n".encode("cp1252")
+    data = read(content, encoding="windows-1252")
+    assert (data.features, data.encoding, recwarn.list) == ((name,), "Windows-1252", [])
+    with pytest.warns(InputWarning, match="too few words .* encoding='windows-1252'"):
+        assert read(content).X.tolist() == [[1], [3]]
