@@ -213,4 +213,13 @@ def _build(config: Config) -> Problem:
 
 def read_data(source: Any, y: Any, config: Config) -> Dataset:
     """A sparse source gives a sparse X where that pays, and no dense copy is made on the way."""
-    return load_with(sparse_pays, source, y, config.target, config.model, config.drop, config.standardize)
+    return load_with(
+        sparse_pays,
+        source,
+        y,
+        config.target,
+        config.model,
+        config.drop,
+        config.standardize,
+        config.file_options,
+    )
