@@ -1,6 +1,7 @@
 """The first rows of a table show its header and where its data begin. A doubtful case is refused."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import InputError, option
@@ -28,29 +29,35 @@ class _Sample:
         columns = list(zip(*(row.cells for row in self.body[len(self.body) // 2 :]), strict=True))
         self.width = len(columns)
         self.used = [j for j, cells in enumerate(columns) if any(cells)]
-        present = [[cell for cell in cells if not is_missing(cell)] for cells in columns]
-        self.numeric = [
-            j for j in self.used if 2 * sum(map(is_number, present[j])) >= max(1, len(present[j]))
-        ]
+        self.numeric = [j for j, cells in enumerate(columns) if _mostly_numbers(cells)]
+        labels = {cell for cell in columns[0] if cell.isdigit() or not is_number(cell)}
+        self.starts_with_labels = len(labels) == len(columns[0]) and self.width - 1 in self.used
 
     def numbers_less_words(self, row: Row) -> int:
-        """Look at the row's cells in the numeric columns. In data the result is high, and in a header low."""
+        """Count the row's numbers, less its words, in the numeric columns. A header's count is negative."""
         cells = [row.cells[j] for j in self.numeric if j < len(row.cells) and not is_missing(row.cells[j])]
         return sum(1 if is_nearly_number(cell) else -1 for cell in cells)
 
+    def is_full(self, row: Row) -> bool:
+        return sum(map(bool, row.cells)) >= len(self.used)
+
+    def is_plainly_data(self, row: Row) -> bool:
+        """One number in a row with gaps is not enough, since a title such as "Year, 2020" has one."""
+        return self.numbers_less_words(row) >= (1 if len(self.numeric) == 1 and self.is_full(row) else 2)
+
     def could_be_data(self, row: Row) -> bool:
         """Say whether the row might be data, perhaps with a typing error, and so must not be skipped."""
-        filled = sum(map(bool, row.cells))
-        least = 0 if filled >= len(self.used) or (not self.numeric and 2 * filled > len(self.used)) else 1
-        fits = bool(self.numeric) or len(row.cells) == self.width
-        return not row.comment and fits and self.numbers_less_words(row) >= least
+        if not self.numeric:
+            return row in self.body and 2 * sum(map(bool, row.cells)) > len(self.used)
+        return not row.comment and self.numbers_less_words(row) >= (0 if self.is_full(row) else 1)
+
+    def is_one_name_short(self, row: Row) -> bool:
+        return self.starts_with_labels and len(row.cells) == self.width - 1 and not row.comment
 
     def could_be_header(self, row: Row) -> bool:
         """Say whether the row has words above the numbers, and names for most columns or all but an index."""
-        one_short = (
-            len(row.cells) == self.width - 1 > 1 and not row.comment and self.used[-1] == self.width - 1
-        )
-        row = row._replace(cells=[""] * one_short + row.cells)
+        if self.is_one_name_short(row) and self.width > 2:
+            row = row._replace(cells=["", *row.cells])
         fits = len(row.cells) > self.used[-1] and filled_width(row.cells) <= self.width
         named = 2 * sum(map(bool, row.cells)) > len(self.used) or all(row.cells[1:])
         return fits and named and self.numbers_less_words(row) < 0
@@ -62,7 +69,7 @@ class _Sample:
         letters = all(len(unit) == 1 and unit.isalpha() for unit in units)  # "m g s" could be names too.
         is_units = 2 * len(units) > len(cells) and not letters
         is_prose = any(cell.endswith((",", ";")) for cell in cells)
-        has_index = not row.cells[0] or len(row.cells) < self.width
+        has_index = not row.cells[0] or _has_row_names(self, row)
         named = min(len(set(cells)) + has_index, len(self.used))
         return not (is_prose or is_units), not row.comment or _starts_with_hash(row), named
 
@@ -100,9 +107,7 @@ def check_header_line(name: str, rows: list[Row], header_line: int | None) -> No
 
 def _header_above_numbers(sample: _Sample, first: Row) -> Row | None:
     """Find the header of a table with numeric columns. `first` is the first row that could be data."""
-    end = next(
-        (row for row in sample.body if sample.numbers_less_words(row) >= min(2, len(sample.numeric))), first
-    )
+    end = next(filter(sample.is_plainly_data, sample.body), first)
     candidates = [row for row in sample.rows if row.line < end.line and sample.could_be_header(row)]
     if not candidates:
         return _header_of_numbers(sample, first)
@@ -152,7 +157,7 @@ def _header_of_numbers(sample: _Sample, row: Row) -> Row | None:
 def _header_above_text(sample: _Sample, first: Row) -> Row | None:
     """Find the header of a table without numbers, which is a first row whose cells do not recur below it."""
     above = sample.rows[: sample.rows.index(first)]
-    if above and len(above[-1].cells) == sample.width - 1 > 1 and _has_row_names(sample, above[-1]):
+    if above and sample.width > 2 and _has_row_names(sample, above[-1]):
         return above[-1]
     below = [row.cells for row in sample.body if row.line > first.line]
     named = [(j, cell) for j, cell in enumerate(first.cells[: sample.width]) if cell]
@@ -166,7 +171,8 @@ def _check_is_title(sample: _Sample, row: Row) -> None:
     """Warn of, or refuse, the row above data with no header, since it may be a header of the wrong width."""
     if row.comment or sum(map(bool, row.cells)) < 2:
         return
-    if len(row.cells) != sample.width and row.cells != row.text.split():
+    is_sentence = row.cells == [word for word in row.text.split(" ") if word]
+    if len(row.cells) != sample.width and not is_sentence:
         raise _wrong_header_width(sample, row)
     warn(f"{sample.name}: {_described(row)} does not fit {sample.width} columns, so it is skipped.")
 
@@ -178,6 +184,10 @@ def _is_note(sample: _Sample, row: Row) -> bool:
     )
 
 
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(is_number, cells)) >= max(1, sum(not is_missing(cell) for cell in cells))
+
+
 def _starts_with_hash(row: Row) -> bool:
     """A leading # usually marks a comment, but in "# of visits" it belongs to the first name."""
     first, *others = row.cells
@@ -186,7 +196,7 @@ def _starts_with_hash(row: Row) -> bool:
 
 def _names(sample: _Sample, header: Row) -> list[str]:
     first, *others = header.cells
-    if len(header.cells) == sample.width - 1 and _has_row_names(sample, header):
+    if _has_row_names(sample, header):
         return ["", first, *others]
     if len(header.cells) <= sample.used[-1]:
         raise _wrong_header_width(sample, header)
@@ -201,14 +211,14 @@ def _has_row_names(sample: _Sample, header: Row) -> bool:
     name could be any, and all those before it would move to the wrong columns.
     """
     labels = [row.cells[0] for row in sample.body if row.line > header.line]
-    if not labels or len(set(labels)) < len(labels) or _COUNTER.fullmatch(header.cells[0]):
+    if not (labels and sample.is_one_name_short(header)) or _COUNTER.fullmatch(header.cells[0]):
         return False
     last = sample.body[-1].text.lstrip()
     quoted = last.startswith('"') and (last.count('"') < 2 * sample.width or sample.numeric in ([], [0]))
     prefix = labels[0].rstrip("0123456789")
     counts = any(labels == [f"{prefix}{first + k}" for k in range(len(labels))] for first in (0, 1))
     all_names_there = len(re.split(r"[\s,;|]+", header.text.strip())) == sample.width
-    return sample.used[-1] == sample.width - 1 and (quoted or (counts and not all_names_there))
+    return quoted or (counts and not all_names_there)
 
 
 def _described(row: Row) -> str:

@@ -227,6 +227,12 @@ def test_a_hash_may_belong_to_the_first_name(read, names):
     assert data.features == names
 
 
+@pytest.mark.parametrize("title", ["Year,2020,\n\n", "Trial 3, spring 2020\n", "Rows,6\nBy,Ann\n"])
+def test_a_number_in_a_title_is_not_data(read, title):
+    data = read(f"{title}group,dose,cured\nu,1.5,no\nv,2.5,yes\nu,0.5,yes\n")
+    assert (data.features, data.X.tolist()) == (("group=v", "dose"), [[0, 1.5], [1, 2.5], [0, 0.5]])
+
+
 def test_arff_is_a_table_without_header(read):
     assert_clean(read("% A trial\n@relation t\n@attribute y {0,1}\n@data\n" + BODY))
 
