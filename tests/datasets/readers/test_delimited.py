@@ -191,7 +191,7 @@ def test_assumptions_are_announced(read, text, message):
         ("a,y\n5%,0\n7%,1\n5%,1\n", "line 2, column 'a': '5%' looks like a quantity"),
         ('[{"a": 1, "y": 0}]', "JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "binary data"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "damaged or password-protected workbook"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
     ],
 )
@@ -225,6 +225,12 @@ def test_a_hash_may_belong_to_the_first_name(read, names):
     data = read(",".join(names) + ",cured\n" + BODY)
     assert_clean(data)
     assert data.features == names
+
+
+@pytest.mark.parametrize("title", ["Year,2020,\n\n", "Trial 3, spring 2020\n", "Rows,6\nBy,Ann\n"])
+def test_a_number_in_a_title_is_not_data(read, title):
+    data = read(f"{title}group,dose,cured\nu,1.5,no\nv,2.5,yes\nu,0.5,yes\n")
+    assert (data.features, data.X.tolist()) == (("group=v", "dose"), [[0, 1.5], [1, 2.5], [0, 0.5]])
 
 
 def test_arff_is_a_table_without_header(read):
