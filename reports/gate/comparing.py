@@ -1,10 +1,10 @@
-"""`compare`: finding or measuring the two sides, and judging them."""
+"""`compare` finds or measures the two sides, and then has them judged."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..html.report import Results
 from ..options.config import named_file, split_reference
@@ -37,11 +37,11 @@ def compare(
         old, new: Each is the results of `run`, a run's folder, an asv result file, or a commit.
             If `old` is None, `new` is judged alone, against its proved bounds and its true gradients.
         fail_on_time: Count a slower stored timing as a regression. Otherwise it is only reported.
-        asv_results: Where commits are looked up. The default is asv.conf.json's results folder.
+        asv_results: Commits are looked up in this folder. The default is asv.conf.json's results folder.
         measure: Measure two commits of the checkout in the working directory now, side by side: of
             gradnoise, or of any project whose code the `study` imports. A slowdown that holds when it is
             measured again is then a regression.
-        study, quick, time_limit: What `measure` runs, as for `run`.
+        study, quick, time_limit: These say what `measure` runs, as they do for `run`.
 
     Raises:
         InputError: A side cannot be read, or the two have nothing in common.
@@ -50,16 +50,22 @@ def compare(
     if old is None and (measure or fail_on_time):
         raise InputError(
             "Results that are judged alone have no earlier ones to be measured or timed beside. Leave out "
-            "--measure and --fail-on-time, and give the folder of a `gradnoise run`, or asv's results."
+            f"{option('measure', True)} and {option('fail_on_time', True)}, and give the folder of a "
+            "`gradnoise run`, or asv's results."
         )
     if measure:
         if asv_results is not None:
-            raise InputError("--measure reads no stored results. Leave out --asv-results.")
+            raise InputError(
+                f"{option('measure', True)} reads no stored results. Leave out {option('asv_results')}."
+            )
         check_time_limit(time_limit)
         of_gradnoise = in_gradnoise()
         return compare_commits(*names, _study(study, quick, of_gradnoise, names), time_limit, of_gradnoise)
     if study is not None or quick:
-        raise InputError("--study and --quick say what to measure. Add --measure, or leave them out.")
+        raise InputError(
+            f"{option('study')} and {option('quick')} say what to measure. Add {option('measure', True)}, "
+            "or leave them out."
+        )
     folder = None if asv_results is None else Path(asv_results)
     if old is None:
         check_one_commit(rows := stored_rows(new, folder), names[1])
@@ -73,13 +79,15 @@ def compare(
 
 
 def _study(study: StudySource | None, quick: bool, of_gradnoise: bool, commits: tuple[str, str]) -> Study:
+    """Return the study to measure at both commits. Another project must name one."""
     if of_gradnoise:
         return read_study("default" if study is None else study, quick)
     for name in commits:
         require(name)
     if study is None:
         raise InputError(
-            "Add --study FILE, with a study that names this project's estimator as file.py:name."
+            f"Add {option('study', 'FILE')}, with a study that names this project's estimator as "
+            "file.py:name."
         )
     # Only each commit's own copy of the study's files is ever run.
     return read_study_safely(study, quick, {}, _check_exists).also_at_the_fit()

@@ -1,4 +1,4 @@
-"""The gate's rules. docs/regressions.md states them, with their measured error rates."""
+"""These are the gate's rules. docs/regressions.md states them, with their measured error rates."""
 
 import math
 import statistics
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from scipy import stats
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, Spelling, current_spelling, option
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 from gradnoise.estimators.profiling.matching import TOLERANCE
 
@@ -28,12 +28,13 @@ from .changes import (
 )
 from .verdict import Comparison, Finding
 
-FALSE_ALARMS = 0.01  # the chance that sampling error alone fails any variance of a whole comparison
-BIAS_MARGIN = 2.0  # standard errors, so that a score just under the limit may be reseeded to just over it
+FALSE_ALARMS = 0.01  # This is the chance that sampling error alone fails any variance of a comparison.
+# A bias must grow by this many standard errors, since a new seed may move a score to just over the limit.
+BIAS_MARGIN = 2.0
 TIME_RATIO, TIME_ERRORS = 1.3, 3.0
 MEMORY_RATIO, MEMORY_BYTES = 1.5, 16e6
 VERDICTS = ("regression", "worse", "changed", "better")
-Confirmed = Mapping[tuple[str, str], PairedTimes]  # by cell and time
+Confirmed = Mapping[tuple[str, str], PairedTimes]  # A key is a cell's key and the metric of its time.
 
 
 def by_cell(rows: list[Row]) -> dict[str, CellResult]:
@@ -50,16 +51,22 @@ def judge(
     fail_on_time: bool = False,
     confirmed: Confirmed | None = None,
 ) -> Comparison:
-    """With `confirmed`, the timings in it are regressions, and no other is reported."""
+    """Judge the new rows against the old. `names` are what messages call the two sides.
+
+    `confirmed` has the timings that were still slower when measured again. If it is given, those are
+    regressions, and no other timing is reported.
+    """
     old, new = by_cell(old_rows), by_cell(new_rows)
     baseline = {key: cell for key, cell in old.items() if cell.outcome == "ok" and not cell.not_finite}
     common = [key for key in baseline if key in new]
     unpaired = {key: cell for key, cell in new.items() if key not in baseline}
     without_baseline = [*_mismatched(new), *_bounds(new_rows), *_biased(unpaired)]
     if not common and not without_baseline:
+        # Only the command line has an option for this. Python leaves out the old side.
+        alone = option("alone", True) if current_spelling() != Spelling() else "old=None"
         raise InputError(
             f"{names[0]} and {names[1]} have no measured cell in common, so there is nothing to judge. "
-            "Measure both with the same study and options, or judge the second by theory with --alone."
+            f"Measure both with the same study and options, or judge the second by theory with {alone}."
         )
     pairs = {key: (old[key], new[key]) for key in common if new[key].outcome == "ok"}
     findings = [*_failed(old, new), *_vanished(baseline, new), *without_baseline]
@@ -104,7 +111,7 @@ def judge(
         f"No verdict on {counted(unsampled, 'timing')} without repeated samples.": unsampled,
         "Your own estimator was not judged at the fit, where a fault may show that the start hides. Add "
         'at = ["start", "fit"] to the study.': own_points and "fit" not in own_points,
-        "Stored timings fail the gate only with --fail-on-time.": slower,
+        f"Stored timings fail the gate only with {option('fail_on_time', True)}.": slower,
         f"{counted(added, 'cell')} had no old result to be compared with.": added,
         f"{counted(skipped, 'cell')} could not be run, and had no old result either.": skipped,
     }
@@ -112,7 +119,7 @@ def judge(
 
 
 def judge_alone(rows: list[Row], name: str) -> Comparison:
-    """With no earlier results: each cell against its proved bounds and its true gradient."""
+    """Judge each cell against its proved bounds and its true gradient, which needs no earlier results."""
     cells = by_cell(rows)
     findings = (*_failed({}, cells), *_mismatched(cells), *_bounds(rows), *_biased(cells))
     rises = bracketed_cells(make_table(rows)).rise
@@ -141,7 +148,7 @@ def judge_alone(rows: list[Row], name: str) -> Comparison:
 
 
 def _biased(cells: dict[str, CellResult]) -> Iterator[Finding]:
-    """For cells with no earlier result."""
+    """Find the biased cells among those that have no earlier result."""
     for key, cell in cells.items():
         if (score := cell.estimate("bias_z").value) > BIAS_LIMIT:
             detail = f"The mean is {score:.1f} standard errors from the true gradient."
@@ -149,6 +156,7 @@ def _biased(cells: dict[str, CellResult]) -> Iterator[Finding]:
 
 
 def _mismatched(cells: dict[str, CellResult]) -> Iterator[Finding]:
+    """Find the functions whose variance is not that of the estimator that they claim to implement."""
     for key, cell in cells.items():
         if cell.is_another_estimator:
             yield Finding(key, "variance", "regression", mismatch_detail(cell.numbers["implements_z"]))
@@ -164,6 +172,7 @@ def _failed(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterator[
 
 
 def _vanished(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterator[Finding]:
+    """Find the cells, and the numbers in a cell, that only the old side measured."""
     for key, before in old.items():
         if key not in new:
             yield Finding(key, "vanished", "regression", "It is missing from the new results.")
@@ -177,6 +186,7 @@ def _vanished(old: dict[str, CellResult], new: dict[str, CellResult]) -> Iterato
 
 
 def _bounds(rows: list[Row]) -> Iterator[Finding]:
+    """Find the cells whose measurement is beyond a proved bound."""
     for key, bounds in exceeded_bounds(make_table(rows)).groupby("cell", sort=False):
         listed = ", ".join(f"{b['name']} ({b['side']}, on {b['of']})" for b in bounds.to_dict("records"))
         own = bounds[bounds.of == "variance"] if (bounds.of == "variance").any() else bounds
@@ -191,7 +201,7 @@ def _bounds(rows: list[Row]) -> Iterator[Finding]:
 
 
 def _variance(key: str, cell: CellResult, changes: list[Change], limit: float) -> Iterator[Finding]:
-    """One finding a cell: a rise before a fall, and the whole before its parts."""
+    """Give at most one finding for a cell. A rise comes before a fall, and the whole before its parts."""
     moved = [c for c in changes if abs(c.z) > limit and not 1 / TOLERANCE < c.ratio < TOLERANCE]
     for c in sorted(moved, key=lambda change: change.ratio < 1)[:1]:
         detail = (
@@ -208,6 +218,7 @@ def _variance(key: str, cell: CellResult, changes: list[Change], limit: float) -
 
 
 def _bias(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:
+    """Find a bias that has grown. Where the true gradient is unknown, find a mean that has moved."""
     before, after = (side.estimate("bias_z").value for side in (old, new))
     if after > BIAS_LIMIT and bias_excess(old, new) > BIAS_MARGIN:
         was = "" if math.isnan(before) else f", and was {before:.1f}"
@@ -219,7 +230,7 @@ def _bias(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:
 
 
 def _time_limit(name: str, old: CellResult, new: CellResult) -> float:
-    """In standard errors. One that rests on a few processes is itself uncertain, so it needs more."""
+    """Return the standard errors by which a time must move, which are more if few processes timed it."""
     counts = [len(side.numbers[name].get("samples") or ()) for side in (old, new)]
     return max(TIME_ERRORS, float(stats.t.isf(FALSE_ALARMS / 2, sum(counts) - 2)) if min(counts) > 1 else 0)
 
@@ -240,7 +251,7 @@ def _confirmed(key: str, name: str, times: PairedTimes) -> Finding:
 
 
 def _memory(key: str, old: CellResult, new: CellResult) -> Iterator[Finding]:
-    """It is sampled once, so it never fails the gate."""
+    """Report memory that has grown. It is sampled once, so it never fails the gate."""
     before, after = (side.estimate("memory_bytes").value for side in (old, new))
     if after > MEMORY_RATIO * before and after - before > MEMORY_BYTES:
         detail = f"Memory growth {number(before / 1e6)} MB → {number(after / 1e6)} MB."

@@ -1,11 +1,12 @@
-"""Finding the stored results that OLD and NEW name."""
+"""This module finds the stored results of the two sides of a comparison, and pairs their environments."""
 
 import os
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..html.report import Results
 from ..results.asv_environments import configured_folders
@@ -16,10 +17,20 @@ from ..results.table import to_rows
 from .commits import resolve
 
 HASH = re.compile("[0-9a-f]{4,}")
-Setting = tuple[str, str]  # a machine, and its environment as the column `versions` describes it
+
+
+class Setting(NamedTuple):
+    """A setting is a machine, and an environment on it as the column `versions` describes it."""
+
+    machine: str
+    versions: str
+
+    def __str__(self) -> str:
+        return f"{self.machine}; {self.versions}"
 
 
 def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | None) -> list[Row]:
+    """Return the rows of a run, a run's folder, one of asv's result files, or a commit that asv measured."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "table"):
             raise InputError(f"Compare results, folders, files or commits, not a {type(source).__name__}.")
@@ -35,7 +46,7 @@ def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | No
     if path.is_dir() and commit is None:
         raise InputError(
             f"{path} is not a folder written by `gradnoise run`. "
-            "For asv's results, give two result files, or two commits and --asv-results."
+            f"For asv's results, give two result files, or two commits and {option('asv_results')}."
         )
     return _of_commit(str(source), commit, asv_results or _configured_folder())
 
@@ -45,7 +56,7 @@ def _configured_folder() -> Path:
 
 
 def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
-    """Outside a checkout, a hash or its beginning is looked up as it is."""
+    """Return asv's rows for a commit. Outside a checkout, `name` is taken as a hash or its beginning."""
     start = commit or name
     stored = read_asv(folder) if folder.is_dir() and HASH.fullmatch(start) else []
     rows = [
@@ -56,12 +67,14 @@ def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
     if rows:
         return rows
     if commit:
-        raise InputError(f"{folder} has no results for {name}. Run `asv run {name}^!`, or add --measure.")
+        raise InputError(
+            f"{folder} has no results for {name}. Run `asv run {name}^!`, or add {option('measure', True)}."
+        )
     raise InputError(f"{name} is not a run's folder, a result file, or a commit with results in {folder}.")
 
 
 def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[Row]]:
-    """Where a cell was measured in several settings, have each compared with itself.
+    """Return the old and the new rows, labelled so that each setting is compared with itself.
 
     If one setting has taken the place of another, as when a library is upgraded, those two are compared.
     Any other that only the new side has is kept, to be judged by theory.
@@ -79,7 +92,7 @@ def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[R
         )
     first, second = (
         [
-            row | {"cell": f"{row['cell']} [{'; '.join(setting)}]"} if len(after) > 1 else row
+            row | {"cell": f"{row['cell']} [{setting}]"} if len(after) > 1 else row
             for setting in after
             for row in side.get(setting, [])
         ]
@@ -91,19 +104,18 @@ def matching_settings(old: list[Row], new: list[Row]) -> tuple[list[Row], list[R
 def dropped_settings(old: list[Row], compared: list[Row]) -> tuple[str, ...]:
     """Return a note for each setting of the old side that had nothing to be compared with."""
     dropped = sorted(_by_setting(old).keys() - _by_setting(compared).keys())
-    return tuple(
-        f"The new results lack this environment, so it was not judged: {'; '.join(x)}." for x in dropped
-    )
+    return tuple(f"The new results lack this environment, so it was not judged: {x}." for x in dropped)
 
 
 def _by_setting(rows: list[Row]) -> dict[Setting, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
-        groups[row.get("machine") or "", row.get("versions") or ""].append(row)
+        groups[Setting(row.get("machine") or "", row.get("versions") or "")].append(row)
     return groups
 
 
 def _repeats(side: dict[Setting, list[Row]]) -> bool:
+    """Say whether any cell was measured in more than one setting."""
     cells = [cell for rows in side.values() for cell in {row["cell"] for row in rows}]
     return len(cells) > len(set(cells))
 

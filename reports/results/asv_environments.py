@@ -1,4 +1,4 @@
-"""Where asv keeps its results, and what tells one of its environments from another."""
+"""This module finds where asv keeps its results, and tells one of its environments from another."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,10 +8,12 @@ from gradnoise.datasets.errors import InputError
 
 from .provenance import LIBRARIES
 
-Content = dict[str, Any]  # of one result file
+ResultFile = dict[str, Any]  # This is the JSON that asv stores for one commit in one environment.
 
 
 class AsvFolders(NamedTuple):
+    """asv keeps its result files in one folder, and publishes its site to another."""
+
     results: Path
     site: Path
 
@@ -30,7 +32,7 @@ def configured_folders() -> AsvFolders | None:
     return AsvFolders(Path(config.results_dir), Path(config.html_dir))
 
 
-def describe_environments(contents: list[Content]) -> list[str]:
+def describe_environments(contents: list[ResultFile]) -> list[str]:
     """Describe each file's environment, so that two descriptions are equal only for the same environment.
 
     Each has Python, the libraries that gradnoise uses, and every variable that asv set. Any other requirement
@@ -53,7 +55,7 @@ def describe_environments(contents: list[Content]) -> list[str]:
     names = defaultdict(set)
     for content, text in zip(contents, described, strict=True):
         names[text, content["params"].get("machine"), content["commit_hash"]].add(content.get("env_name"))
-    ambiguous = {key[0] for key, found in names.items() if len(found) > 1}
+    ambiguous = {text for (text, _, _), found in names.items() if len(found) > 1}
     return [
         f"{text}, {content.get('env_name')}" if text in ambiguous else text
         for content, text in zip(contents, described, strict=True)

@@ -1,8 +1,7 @@
-"""asv's result files, read into the tidy table.
+"""This module reads asv's result files into the tidy table.
 
-A benchmark's `version` is the JSON list ["gradnoise", format, task, sweep, parameter names, number],
-where the number orders the sweeps on the page. A result file is therefore readable alone, whatever has
-happened to the suite since.
+A benchmark's version says what the benchmark measured. A result file is therefore readable alone, whatever
+has happened to the suite since.
 """
 
 import ast
@@ -14,7 +13,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.bounds.kinds import ASSUMED, BOUNDS, PROVED, Bound, Status
@@ -25,17 +24,50 @@ from gradnoise.estimators.timing.sampler import quartile_error
 from ..options.config import Config
 from ..options.names import resolve_names
 from ..options.problems import built_in_problem
-from .asv_environments import describe_environments
+from .asv_environments import ResultFile, describe_environments
 from .cells import Cell
 from .schema import Row
 
 FORMAT = 1
 # These mean nothing beside the variance of another run, which a filtered rerun may have put in the file.
 REST_ON_THE_VARIANCE = ("bound_ratio", "implements_z")
+Record = dict[str, Any]  # A result file has one for each benchmark, with a result for each combination.
+
+
+class Version(NamedTuple):
+    """A benchmark's version names its sweep, its task and its options, and places the sweep on the page.
+
+    asv stores `str(version)`, and drops from its site any result whose version is not the benchmark's.
+    """
+
+    task: str
+    sweep: str
+    options: list[str]
+    place: float
+
+    def __str__(self) -> str:
+        return json.dumps(["gradnoise", FORMAT, *self])
+
+    @classmethod
+    def parse(cls, text: str) -> "Version":
+        _, stored_format, *fields = json.loads(text)
+        if stored_format > FORMAT:
+            raise InputError("These results come from a newer gradnoise. Upgrade it to read them.")
+        return cls(*fields)
+
+
+class Quantity(NamedTuple):
+    """A quantity is one of a cell's tracked numbers. `name` says which bound or peer, if it has several."""
+
+    metric: str
+    name: str = ""
+
+
+Entries = dict[Quantity, Row]  # Each quantity of one cell has its `value`, `se` and `samples` here.
 
 
 def read_asv(path: str | PathLike[str]) -> list[Row]:
-    """Every commit, machine and environment in a results folder, or one result file."""
+    """Return the rows of one result file, or of every commit, machine and environment in a folder."""
     path = Path(path)
     files = [path] if path.is_file() else [*sorted(path.glob("*.json")), *sorted(path.glob("*/*.json"))]
     contents = {}
@@ -43,7 +75,7 @@ def read_asv(path: str | PathLike[str]) -> list[Row]:
         if file.name not in ("benchmarks.json", "machine.json"):
             with _naming(file):
                 contents[file] = json.loads(file.read_text(encoding="utf-8"))
-                describe_environments([contents[file]])  # alone first, so that an error names its file
+                describe_environments([contents[file]])  # It is tried alone, so that an error names it.
     rows = []
     for file, versions in zip(contents, describe_environments([*contents.values()]), strict=True):
         with _naming(file):
@@ -55,7 +87,7 @@ def read_asv(path: str | PathLike[str]) -> list[Row]:
 
 @contextmanager
 def _naming(file: Path) -> Iterator[None]:
-    """asv's own reader passes over a damaged file, which could hide a regression."""
+    """Name the file in any error. asv's own reader passes over a damaged one, which could hide a fault."""
     try:
         yield
     except InputError as error:
@@ -64,8 +96,8 @@ def _naming(file: Path) -> Iterator[None]:
         raise InputError(f"{file} is damaged, or is not one of asv's result files ({error!r}).") from None
 
 
-def _read_file(content: dict[str, Any], versions: str) -> list[Row]:
-    by_version: dict[str, dict[str, dict[str, Any]]] = {}
+def _read_file(content: ResultFile, versions: str) -> list[Row]:
+    by_version: dict[str, dict[str, Record]] = {}
     columns = content["result_columns"]
     records = {name: dict(zip(columns, values, strict=False)) for name, values in content["results"].items()}
     for name, record in records.items():
@@ -74,9 +106,6 @@ def _read_file(content: dict[str, Any], versions: str) -> list[Row]:
             continue
         if str(record.get("version")).startswith('["gradnoise"'):
             by_version.setdefault(record["version"], {})[_metric_of(name)] = record
-    for version in by_version:
-        if json.loads(version)[1] > FORMAT:
-            raise InputError("These results come from a newer gradnoise. Upgrade it to read them.")
     machine = content["params"]
     origin = {
         "machine": machine.get("machine", ""),
@@ -85,38 +114,47 @@ def _read_file(content: dict[str, Any], versions: str) -> list[Row]:
         "commit": content["commit_hash"],
         "date": datetime.fromtimestamp(content["date"] / 1000, UTC).isoformat(timespec="seconds"),
     }
-    ordered = sorted(by_version, key=lambda version: json.loads(version)[5])
-    return [row | origin for version in ordered for row in _read_sweep(version, by_version[version])]
+    ordered = sorted(by_version, key=lambda text: Version.parse(text).place)
+    return [row | origin for text in ordered for row in _read_sweep(Version.parse(text), by_version[text])]
 
 
-def _read_sweep(version: str, records: dict[str, dict[str, Any]]) -> Iterator[Row]:
-    _, _, task, name, axes, _ = json.loads(version)
-    found: dict[str, tuple[Cell, dict[tuple[str, str], Row]]] = {}
+def _read_sweep(version: Version, records: dict[str, Record]) -> Iterator[Row]:
+    """Yield the rows of each cell of one sweep and task. `records` has its benchmarks, by metric."""
+    options = version.options
+    cells: dict[str, Cell] = {}
+    entries: dict[str, Entries] = {}
     if "bound" in records:
         records = {metric: record for metric, record in records.items() if metric != "bound_ratio"}
     for metric, record in records.items():
         params = [[ast.literal_eval(text) for text in choices] for choices in record["params"]]
-        swept = tuple(axis for axis, choices in zip(axes, params, strict=False) if len(choices) > 1)
+        swept = tuple(option for option, choices in zip(options, params, strict=False) if len(choices) > 1)
         for index, values in enumerate(itertools.product(*params)):
-            cell = Cell(task, Config(**dict(zip(axes, values, strict=False))), name, axes[0], swept)
-            label = values[-1] if len(values) > len(axes) else ""
-            found.setdefault(cell.key, (cell, {}))[1][metric, label] = _entry(record, index)
-    for cell, entries in found.values():
-        present = {key: entry for key, entry in entries.items() if not _is_nan(entry["value"])}
-        if any(entry["value"] is None or math.isinf(entry["value"]) for entry in present.values()):
-            yield from cell.failed("The benchmark failed. `asv run --show-stderr` gives the cause.")
-        elif present:
-            columns = _size(cell) | _tracked_columns(present)
-            yield from cell.rows([columns | row for row in _metrics(cell, present)])
-        else:
-            yield from cell.skipped(_why_skipped(cell.config))
+            config = Config(**dict(zip(options, values, strict=False)))
+            cell = Cell(version.task, config, version.sweep, options[0], swept)
+            key, name = cell.key, values[-1] if len(values) > len(options) else ""
+            cells.setdefault(key, cell)
+            entries.setdefault(key, {})[Quantity(metric, name)] = _entry(record, index)
+    for key, cell in cells.items():
+        yield from _cell_rows(cell, entries[key])
+
+
+def _cell_rows(cell: Cell, entries: Entries) -> list[Row]:
+    """asv stores NaN for a number that was skipped, and null for one that failed."""
+    present = {quantity: entry for quantity, entry in entries.items() if not _is_nan(entry["value"])}
+    if not present:
+        return cell.skipped(_why_skipped(cell.config))
+    if any(entry["value"] is None or math.isinf(entry["value"]) for entry in present.values()):
+        return cell.failed("The benchmark failed. `asv run --show-stderr` gives the cause.")
+    columns = _size(cell) | _tracked_columns(present)
+    return cell.rows([columns | row for row in _metrics(cell, present)])
 
 
 def _metric_of(benchmark: str) -> str:
+    """The metric is `esn` in both `variance.ByBase.track_esn` and `noise.Gradient.track_esn__study`."""
     return benchmark.rpartition(".")[2].partition("_")[2].partition("__")[0]
 
 
-def _from_one_run(first: str, second: str, records: dict[str, dict[str, Any]]) -> bool:
+def _from_one_run(first: str, second: str, records: dict[str, Record]) -> bool:
     """Say whether one `asv run` made both records, which is so if only benchmarks came between them.
 
     Those are sought by their times, and also by their names, in whose order asv runs them. The names still
@@ -134,23 +172,24 @@ def _from_one_run(first: str, second: str, records: dict[str, dict[str, Any]]) -
 
 
 def _why_skipped(config: Config) -> str:
-    """Reading results runs none of the user's files."""
+    """Return the likely reason, which asv does not store. Finding it runs none of the user's files."""
     reason = None
     if config.estimator in ESTIMATORS:
-        with suppress(InputError):  # a name of another version
+        with suppress(InputError):  # Another version of gradnoise may have had other names.
             reason = resolve_names(config.but(data="quadratic", at="start")).refusal(config)
     return reason or "asv skipped it: not selected, not possible, or a library is missing."
 
 
-def _tracked_columns(entries: dict[tuple[str, str], Row]) -> Row:
-    """Another project's benchmarks track these, since its models and estimators are in no registry."""
+def _tracked_columns(entries: Entries) -> Row:
+    """Return the columns that another project tracks, since its models and estimators are in no registry."""
     counts: Row = {
         name: int(entry["value"]) for (metric, name), entry in entries.items() if metric == "column"
     }
     return counts | {metric: name for metric, name in entries if metric == "objective"}
 
 
-def _entry(record: dict[str, Any], index: int) -> Row:
+def _entry(record: Record, index: int) -> Row:
+    """Return what a benchmark gave for the combination of parameters at `index`."""
     value, low, high, count, samples = (
         (record.get(column) or [None] * (index + 1))[index]
         for column in ("result", "stats_q_25", "stats_q_75", "stats_repeat", "samples")
@@ -163,39 +202,42 @@ def _is_nan(value: float | None) -> bool:
     return value is not None and math.isnan(value)
 
 
-def _metrics(cell: Cell, entries: dict[tuple[str, str], Row]) -> Iterator[Row]:
+def _metrics(cell: Cell, entries: Entries) -> Iterator[Row]:
+    """Yield a row for each quantity. An error, a margin or a status goes in the row that it describes."""
     for (metric, name), entry in entries.items():
+        value = entry["value"]
+        if metric in ("bound_is_proved", "column", "objective") or metric.endswith(("_se", "_margin")):
+            continue
+        if metric == "gradient" and Quantity("call_seconds") in entries:
+            continue  # asv's own timer gives way where the same call was also timed in turns.
         if metric in ("bound", "bound_ratio"):
-            if ("variance", "") in entries:
-                value = entry["value"] * (1 if metric == "bound" else entries["variance", ""]["value"])
-                status = _status(cell, name, entries.get(("bound_is_proved", name)))
-                bound = Bound(name, BOUNDS[name].side, "variance", value, *status)
-                yield {"metric": "bound", **bound._asdict()}
+            if variance := entries.get(Quantity("variance")):
+                status = _status(cell, name, entries.get(Quantity("bound_is_proved", name)))
+                yield _bound_row(name, value if metric == "bound" else value * variance["value"], status)
         elif metric == "exact_variance":
-            yield {"metric": "exact", "of": "variance", "value": entry["value"]}
-            if not any(key[0] in ("bound", "bound_ratio") for key in entries):  # it bounds from both sides
-                for name in ("series-floor", "series-ceiling"):
-                    bound = Bound(name, BOUNDS[name].side, "variance", entry["value"], *PROVED)
-                    yield {"metric": "bound", **bound._asdict()}
-        elif metric.startswith("step_ratio") and (margin := entries.get((f"{metric}_margin", ""))):
-            ends = {"low": entry["value"] / margin["value"], "high": entry["value"] * margin["value"]}
-            yield {"metric": metric, "value": entry["value"], **ends}
-        elif metric == "gradient" and ("call_seconds", "") in entries:
-            continue  # the same call was also timed in turns
-        elif metric not in ("bound_is_proved", "column", "objective") and not metric.endswith(
-            ("_se", "_margin")
-        ):
-            error = entries.get((f"{metric}_se", name))
-            row = {
-                "metric": "gradient_seconds" if metric in ("gradient", "call_seconds") else metric,
-                "name": name,
-                **entry,
+            yield {"metric": "exact", "of": "variance", "value": value}
+            if not any(quantity.metric in ("bound", "bound_ratio") for quantity in entries):
+                # The exact value bounds the variance from both sides.
+                yield from (_bound_row(side, value, PROVED) for side in ("series-floor", "series-ceiling"))
+        elif margin := entries.get(Quantity(f"{metric}_margin")):
+            yield {
+                "metric": metric,
+                "value": value,
+                "low": value / margin["value"],
+                "high": value * margin["value"],
             }
-            yield row | ({"se": error["value"]} if error else {})
+        else:
+            error = entries.get(Quantity(f"{metric}_se", name))
+            own_metric = "gradient_seconds" if metric in ("gradient", "call_seconds") else metric
+            yield {"metric": own_metric, "name": name, **entry} | ({"se": error["value"]} if error else {})
+
+
+def _bound_row(name: str, value: float, status: Status) -> Row:
+    return {"metric": "bound", **Bound(name, BOUNDS[name].side, "variance", value, *status)._asdict()}
 
 
 def _status(cell: Cell, bound: str, is_proved: Row | None) -> Status:
-    """Where asv did not track whether it was proved, as in the first release, that follows from the model."""
+    """Say whether a bound is proved. Where asv did not track that, it follows from the built-in model."""
     kind = BOUNDS[bound]
     if is_proved is None:
         return kind.status(quadratic=_size(cell).get("model") in QUADRATIC_MODELS)
@@ -205,7 +247,7 @@ def _status(cell: Cell, bound: str, is_proved: Row | None) -> Status:
 
 
 def _size(cell: Cell) -> Row:
-    """asv stores only numbers that change, so the model and its shape come from the registry of problems."""
+    """Return a built-in problem's model and shape from the registry of problems, since asv stores neither."""
     built_in = built_in_problem(cell.config.data)
     size = built_in.size(cell.config)._asdict() if built_in else {}
     return size | ({"draws": cell.config.draw_count} if cell.task == "variance" else {})

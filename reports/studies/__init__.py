@@ -1,4 +1,4 @@
-"""Studies: TOML files that name the data, the models and the axes to sweep. The built-in ones lie here."""
+"""A study names the data, the models and the axes to sweep. The built-in studies are the TOML files here."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Reading a study from a built-in name, a TOML file, a dictionary or a data file."""
+"""This module reads a study from a built-in name, a TOML file, a dictionary or a data file."""
 
 import tomllib
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.catalogue import CATALOGUE
-from gradnoise.datasets.errors import InputError, unknown_name
+from gradnoise.datasets.errors import InputError, option, unknown_name
 
 from ..measurement.tasks import find_task
 from ..options.config import OBJECT_FIELDS, QUICK_DRAWS, Config, named_file, split_reference
@@ -27,9 +27,10 @@ SWEEP_KEYS = ("name", "measure", "x", "quick", *SETTINGS)
 
 
 def read_study(source: StudySource, quick: bool = False, **overrides: Any) -> Study:
-    """A built-in study, a TOML file, the same as a dictionary, or a data file to put through every axis.
+    """Read and check a study.
 
-    `overrides` replace an option in every sweep.
+    `source` is a built-in study's name, a TOML file, the same as a dictionary, or a data file to put through
+    every axis. `quick` chooses the study's smaller grid, and `overrides` replace an option in every sweep.
     """
     return read_study_safely(source, quick, overrides, find_estimator)
 
@@ -37,7 +38,10 @@ def read_study(source: StudySource, quick: bool = False, **overrides: Any) -> St
 def read_study_safely(
     source: StudySource, quick: bool, overrides: dict[str, Any], try_estimator: Callable[[str], object]
 ) -> Study:
-    """It runs none of the user's files. `try_estimator` is given each `file.py:name`, and may refuse it."""
+    """Read a study as `read_study` does, but run none of the user's files.
+
+    `try_estimator` is given each estimator that is named as `file.py:name`, and may refuse it.
+    """
 
     def parse(content: dict[str, Any], title: str, folder: Path) -> Study:
         return checked(_parse(content, title, folder, quick, overrides))
@@ -70,6 +74,7 @@ def read_study_safely(
 
 
 def _about_data(source: str) -> dict[str, Any]:
+    """Return the keys of the study that puts one data set or model through every axis."""
     if source not in NAMED_DATA and not named_file(source):
         raise unknown_name("study", source, [*BUILT_IN, *NAMED_DATA])
     return tomllib.loads((Path(__file__).parent / "templates/data.toml").read_text()) | {"data": source}
@@ -78,7 +83,7 @@ def _about_data(source: str) -> dict[str, Any]:
 def _parse(
     content: dict[str, Any], title: str, folder: Path, quick: bool, overrides: dict[str, Any]
 ) -> Study:
-    """Keys outside any [[sweep]] apply to all of them, or are the only sweep."""
+    """Make a study of its keys. Those outside any [[sweep]] apply to every sweep, or are the only one."""
     _check_keys(content, ("title", "description", "sweep", *SWEEP_KEYS))
     _check_keys(overrides, SETTINGS)
     title, description = str(content.pop("title", title)), str(content.pop("description", ""))
@@ -91,7 +96,9 @@ def _parse(
         keys = table | {name: value for name, value in content.items() if name not in table}
         smaller = keys.pop("quick", {})
         if not isinstance(smaller, dict | bool):
-            raise InputError("quick must be a table of the options that --quick changes, or false.")
+            raise InputError(
+                f"quick must be a table of the options that {option('quick', True)} changes, or false."
+            )
         if isinstance(smaller, dict):
             _check_keys(smaller, SWEEP_KEYS)
             keys |= smaller if quick else {}
@@ -104,27 +111,31 @@ def _parse(
             keys |= {"draws": QUICK_DRAWS, "precision": None}
         sweeps.append(_sweep(keys | overrides, title if len(tables) == 1 else f"Sweep {number}"))
     if not sweeps:
-        raise InputError("Every sweep has quick = false, so --quick leaves nothing to measure.")
+        raise InputError(
+            f"Every sweep has quick = false, so {option('quick', True)} leaves nothing to measure."
+        )
     return Study(title, f"{QUICK_NOTICE} {description}".strip() if quick else description, tuple(sweeps))
 
 
 def _sweep(keys: dict[str, Any], default_name: str) -> Sweep:
+    """Make a sweep of its keys. Unless `x` names the x axis, that is the first option with several values."""
     name, x = str(keys.pop("name", default_name)), keys.pop("x", None)
     tasks = tuple(_listed("measure", keys.pop("measure", ["variance", "time"])))
     for task in tasks:
         find_task(task)
     if "data" not in keys:
         raise InputError(f'The sweep “{name}” names no data. Add a line such as data = "diabetes".')
-    axes = {option: _listed(option, value) for option, value in keys.items()}
+    axes = {key: _listed(key, value) for key, value in keys.items()}
     if x is None:
-        varied = [option for option in axes if len(axes[option]) > 1]
-        x = next((option for option in varied if option not in ("data", "backend")), "data")
+        varied = [key for key in axes if len(axes[key]) > 1]
+        x = next((key for key in varied if key not in ("data", "backend")), "data")
     if not isinstance(x, str) or x not in axes:
         raise unknown_name("x axis", x, axes)
     return Sweep(name, tasks, {x: axes[x]} | axes)
 
 
 def _listed(name: str, value: Any) -> list[Any]:
+    """Return the values that a key sweeps over. A list of columns to drop is a single value."""
     if name == "drop" or not isinstance(value, list):
         return [value]
     if not value:
@@ -133,7 +144,7 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 
 def _beside(folder: Path, value: Any) -> Any:
-    """A study's files are found relative to the study."""
+    """Return a value that names a file in the study's folder as that file's path, and any other as it is."""
     if isinstance(value, str) and value not in CATALOGUE and (folder / split_reference(value)[0]).is_file():
         return str(folder / value)
     return value
@@ -146,6 +157,7 @@ def _check_keys(table: Mapping[str, Any], known: tuple[str, ...]) -> None:
 
 
 def _check_values(study: Study) -> None:
+    """Refuse any unknown value. Each is tried once, beside the first value of every other option."""
     for sweep in study.sweeps:
         first = {name: values[0] for name, values in sweep.axes.items()}
         for name, values in sweep.axes.items():

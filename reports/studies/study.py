@@ -15,19 +15,23 @@ from ..results.schema import SETTINGS
 
 @dataclass(frozen=True)
 class Sweep:
-    """Every combination of the values in `axes`, for each task. The first axis is a figure's x axis."""
+    """A sweep has a cell for each task and each combination of the values in `axes`.
+
+    `axes` has the values of each option that the sweep sets. The first option is a figure's x axis.
+    """
 
     name: str
     tasks: tuple[str, ...]
     axes: dict[str, list[Any]]
 
     def cell(self, task: str, values: tuple[Any, ...]) -> Cell:
+        """Return the cell that has these values, which are in the order of `axes`."""
         swept = tuple(name for name, choices in self.axes.items() if len(choices) > 1)
         config = Config(**dict(zip(self.axes, values, strict=True)))
         return Cell(task, config, self.name, next(iter(self.axes)), swept)
 
     def only(self, task: str) -> "Sweep":
-        """This sweep for one of its tasks.
+        """Return this sweep for one of its tasks.
 
         A variance is the same on every backend, so beside timings on several it is measured once.
         """
@@ -37,10 +41,11 @@ class Sweep:
 
     @property
     def size(self) -> int:
-        """The number of its cells, without making them."""
+        """Count the sweep's cells, without making them."""
         return sum(math.prod(map(len, self.only(task).axes.values())) for task in self.tasks)
 
     def cells(self) -> list[Cell]:
+        """Return the sweep's cells, in the order in which they are measured."""
         cells = []
         for task in self.tasks:
             # The data vary slowest, to be loaded and fitted once. Times at several points are repeats,
@@ -56,6 +61,8 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Study:
+    """A study has the sweeps to measure, and the title and description of their report."""
+
     title: str
     description: str
     sweeps: tuple[Sweep, ...]
@@ -75,6 +82,7 @@ class Study:
         return replace(self, sweeps=(*self.sweeps, *twins))
 
     def cells(self) -> list[Cell]:
+        """Return the cells of every sweep. Two that could not be told apart are an error."""
         cells = [cell for sweep in self.sweeps for cell in sweep.cells()]
         seen = set()
         for cell in cells:

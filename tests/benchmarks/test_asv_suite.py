@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import runpy
 import sys
 
 import pytest
@@ -13,28 +14,25 @@ from support import ROOT
 from timings import timed_rows
 
 from gradnoise.datasets import InputError
-from gradnoise.estimators.bounds.kinds import BOUNDS, PROVED
 from gradnoise.reports import load_results
+from gradnoise.reports.asv import suite
+from gradnoise.reports.asv.tracked import PEERS
 from gradnoise.reports.html.sweeps import sweep_views
-from gradnoise.reports.measurement.tasks import TASKS, execute
+from gradnoise.reports.measurement.tasks import execute
+from gradnoise.reports.results.schema import BASELINES, PEER_LIBRARIES
 from gradnoise.reports.results.table import make_table
 from gradnoise.reports.studies.reading import read_study
 
 sys.path.append(str(ROOT))
-from benchmarks import grid, step, variance
+import benchmarks
 
 CELLS = [cell for cell in read_study("default").cells() if cell.sweep == "Variance by base"]
 SUITE = {benchmark.name: benchmark for benchmark in disc_benchmarks(str(ROOT / "benchmarks"))}
 
 
-def key(cell, benchmark=variance.VarianceByBase):
-    options = {name: getattr(cell.config, name) for name in benchmark.param_names}
-    return grid.cache_key(cell.task, options)
-
-
 @pytest.fixture(scope="module")
 def measured():
-    return {key(cell): execute(cell) for cell in CELLS}
+    return {cell.key: execute(cell) for cell in CELLS}
 
 
 def save(folder, measured, commit="a" * 40, date=1e12, jax="0.10.2", slowdown=1.0, steps=None):
@@ -65,25 +63,89 @@ def save(folder, measured, commit="a" * 40, date=1e12, jax="0.10.2", slowdown=1.
 def test_every_sweep_and_task_has_a_benchmark_class():
     covered = {tuple(json.loads(benchmark.version)[2:4]) for benchmark in SUITE.values()}
     assert covered == {(cell.task, cell.sweep) for cell in read_study("default").cells()}
-    assert [*variance.BOUNDS] == [*BOUNDS]
-    assert {*variance.SOMETIMES_PROVED} == {name for name in BOUNDS if BOUNDS[name].status(False) != PROVED}
+    assert {*PEERS} == {*PEER_LIBRARIES, *BASELINES}
 
 
-@pytest.mark.parametrize("quick", [False, True])
-def test_the_suite_reads_the_study_as_gradnoise_does(monkeypatch, quick):
-    monkeypatch.setattr(grid, "QUICK", quick)
-    expected = {
-        (sweep.name, task): [*sweep.only(task).axes.items()]
-        for sweep in read_study("default", quick).sweeps
-        for task in sweep.tasks
-    }
-    found = {(name, task): [*grid.axes_of(name, task).items()] for name in grid.SWEEPS for task in TASKS}
-    assert {where: axes for where, axes in found.items() if axes} == expected
+def test_a_sweep_with_no_place_is_named():
+    with pytest.raises(InputError, match="“Variance by base” has no place"):
+        suite.Suite(benchmarks.STUDY, False, {x: 0 for x in benchmarks.PLACES if x != "Variance by base"})
 
 
 def test_released_benchmarks_keep_their_names_and_versions_and_so_their_history():
     released = json.loads((ROOT / "tests/benchmarks/released.json").read_text())
     assert released.items() <= {name: benchmark.version for name, benchmark in SUITE.items()}.items()
+
+
+def test_our_benchmarks_and_another_projects_keep_the_parameters_of_the_second_release():
+    theirs = runpy.run_path(str(ROOT / "examples/tinyvi/benchmarks/noise.py"))["Gradient"]
+    found = {name: (benchmark.version, benchmark.params) for name, benchmark in SUITE.items()}
+    for name, method in vars(theirs).items():
+        if name.startswith("track_"):
+            found[f"noise.Gradient.{name}"] = method.version, [[*map(repr, axis)] for axis in method.params]
+    for group in json.loads((ROOT / "tests/benchmarks/released-c10f017.json").read_text()):
+        for method, names in group["methods"].items():
+            version, params = found[f"{group['class']}.{method}"]
+            assert version == group["version"]
+            # A value may be added to a parameter without a loss of history.
+            assert all({*old} <= {*new} for old, new in zip(group["params"] + names, params, strict=True))
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """These are the grids that a `setup_cache` asks to have measured."""
+    grids = []
+    monkeypatch.setattr(suite, "measure_grids", lambda wanted, *_: grids.extend(wanted))
+    return grids
+
+
+@pytest.mark.parametrize(
+    ("module", "tasks"),
+    [("variance", {"variance"}), ("step", {"time"}), ("costs", {"first-gradient", "throughput", "memory"})],
+)
+def test_a_module_has_one_cache_and_measures_only_its_own_tasks(asked, module, tasks):
+    own = [benchmark for name, benchmark in SUITE.items() if name.startswith(f"{module}.")]
+    assert [x for x in SUITE.values() if x.setup_cache_key == own[0].setup_cache_key] == own
+    own[0].do_setup_cache()
+    assert {grid.task for grid in asked} == tasks
+
+
+def test_two_classes_of_another_project_have_two_caches(tmp_path, monkeypatch):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/__init__.py").touch()
+    (tmp_path / "study.toml").write_text('data = "quadratic"')
+    decorator = f"@asv_benchmarks({str(tmp_path / 'study.toml')!r})"
+    (tmp_path / "theirs/both.py").write_text(
+        f"from gradnoise.reports import *\n{decorator}\nclass A: pass\n{decorator}\nclass B: pass\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert len({benchmark.setup_cache_key for benchmark in disc_benchmarks(str(tmp_path / "theirs"))}) == 2
+
+
+def test_the_peers_are_skipped_where_one_is_not_installed(asked, monkeypatch):
+    monkeypatch.setattr(suite, "find_spec", lambda name: name != "pyro")
+    benchmark = SUITE["peers.ProfilingBesideThePeers.track_draw_seconds"]
+    value = benchmark.func(benchmark.do_setup_cache(), *next(itertools.product(*benchmark._params)))
+    assert math.isnan(value) and not asked
+
+
+def test_a_commit_whose_parameters_are_not_those_that_asv_listed_is_refused(asked, tmp_path, monkeypatch):
+    (tmp_path / "asv.conf.json").write_text('{"version": 1, "repo": ".", "results_dir": "."}')
+    monkeypatch.setenv("ASV_ENV_TYPE", "virtualenv")
+    monkeypatch.setenv("ASV_CONF_DIR", str(tmp_path))
+    benchmark = SUITE["variance.VarianceByBase.track_bound"]
+    *options, bounds = benchmark.params
+
+    def measure_with(listed):
+        (tmp_path / "benchmarks.json").write_text(
+            json.dumps({benchmark.name: {"params": [*options, listed]}})
+        )
+        benchmark.do_setup_cache()
+
+    with pytest.raises(InputError, match=r"VarianceByBase\.track_bound other parameters"):
+        measure_with([*bounds, "'a-later-bound'"])
+    assert not asked
+    measure_with(bounds)
+    assert asked
 
 
 def test_a_bound_has_the_status_that_was_tracked_whatever_the_model_is_called(tmp_path, measured):
@@ -92,7 +154,7 @@ def test_a_bound_has_the_status_that_was_tracked_whatever_the_model_is_called(tm
         for where, rows in measured.items()
     }
     save(tmp_path, doubted)
-    bounds = load_results(tmp_path).table.query("name in @variance.SOMETIMES_PROVED")
+    bounds = load_results(tmp_path).table.query("name in ['matrix-published', 'worst-case']")
     assert (set(bounds.model), set(bounds.status)) == ({"linear", "logistic"}, {"unproved", "worst-case"})
 
 
@@ -101,12 +163,13 @@ def test_asv_results_read_as_the_same_cells(tmp_path, measured):
     table = load_results(tmp_path).table
     for cell in CELLS:
         rows = [
-            row for row in measured[key(cell)] if row["metric"] == "variance" or row.get("of") == "variance"
+            row for row in measured[cell.key] if row["metric"] == "variance" or row.get("of") == "variance"
         ]
+        rows += [row for row in measured[cell.key] if row["metric"] in ("esn", "rounding")]
         read = table[
-            (table.cell == cell.key) & ~table.metric.isin(["bias_z", "esn", "heavy_tails", "no_bias_test"])
+            (table.cell == cell.key) & ~table.metric.isin(["bias_z", "heavy_tails", "no_bias_test"])
         ].fillna({"se": 0})
-        [tails] = [row["value"] for row in measured[key(cell)] if row["metric"] == "heavy_tails"] or [None]
+        [tails] = [row["value"] for row in measured[cell.key] if row["metric"] == "heavy_tails"] or [None]
         assert table.value[(table.cell == cell.key) & (table.metric == "heavy_tails")].tolist() == [tails]
         columns = ["metric", "name", "side", "status", "model", "n", "d"]
         got = {tuple(row[c] for c in columns): (row["value"], row["se"]) for row in read.to_dict("records")}
@@ -121,7 +184,7 @@ def test_asv_results_read_as_the_same_cells(tmp_path, measured):
 
 
 def test_a_failed_cell_raises_and_is_never_a_nan(measured):
-    broken = measured | {key(CELLS[0]): CELLS[0].failed("Draw 3 gave a NaN.")}
+    broken = measured | {CELLS[0].key: CELLS[0].failed("Draw 3 gave a NaN.")}
     benchmark = SUITE["variance.VarianceByBase.track_variance"]
     with pytest.raises(RuntimeError, match="Draw 3"):
         benchmark.func(broken, *next(itertools.product(*benchmark._params)))
@@ -171,10 +234,7 @@ def test_asv_tracks_the_ratios_and_its_results_give_the_same_verdicts(tmp_path, 
     rows = timed_rows(
         lambda name, _, process: {"numpy": 3, "jax": 1 + process / 10, "torch": 9}[name] * 1e-4, cells
     )
-    steps = {
-        key(cell, step.TimeOnRealData): grid.slim([row for row in rows if row["cell"] == cell.key])
-        for cell in cells
-    }
+    steps = {cell.key: [row for row in rows if row["cell"] == cell.key] for cell in cells}
     save(tmp_path, measured, steps=steps)
     stored, direct = (
         [verdict for view in sweep_views(table) for _, verdict in view.contests]
@@ -188,7 +248,7 @@ def test_asv_tracks_the_ratios_and_its_results_give_the_same_verdicts(tmp_path, 
 
 def test_every_cache_has_its_own_time_limit():
     cached = [benchmark for benchmark in SUITE.values() if benchmark.setup_cache_key]
-    assert cached and {benchmark.setup_cache_timeout for benchmark in cached} == {grid.CACHE_TIMEOUT}
+    assert min(benchmark.setup_cache_timeout for benchmark in cached) >= 3600
 
 
 def test_a_fault_in_an_environment_that_the_page_does_not_show_is_still_an_alarm(tmp_path, measured):

@@ -115,7 +115,7 @@ def test_what_would_measure_the_same_code_twice_is_refused():
     )
     commit()
     for study, cause in (
-        (None, "Add --study"),
+        (None, "Add study="),
         ({"data": "quadratic"}, "uses no code that"),
         (STUDY | {"estimator": lambda draws: None}, "given as an object"),
         (STUDY, r"imported .*tinyvi/__init__\.py from the working tree"),
@@ -185,6 +185,6 @@ def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monke
 
 
 def test_a_task_that_asv_cannot_track_is_refused():
-    Path("peers.toml").write_text('data = "diabetes"\nmeasure = "peers-profile"')
-    with pytest.raises(InputError, match="asv cannot track “peers-profile”"):
-        asv_benchmarks("peers.toml")
+    Path("accuracy.toml").write_text('data = "diabetes"\nmeasure = "accuracy"')
+    with pytest.raises(InputError, match="asv cannot track “accuracy”"):
+        asv_benchmarks("accuracy.toml")
