@@ -8,6 +8,7 @@ theme:
   highlightjs: false  # The theme would load it from another host. Pygments colours the code instead.
   navigation_depth: 2
 extra_css: [site.css]
+plugins: []  # The default is the search plugin, which needs a server.
 
 markdown_extensions:
   - codehilite:
