@@ -1,10 +1,10 @@
-"""The runtimes. A framework is imported only when its backend is asked for."""
+"""A backend is a runtime for gradients. A framework is imported only when its backend is asked for."""
 
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
-from gradnoise.datasets.errors import InputError, unknown_name
+from gradnoise.datasets.errors import InputError, option, unknown_name
 
 from .backend import Backend
 
@@ -22,14 +22,14 @@ _CLASSES = {
 
 
 def framework(backend: str) -> str:
-    """The library behind a backend's name."""
+    """Name the library behind a backend's name."""
     if backend not in _CLASSES:
         raise unknown_name("backend", backend, ["auto", *_CLASSES])
     return backend.partition("-")[0]
 
 
 def missing(backend: str) -> str | None:
-    """Why the backend cannot run here, or None."""
+    """Say why the backend cannot run here, or return None if it can."""
     library = framework(backend)
     if find_spec(library) is None:
         return f"{library} is not installed. Install the extra gradnoise[{library}]."
@@ -43,7 +43,9 @@ def find_backend(name: str, dtype: str = "float64", device: str = "cpu") -> Back
     if device not in DEVICES:
         raise unknown_name("device", device, DEVICES)
     if dtype == "tf32" and device != "cuda":
-        raise InputError("tf32 is float32 with a GPU's reduced-precision products. It needs --device cuda.")
+        raise InputError(
+            f"tf32 is float32 with a GPU's reduced-precision products. It needs {option('device', 'cuda')}."
+        )
     if reason := missing(name):
         raise InputError(reason)
     return getattr(import_module(f".{framework(name)}", __name__), _CLASSES[name])(dtype, device)

@@ -1,4 +1,4 @@
-"""JAX: jit, grad and vmap."""
+"""The JAX backend is built on jit, grad and vmap."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ import jax.scipy.special
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..arrays import Array, Ops, Shape, SparseRows, flatten
 from .backend import Backend
@@ -75,7 +75,7 @@ class JaxRandom:
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _floyd(key: Array, high: int, shape: Shape) -> Array:
-    """Distinct integers by Floyd's algorithm: jax.random.choice would sort all the rows.
+    """Draw distinct integers by Floyd's algorithm, because jax.random.choice would sort all the rows.
 
     Outside jit, its loop would be compiled again at every call.
     """
@@ -101,7 +101,7 @@ class JaxBackend(Backend):
             self.place = jax.devices(device)[0]
         except RuntimeError:
             raise InputError(
-                "JAX finds no CUDA GPU. Install a CUDA build of JAX, or use --device cpu."
+                f"JAX finds no CUDA GPU. Install a CUDA build of JAX, or use {option('device', 'cpu')}."
             ) from None
         self.xp = Ops(
             jnp,
@@ -184,7 +184,7 @@ class JaxBackend(Backend):
     def in_epochs(
         self, body: Callable[..., Any], turn: Callable[..., Any], length: int
     ) -> Callable[..., Any]:
-        """One loop inside another. A condition at each step would copy the state at each step."""
+        """Run one loop inside another. A condition at each step would copy the state at each step."""
 
         @partial(jax.jit, donate_argnums=2)
         def loop(seed: Array, steps: Array, state: Any, *args: Any) -> Any:
@@ -219,7 +219,7 @@ class JaxBackend(Backend):
         return jax.lax.map(jax.grad(loss), z, batch_size=self.piece)
 
     def is_self_contained(self, compiled: Any, *args: Any) -> bool:
-        """Whether it calls neither Python nor LAPACK, so that several threads may run it at once."""
+        """Say whether it calls neither Python nor LAPACK, so that several threads may run it at once."""
         return "custom_call" not in compiled.lower(*args).as_text()
 
     def linearised_gradient(self, loss: Callable[[Array], Array], x: Array, v: Array) -> Array:

@@ -1,4 +1,4 @@
-"""NumPy: the reference, with every derivative taken by hand."""
+"""The NumPy backend is the reference, with every derivative taken by hand."""
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -8,14 +8,14 @@ import numpy as np
 import scipy
 from scipy import special
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..arrays import IN_CACHE, Ops, Shape, row_dots
 from .backend import Backend
 
 
 def _solve_triangular(A: np.ndarray, B: np.ndarray, lower: bool) -> np.ndarray:
-    """Column by column, which wakes no threads.
+    """Solve column by column, which wakes no threads.
 
     SciPy's wheels carry a second OpenBLAS, whose spinning threads and NumPy's stall each other.
     """
@@ -87,7 +87,10 @@ class NumpyBackend(Backend):
 
     def __init__(self, dtype: str, device: str) -> None:
         if device != "cpu":
-            raise InputError("NumPy runs on the CPU only. Use --backend jax or torch with --device cuda.")
+            raise InputError(
+                f"NumPy runs on the CPU only. "
+                f"Use {option('backend', 'jax')} or torch with {option('device', 'cuda')}."
+            )
         super().__init__(dtype, device)
         self.xp = replace(OPS, bits=int(np.finfo(self.dtype).nmant))
 

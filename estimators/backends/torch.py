@@ -1,4 +1,4 @@
-"""PyTorch: eager autograd, or on request torch.compile."""
+"""The PyTorch backend uses eager autograd, or on request torch.compile."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..arrays import Array, Ops, Shape, SparseRows
 from .backend import Backend
@@ -87,7 +87,8 @@ class TorchBackend(Backend):
     def __init__(self, dtype: str, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError(
-                "PyTorch finds no CUDA GPU. Install a CUDA build of PyTorch, or use --device cpu."
+                "PyTorch finds no CUDA GPU. "
+                f"Install a CUDA build of PyTorch, or use {option('device', 'cpu')}."
             )
         super().__init__(dtype, device)
         if device == "cpu":
@@ -150,7 +151,7 @@ class TorchBackend(Backend):
 
 
 class CompiledTorchBackend(TorchBackend):
-    """Opt-in, because it needs a C++ compiler and many seconds before the first gradient."""
+    """This backend runs only on request, because it needs a C++ compiler and takes many seconds to start."""
 
     name = "torch-compile"
 

@@ -1,10 +1,11 @@
-"""Exact moments, where a closed form or a quadrature gives them."""
+"""These functions give a gradient's exact moments, where a closed form or a quadrature allows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import squared
 from ..backends.numpy import OPS
-from ..models.gram import gram
 from ..models.likelihoods.linear import Linear
 from ..models.likelihoods.poisson import Poisson
 from ..models.regression import Regression
@@ -16,46 +17,45 @@ from .local import local_integrals
 from .quadrature import loss_moments
 
 
-def mean_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
-    """E g and E guᵀ, before the family's mask. A lean model has only `true_gradient`."""
-    if setup.model.lean:
-        return None
+class MeanGradient(NamedTuple):
+    """This is the mean of a gradient, with its part in the location and its part in the scale."""
+
+    m: np.ndarray
+    C: np.ndarray
+
+
+def mean_gradient(setup: Setup) -> MeanGradient | None:
+    """Return E g and the whole matrix E guᵀ, for a quadratic or a model that has the local bracket."""
     if quadratic := setup.model.quadratic:
-        return quadratic.M @ (setup.m - quadratic.center), quadratic.M @ setup.C
-    if isinstance(model := setup.model, Poisson) and setup.base is GAUSSIAN:
-        with np.errstate(all="ignore"):
-            _, slopes, rates = model.loss_moments(model.predictor(setup.m), model.spreads(setup.point))
-            a, B = model.prior.pull(setup.m, setup.C)
-            mean = a + slopes @ model.X, B + gram(model.X, rates) @ setup.C
-            return mean if np.isfinite(sum(map(squared, mean))) else None
+        return MeanGradient(quadratic.M @ (setup.m - quadratic.center), quadratic.M @ setup.C)
     integrals = local_integrals(setup)
-    return integrals.mean if integrals else None
+    return MeanGradient(*integrals.mean) if integrals else None
 
 
-def true_gradient(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
-    """What the setup's estimator should average to, with C's part packed."""
+def true_gradient(setup: Setup) -> MeanGradient | None:
+    """Return what the setup's estimator should average to, with the part in C packed."""
     if not setup.objective.linear or (mean := _packed_mean(setup)) is None:
         return None
-    return mean[0], setup.in_coordinates(mean[1] - setup.entropy_gradient)
+    return MeanGradient(mean.m, setup.in_coordinates(mean.C - setup.entropy_gradient))
 
 
-def _packed_mean(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
+def _packed_mean(setup: Setup) -> MeanGradient | None:
+    """Return E g and the free entries of E guᵀ. A regression can give them from each row's moments."""
+    if mean := mean_gradient(setup):
+        return MeanGradient(mean.m, setup.family.pack(OPS, mean.C))
     model, point = setup.model, setup.point
-    if not (isinstance(model, Regression) and model.lean):
-        mean = mean_gradient(setup)
-        return mean and (mean[0], setup.family.pack(OPS, mean[1]))
-    if setup.base is not GAUSSIAN and not isinstance(model, Linear):
+    if not (isinstance(model, Linear) or (isinstance(model, Regression) and setup.base is GAUSSIAN)):
         return None
     moments = model.loss_moments if isinstance(model, Linear | Poisson) else loss_moments
     with np.errstate(all="ignore"):
         _, slopes, curvatures = moments(model.predictor(point.m), model.spreads(point))
         a, B = model.prior.pull_within(point)
-        mean = a + slopes @ model.X, B + model.gram_times_scale(curvatures, point)
+        mean = MeanGradient(a + slopes @ model.X, B + model.gram_times_scale(curvatures, point))
         return mean if np.isfinite(sum(map(squared, mean))) else None
 
 
 def true_gradient_error(setup: Setup) -> float:
-    """A ceiling on the length of its error, beyond rounding."""
+    """Return a ceiling on the length of the error in `true_gradient`, beyond rounding."""
     if not (integrals := local_integrals(setup)):
         return 0.0
     stretch = 1.0 if setup.coordinates == "plain" else 2 * (1 + float(setup.point.spreads.max()))
@@ -63,7 +63,7 @@ def true_gradient_error(setup: Setup) -> float:
 
 
 def one_row(setup: Setup) -> OneRow | None:
-    if isinstance(setup.model, Linear) and not setup.model.lean:
+    if isinstance(setup.model, Linear) and setup.model.quadratic:
         return OneRow(*_linear_rows(setup, setup.model)[:2])
     integrals = local_integrals(setup)
     return integrals.one_row if integrals else None
@@ -90,7 +90,7 @@ def quadratic_variance(setup: Setup, form: Form) -> float | None:
 
 
 def _linear_rows(setup: Setup, model: Linear) -> list[float]:
-    """The three values of `affine_rows`, for the estimator that draws one row."""
+    """Return the three values of `affine_rows`, for the estimator that draws one row."""
     assert setup.sampler is not None
     P, out = setup.family.pattern(model.d), np.empty((3, model.n))
     a, B = (part / model.n for part in model.prior.pull(setup.m, setup.C))

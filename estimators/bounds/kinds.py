@@ -1,6 +1,7 @@
-"""Every bound's name, its side, and the models on which it is proved."""
+"""Every bound has a name, a side, and models on which it is proved. The tightest are picked here."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -13,8 +14,25 @@ class Bound(NamedTuple):
     note: str = ""
 
 
+def tightest_bound(bounds: Iterable[Bound], side: str, of: str = "variance") -> Bound | None:
+    """Return the highest proved floor or the lowest proved ceiling, or None if that side has none."""
+    proved = [bound for bound in bounds if (bound.side, bound.of, bound.status) == (side, of, "proved")]
+    best = max if side == "lower" else min
+    return best(proved, key=lambda bound: bound.value, default=None)
+
+
+def proved_limit(
+    bounds: Iterable[Bound], exact: float | None, side: str, default: float, of: str = "variance"
+) -> float:
+    """Return the exact value if it is known, or else that of the `tightest_bound`, or else the default."""
+    if exact is not None:
+        return exact
+    bound = tightest_bound(bounds, side, of)
+    return bound.value if bound else default
+
+
 class Range(NamedTuple):
-    """A floor and a ceiling on a mean square."""
+    """A range is a floor and a ceiling on a mean square."""
 
     low: float
     high: float
@@ -24,13 +42,13 @@ class Range(NamedTuple):
         return cls(value, value)
 
     def widened(self, error: float) -> "Range":
-        """Allowing for an error of this size in the root."""
+        """Widen the range to allow for an error of this size in the root."""
         low, high = (math.sqrt(max(end, 0.0)) for end in self)
         return Range(max(low - error, 0.0) ** 2, (high + error) ** 2)
 
 
 class Status(NamedTuple):
-    """Whether a bound is proved for a model, and what the reader should know if it is not."""
+    """A status says whether a bound is proved for a model, and what the reader should know if it is not."""
 
     status: str
     note: str = ""

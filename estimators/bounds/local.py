@@ -1,4 +1,4 @@
-"""The local bracket: what it needs from a base, and which integrals provide that.
+"""The local bracket needs some integrals over the base, and this module chooses how they are found.
 
 Each coordinate of g is projected on the affine functions of u, under the weight that the family
 gives it. The projection's ESN is a floor, and a bound on what is left makes it a ceiling.
@@ -23,7 +23,7 @@ class LocalIntegrals(Protocol):
 
     @property
     def mean(self) -> tuple[np.ndarray, np.ndarray]:
-        """E g and E guᵀ."""
+        """The mean is the pair of E g and E guᵀ."""
 
     @property
     def projected_esn(self) -> float: ...
@@ -32,23 +32,23 @@ class LocalIntegrals(Protocol):
     def one_row(self) -> OneRow: ...
 
     def widened(self, esn: float, side: int) -> float:
-        """`esn` moved down (−1) or up (1) by more than the integrals' error can have moved it or the mean."""
+        """Move `esn` down (−1) or up (1) by more than the integrals' error can have moved it or the mean."""
 
 
 def local_integrals(setup: Setup) -> LocalIntegrals | None:
-    """The integrals for this setup, or None where they do not apply or are left out."""
+    """Return the integrals for this setup, or None where they do not apply or are left out."""
     found = _integrals(setup)
     return None if isinstance(found, str) else found
 
 
 def local_refusal(setup: Setup) -> str:
-    """Why a logistic regression has no local bracket. It is empty in every other case."""
+    """Say why a logistic regression has no local bracket. The answer is empty in every other case."""
     found = _integrals(setup)
     return found if isinstance(found, str) else ""
 
 
 @lru_cache(maxsize=1)
 def _integrals(setup: Setup) -> LocalIntegrals | str:
-    if not isinstance(model := setup.model, Logistic) or model.lean:
+    if not isinstance(model := setup.model, Logistic) or model.matrix_free:
         return ""
     return GaussianIntegrals(setup, model) if setup.base is GAUSSIAN else any_base_integrals(setup, model)

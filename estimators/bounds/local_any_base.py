@@ -1,8 +1,10 @@
-"""The local bracket's integrals for logistic regression under a base that is not Gaussian."""
+"""These are the local bracket's integrals for logistic regression under a base that is not Gaussian."""
 
 import math
 
 import numpy as np
+
+from gradnoise.datasets.errors import option
 
 from ..arrays import row_dots, squared
 from ..models.likelihoods.logistic import Logistic
@@ -18,7 +20,7 @@ _FEWEST_NODES = 32  # what choosing a row's rule is taken to cost
 
 
 def any_base_integrals(setup: Setup, model: Logistic) -> "AnyBaseIntegrals | str":
-    """The integrals, or why they are left out."""
+    """Return the integrals, or the reason why they are left out."""
     left_out, base = "The local bracket and the exact mean gradient are left out", setup.base
     if base.characteristic is None:
         return (
@@ -35,7 +37,7 @@ def any_base_integrals(setup: Setup, model: Logistic) -> "AnyBaseIntegrals | str
         choose_rule(base, model.predictor(setup.m, rows), model.X[rows] @ setup.C) for rows in model.chunks()
     ]
     if (nodes := PANEL * sum(rule.panels.sum() for rule in rules)) > most_nodes:
-        cause = "More rows and larger features need more nodes, so --standardize may help."
+        cause = f"More rows and larger features need more nodes, so {option('standardize', True)} may help."
         if base.power_tails:
             cause = "Student's t needs many, and the more the fewer its degrees of freedom."
         return (
@@ -48,7 +50,7 @@ def any_base_integrals(setup: Setup, model: Logistic) -> "AnyBaseIntegrals | str
 def project(
     base: Base, P: np.ndarray, level: np.ndarray, slopes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of P, the a + bᵀu that has E[w·(a + bᵀu)] = level and E[w·(a + bᵀu)·u] = slopes.
+    """For each row of P, find the a + bᵀu that has E[w·(a + bᵀu)] = level and E[w·(a + bᵀu)·u] = slopes.
 
     Under the weight w = 1 + Σ_j P_j u_j², only a skew keeps 1, u_1, …, u_d from being orthogonal.
     """
@@ -59,7 +61,7 @@ def project(
 
 
 class AnyBaseIntegrals:
-    """It offers what `LocalIntegrals` in local.py lists."""
+    """These are the `LocalIntegrals` of any base that has a characteristic function."""
 
     def __init__(self, setup: Setup, model: Logistic, rules: list[Rule]) -> None:
         base, n, d = setup.base, model.n, model.d

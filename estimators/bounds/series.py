@@ -1,4 +1,4 @@
-"""The series bracket: a regression's variance under a Gaussian base, to any accuracy and with no draws.
+"""The series bracket gives a regression's variance under a Gaussian base, to any accuracy, with no draws.
 
 Each row's slope is cut off at a degree of its Hermite series. Mehler's formula gives all of the variance
 but the tail's own share, which is not negative and has a ceiling. docs/brackets.md has the proof.
@@ -14,13 +14,11 @@ import numpy as np
 from ..arrays import squared
 from ..models.regression import Regression
 from ..models.slope_series import ERROR, SlopeSeries
-from ..setup import Setup
 from .forms import Form, Parts
 from .kinds import Range
-from .lean_rows import LeanRows
 from .pair_sums import PairSums
 from .residual import residual_bound
-from .series_rows import Affine, FullRows, Rows, remembered_sums
+from .series_rows import Affine, Rows, remembered_sums
 
 AIM = 1.01  # ceiling ÷ floor
 DEGREES = (16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -38,7 +36,7 @@ class SeriesBracket(NamedTuple):
 
 
 def series_refusal(model: Regression) -> str | None:
-    """Why the series is left out at this size, or None."""
+    """Say why the series is left out at this size, or return None if it is not."""
     if model.sparse and model.n <= MOST_ROWS:
         if (pairs := int(squared(np.bincount(model.X.indices).astype(float)))) <= MOST_SPARSE_PRODUCTS:
             return None
@@ -55,12 +53,12 @@ def series_refusal(model: Regression) -> str | None:
     )
 
 
-def series_bracket(setup: Setup, model: Regression, form: Form) -> SeriesBracket | None:
-    """At the first degree that is seen to reach `AIM`, or else the highest that the work limit allows.
+def series_bracket(rows: Rows, form: Form) -> SeriesBracket | None:
+    """Return the bracket at the first degree seen to reach `AIM`, or at the highest that the work allows.
 
     It is None if the slopes are too large for float64.
     """
-    rows: Rows = LeanRows(setup, model) if model.lean else FullRows(setup, model)
+    setup, model = rows.setup, rows.model
     degrees = [degree for degree in DEGREES if degree * model.n**2 <= MOST_POWERS]
     with np.errstate(all="ignore"):
         series = model.slope_series(rows.mu, rows.s, degrees[0])
@@ -122,7 +120,7 @@ class _Expansion:
         return SeriesBracket(variance, esn, degree if cut else 0)
 
     def _head(self, affine: Affine) -> float:
-        """The affine part's variance, and twice its covariance with the rest, which is of degrees 2 and 3."""
+        """Add the affine part's variance to twice its covariance with the terms of degrees 2 and 3."""
         return self.rows.head(affine, self.form, *self.couplings)
 
     @cached_property
@@ -142,7 +140,7 @@ class _Expansion:
         return Range(floor - rounding, floor + rounding + self.tail_bound(degree))
 
     def _one_row(self) -> Iterator[tuple[float, float]]:
-        """`Parts.one_row` and `Parts.data`, from below and then from above. They need no truncation."""
+        """Yield `Parts.one_row` and `Parts.data`, from below and then from above. Neither is truncated."""
         rows, form, sampler = self.rows, self.form, self.setup.sampler
         assert sampler is not None
         weights, tilt, lengths = sampler.inverse_probabilities, rows.tilt, rows.lengths**2
@@ -165,7 +163,7 @@ class _Expansion:
         return ((noise + side * noise_error, data + side * ERROR * mean_square) for side in (-1, 1))
 
     def _error(self, degree: int) -> float:
-        """How far the coefficients' errors can move a root mean square."""
+        """Return how far the coefficients' errors can move a root mean square."""
         sizes, sampler = self.rows.lengths * self.series.size, self.setup.sampler
         reach = sizes.sum() + (math.sqrt(sizes**2 @ sampler.inverse_probabilities) if sampler else 0.0)
         reach += self.cancelled + self.mean.size

@@ -1,4 +1,4 @@
-"""The linear algebra of the series bracket, with d × d matrices. `lean_rows.py` has it without them."""
+"""`Rows` is the linear algebra that the series bracket needs, and `FullRows` does it with d × d matrices."""
 
 import hashlib
 import math
@@ -20,7 +20,7 @@ _known_sums: WeakKeyDictionary[Regression, dict[tuple[bytes, str, int], PairSums
 
 
 class Affine(NamedTuple):
-    """The affine part of what stands for g: a + Bu + Σ_n x_n (level_n + slope_n·c_nᵀu)."""
+    """The affine part of the estimator's g is a + Bu + Σ_n x_n (level_n + slope_n·c_nᵀu)."""
 
     a: np.ndarray
     B: np.ndarray
@@ -29,7 +29,7 @@ class Affine(NamedTuple):
 
 
 class Mean(NamedTuple):
-    """Of an affine part, summed over the rows into one a + Bu."""
+    """This is the mean gradient of an affine part, once its rows are summed into one a + Bu."""
 
     a: np.ndarray
     free: np.ndarray  # P∘B, packed
@@ -37,7 +37,7 @@ class Mean(NamedTuple):
 
 
 class ByRow(NamedTuple):
-    """For each row's own a + Bu, which has 1/N of the prior."""
+    """These are the moments of each row's own a + Bu, which has 1/N of the prior."""
 
     esn: np.ndarray
     mean_square: np.ndarray
@@ -59,12 +59,12 @@ class Rows(Protocol):
     prior: tuple[np.ndarray, np.ndarray]  # its a and B
 
     def score(self) -> np.ndarray:
-        """C⁻ᵀ, in the form of the prior's B."""
+        """Return C⁻ᵀ, in the form of the prior's B."""
 
     def mean(self, affine: Affine) -> Mean: ...
 
     def head(self, affine: Affine, form: Form, second: np.ndarray, third: np.ndarray) -> float:
-        """The variance of the whole a + Bu, plus Σ_n second_n·with_a_n + third_n·with_B_n for it."""
+        """Return the variance of the whole a + Bu, plus its Σ_n second_n·with_a_n + third_n·with_B_n."""
 
     def by_row(self, affine: Affine) -> ByRow: ...
 

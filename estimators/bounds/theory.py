@@ -1,10 +1,14 @@
-"""All that theory says about a setup: exact values and bounds, carried over to its batch and particles."""
+"""`theory` gathers a setup's exact values and bounds, and carries them over to its batch and particles."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
+from gradnoise.datasets.errors import option
+
 from ..arrays import squared
+from ..memory_budget import largest_dimension
 from ..models.likelihoods.linear import Linear
 from ..models.regression import Regression
 from ..setup import Setup
@@ -13,10 +17,12 @@ from ..variational.families import DIAGONAL
 from .affine import OneRow, affine_esn
 from .exact import mean_gradient, one_row, quadratic_variance, true_gradient, true_gradient_error
 from .forms import FORMS, PLAIN, Form
-from .kinds import BOUNDS, Bound, Range
+from .kinds import BOUNDS, Bound, Range, proved_limit
 from .local import local_integrals, local_refusal
+from .matrix_free_rows import MatrixFreeRows
 from .residual import residual_bounds
 from .series import AIM, series_bracket, series_refusal
+from .series_rows import FullRows, Rows
 from .smooth import smoothness_bounds
 
 
@@ -33,9 +39,13 @@ class Theory:
 
     @property
     def floor(self) -> float:
-        """The variance is proved to be at least this."""
-        lower = [b.value for b in self.bounds if (b.side, b.of, b.status) == ("lower", "variance", "proved")]
-        return max([self.exact.variance if self.exact else 0.0, *lower])
+        """The variance is proved to be at least this, which is 0 if nothing more is known."""
+        return proved_limit(self.bounds, self.exact.variance if self.exact else None, "lower", default=0.0)
+
+    @property
+    def ceiling(self) -> float:
+        """The variance is proved to be at most this, which is infinite if nothing is known."""
+        return proved_limit(self.bounds, self.exact.variance if self.exact else None, "upper", default=inf)
 
 
 def theory(setup: Setup) -> Theory:
@@ -45,35 +55,36 @@ def theory(setup: Setup) -> Theory:
         return Theory(note=f"No bound covers {setup.noise} noise, whose particles depend on each other.")
     if (form := FORMS.get(setup.estimator.pathwise or "")) is None:
         return Theory(note=f"No bound covers the {setup.estimator.name} estimator.")
-    if isinstance(setup.model, Regression) and setup.model.lean:
-        return _lean_theory(setup, setup.model, form)
+    if isinstance(setup.model, Regression) and setup.model.matrix_free:
+        return _matrix_free_theory(setup, setup.model, form)
     known = _energy_theory(setup) if form is PLAIN else _rival_theory(setup, form)
     series = _series(setup, form, known.exact if setup.model.quadratic else None)
     note = " ".join(filter(None, ["" if series.bounds else known.note, series.note]))
     return Theory(known.exact or series.exact, known.bounds + series.bounds, note)
 
 
-def _lean_theory(setup: Setup, model: Regression, form: Form) -> Theory:
-    """The bounds that need no d × d matrix. A linear regression's series is exact, on any base."""
+def _matrix_free_theory(setup: Setup, model: Regression, form: Form) -> Theory:
+    """Gather the bounds that need no d × d matrix. A linear regression's series is exact, on any base."""
     bounds: list[Bound] = []
     notes, linear = [], isinstance(model, Linear)
+    limit = largest_dimension(setup.family.matrix_share)
     if form is PLAIN and not model.grows_exponentially:
         notes.append(
             f"The matrix and local bounds are left out, because the {setup.family.name} family makes no "
-            f"d × d matrix beyond {setup.family.largest_matrix:,} dimensions."
+            f"d × d matrix beyond {limit:,} dimensions."
         )
         if constants := model.smoothness:
             convert = _Conversion(setup)
             bounds = [each for bound in smoothness_bounds(setup, constants) for each in convert(bound)]
         else:
-            notes.append("So are those from smoothness, because the mode was not found. Use --standardize.")
+            notes.append(f"So are those from smoothness, because the mode was not found. {_scale_the_data()}")
     if form.less_score and setup.family is not DIAGONAL:
         series = Theory(
             note=f"The bounds on {setup.estimator.name} need a d × d matrix, and the {setup.family.name} "
-            f"family makes none beyond {setup.family.largest_matrix:,} dimensions."
+            f"family makes none beyond {limit:,} dimensions."
         )
     elif setup.base is GAUSSIAN or (linear and not form.less_score):
-        series = _bracket(setup, model, form)
+        series = _bracket(setup, model, form, MatrixFreeRows)
     else:
         series = Theory(note="The series bracket needs a Gaussian base.")
     return Theory(series.exact, (*bounds, *series.bounds), " ".join(filter(None, [series.note, *notes])))
@@ -111,14 +122,19 @@ def _series(setup: Setup, form: Form, exact: Exact | None) -> Theory:
         return Theory(bounds=_series_bounds(Range.at(exact.esn), Range.at(exact.variance)))
     if setup.base is not GAUSSIAN or not isinstance(model, Regression):
         return Theory()
-    return _bracket(setup, model, form)
+    return _bracket(setup, model, form, FullRows)
 
 
-def _bracket(setup: Setup, model: Regression, form: Form) -> Theory:
+def _bracket(
+    setup: Setup, model: Regression, form: Form, rows: Callable[[Setup, Regression], Rows]
+) -> Theory:
+    """Compute the series bracket with the linear algebra of `rows`, and say why if it is wide or left out."""
     if reason := series_refusal(model):
         return Theory(note=reason)
-    if (bracket := series_bracket(setup, model, form)) is None:
-        return Theory(note="The series bracket is left out, because it overflows float64. Use --standardize.")
+    if (bracket := series_bracket(rows(setup, model), form)) is None:
+        return Theory(
+            note=f"The series bracket is left out, because it overflows float64. {_scale_the_data()}"
+        )
     variance, esn, degree = bracket
     note, holds = "", f"The series bracket holds, but is wider than {AIM - 1:.0%}"
     if variance.high > AIM * variance.low and degree:
@@ -134,6 +150,10 @@ def _bracket(setup: Setup, model: Regression, form: Form) -> Theory:
     return Theory(exact, _series_bounds(esn, variance), note)
 
 
+def _scale_the_data() -> str:
+    return f"Use {option('standardize', True)}."
+
+
 def _series_bounds(esn: Range, variance: Range) -> tuple[Bound, ...]:
     return tuple(
         Bound(name, BOUNDS[name].side, of, float(ends[place]), "proved")
@@ -143,7 +163,7 @@ def _series_bounds(esn: Range, variance: Range) -> tuple[Bound, ...]:
 
 
 class _Conversion:
-    """From the one-particle energy estimator's ESN to the setup's own variance and ESN.
+    """This converts the one-particle energy estimator's ESN to the setup's own variance and ESN.
 
     K particles on one batch have variance V/K + (1 − 1/K)·D, where D is the part due to the batch alone.
     The entropy's gradient is a constant: it moves the ESN and leaves the variance.

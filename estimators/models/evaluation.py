@@ -1,4 +1,4 @@
-"""A model's energies and gradients on all its rows, in float64, from and to NumPy arrays."""
+"""An `Evaluator` gives a model's energies and gradients on all its rows, as NumPy arrays in float64."""
 
 import copy
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, Arrays
 from ..backends import find_backend
-from ..variational.families import LARGEST_SQUARE
+from ..memory_budget import matrix_fits
 from .model import Model
 
 
@@ -35,7 +35,7 @@ class Evaluator:
             self.alone = backend.compile(lambda arrays, z: (model.energy(backend.xp, arrays, z, None),))
 
     def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """f and ∇f at each row of z."""
+        """Return f and ∇f at each row of z."""
         f, g = self._in_blocks(self.both, z)
         return f, g
 
@@ -65,11 +65,14 @@ class Evaluator:
 
 
 def block_for(model: Model, points: int) -> int:
-    """A block that stays in the cache is twice as fast, but thin products on many rows are slow."""
+    """Choose how many points an `Evaluator` should take at once.
+
+    A block that stays in the cache is twice as fast, but thin products on many rows are slow.
+    """
     block = min(max(2**18 // model.width, min(2**22 // model.width, 32), 2), points)
     return 1 << block.bit_length() - 1
 
 
 def lbfgs_pairs(d: int, unknowns: int) -> int:
-    """The steps that L-BFGS remembers. Each holds two vectors, so in many dimensions there are fewer."""
-    return 25 if d <= LARGEST_SQUARE else min(max(2**22 // unknowns, 5), 25)
+    """Choose how many steps L-BFGS remembers. Each holds two vectors, so many dimensions allow fewer."""
+    return 25 if matrix_fits(d) else min(max(2**22 // unknowns, 5), 25)

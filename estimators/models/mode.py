@@ -1,4 +1,4 @@
-"""A regression's mode, by Newton's method with backtracking.
+"""A regression's mode is found by Newton's method with backtracking.
 
 The bounds take the gradient there to be zero. SciPy's minimisers stall before it is, at the rounding error
 of the energy, and they wake SciPy's BLAS threads, which disturb a timing.
@@ -7,14 +7,10 @@ of the energy, and they wake SciPy's BLAS threads, which disturb a timing.
 from typing import Any
 
 import numpy as np
-import scipy
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..backends.numpy import OPS
-from .sparse_rows import column_squares
-
-MOST_ITERATIONS = 2000  # of conjugate gradients, in one Newton step
 
 
 class ModeNotFound(InputError):
@@ -22,7 +18,7 @@ class ModeNotFound(InputError):
 
 
 def find_mode(model: Any) -> np.ndarray:
-    """Of a `Regression`."""
+    """Return the point at which the energy of a `Regression` is least."""
 
     def energy(z: np.ndarray) -> float:
         with np.errstate(over="ignore"):
@@ -32,7 +28,7 @@ def find_mode(model: Any) -> np.ndarray:
     for _ in range(200):
         g = model.gradient(model.arrays, z[None], None)[0]
         try:
-            step = _newton_step(model, z, g)
+            step = model.gram(model.curvature(model.predictor(z))).solve(model.prior, g)
         except np.linalg.LinAlgError:
             break
         here, decrement, size = energy(z), float(g @ step), 1.0
@@ -42,23 +38,6 @@ def find_mode(model: Any) -> np.ndarray:
             size /= 2
         z = z - size * step
     raise ModeNotFound(
-        "The posterior's mode was not found: the features are badly scaled. Use --standardize."
+        "The posterior's mode was not found: the features are badly scaled. "
+        f"Use {option('standardize', True)}."
     )
-
-
-def _newton_step(model: Any, z: np.ndarray, g: np.ndarray) -> np.ndarray:
-    if not model.lean:
-        return np.linalg.solve(model.hessian(model.arrays, z[None, None], None)[0], g)
-    X, c, curvature = model.X, model.prior.precision, model.curvature(model.predictor(z))
-    shape, diagonal = (model.d, model.d), c + column_squares(X, curvature)
-    operator = scipy.sparse.linalg.LinearOperator
-    step, unfinished = scipy.sparse.linalg.cg(
-        operator(shape, lambda v: c * v + (curvature * (X @ v)) @ X, dtype=float),
-        g,
-        rtol=1e-6,
-        maxiter=MOST_ITERATIONS,
-        M=operator(shape, lambda v: v / diagonal, dtype=float),
-    )
-    if unfinished:
-        raise np.linalg.LinAlgError
-    return step

@@ -1,4 +1,4 @@
-"""What the estimators, the backends and the bounds need from a target."""
+"""A `Model` gives the estimators, the backends and the bounds all that they need from a target."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,12 @@ from ..backends.backend import Backend
 from ..batches import Batch
 from .layout import Layout
 
+MATRICES_KEPT = 20  # about how many arrays as large as its Hessian a model and its fits come to hold
+
 
 @dataclass(frozen=True, eq=False)
 class Smoothness:
-    """Constants with ‖∇f(z)‖ between convexity·‖z − center‖ and scalar·‖z − center‖."""
+    """These constants put ‖∇f(z)‖ between convexity·‖z − center‖ and scalar·‖z − center‖."""
 
     center: np.ndarray  # a stationary point of f
     scalar: float
@@ -25,7 +27,7 @@ class Smoothness:
 
 
 class Model:
-    """A target in `d` dimensions. With `n` > 0 its energy is a sum over rows and can be subsampled.
+    """A model is a target in `d` dimensions. With `n` > 0 its energy f is a sum over rows, to subsample.
 
     Points z have shape (..., K, d): K particles share each batch, whose arrays have shape (..., B).
     With a batch the energy is Σ_b weight_b · f_row(b), and each row carries 1/n of the prior.
@@ -45,34 +47,33 @@ class Model:
     rounded_data: tuple[str, ...] = ()  # the names of its arrays that were in float32 when it was made
     needs_float64: bool = False
     grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail
-    lean: bool = False  # whether it is a regression that was made for a family too large for d × d matrices
     sparse: bool = False  # whether its features are a sparse matrix
     may_have_a_funnel: bool = False  # whether it may be a hierarchy in its centred form
 
     @property
     def home(self) -> str:
-        """The first of its backends that is installed, where work that is not timed is done."""
+        """Work that is not timed is done on this backend, the first of the model's that is installed."""
         return next((name for name in self.backends if not missing(name)), self.backends[0])
 
     def coordinate_names(self) -> list[str]:
         return [f"z[{i}]" for i in range(self.d)]
 
     def coordinate_sites(self) -> list[str]:
-        """For each coordinate, the name of the group that it belongs to."""
+        """Name the group that each coordinate belongs to."""
         return [name.rpartition("[")[0] if name.endswith("]") else name for name in self.coordinate_names()]
 
     @property
     def layout(self) -> Layout:
-        """The names and the sites together. A model that may have millions makes them only on request."""
+        """The layout holds the names and the sites. A model with millions makes them only on request."""
         return Layout(self.coordinate_names(), self.coordinate_sites())
 
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
-        """The points z (S, d) by site, each on its own scale and with the points along its first axis."""
+        """Split the points z (S, d) by site, each on its own scale with the points along its first axis."""
         return {"z": z}
 
     @property
     def free_parameters(self) -> np.ndarray | None:
-        """The unconstrained values of the `param` sites that a fit learns, or None if there are none."""
+        """These are the unconstrained values of the `param` sites that a fit learns, if there are any."""
         return None
 
     def with_parameters(self, values: np.ndarray) -> "Model":
@@ -81,31 +82,31 @@ class Model:
 
     @property
     def params(self) -> dict[str, Any]:
-        """The value of every `param` site, by name and on its constrained scale."""
+        """This gives the value of every `param` site, by name and on its constrained scale."""
         return {}
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        """f at each point, of shape (..., K). JAX and PyTorch differentiate this."""
+        """Return f at each point, in the shape (..., K). JAX and PyTorch differentiate this."""
         raise NotImplementedError
 
     def total_energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        """The sum of `energy` over all the points, up to a constant. It is only ever differentiated."""
+        """Sum `energy` over all the points, up to a constant. It is only ever differentiated."""
         return self.energy(xp, arrays, z, batch).sum()
 
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        """∇f at each point, by hand, for the NumPy backend."""
+        """Return ∇f at each point, derived by hand for the NumPy backend."""
         raise NotImplementedError
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        """∇²f averaged over the particles of z (S, K, d), by hand: (S, d, d), or (1, d, d) if constant."""
+        """Average ∇²f over the particles of z (S, K, d), by hand: (S, d, d), or (1, d, d) if constant."""
         raise NotImplementedError
 
     def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
-        """∇²f(z)v by hand, for z and v of shape (S, 1, d). A model overrides it if it needs no matrix."""
+        """Return ∇²f(z)v by hand, for z and v of shape (S, 1, d). A subclass may avoid the matrix."""
         return v @ self.hessian(arrays, z, batch)
 
     def gradient_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        """∇f at each point of z (..., K, d), by autodiff if the backend has it and otherwise by hand."""
+        """Return ∇f at each point of z (..., K, d), by autodiff if the backend has it, or else by hand."""
         if not backend.autodiff:
             return self.gradient(arrays, z, batch)
 
@@ -115,7 +116,7 @@ class Model:
         return backend.grad_of_sum(total, z) if batch is None else backend.grad(total, z)[0]
 
     def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        """∇²f averaged over the particles of z (S, K, d), in the same way."""
+        """Average ∇²f over the particles of z (S, K, d), by autodiff or by hand."""
         if not backend.autodiff:
             return self.hessian(arrays, z, batch)
 
@@ -127,32 +128,37 @@ class Model:
     def linearised_gradient_on(
         self, backend: Backend, arrays: Arrays, z: Array, v: Array, batch: Batch | None
     ) -> Array:
-        """∇f(z) + ∇²f(z)v, for z and v of shape (S, 1, d), in the same way."""
+        """Return ∇f(z) + ∇²f(z)v, for z and v of shape (S, 1, d), by autodiff or by hand."""
         if not backend.autodiff:
             return self.gradient(arrays, z, batch) + self.hessian_times(arrays, z, v, batch)
         return backend.linearised_gradient(lambda z: self.total_energy(backend.xp, arrays, z, batch), z, v)
 
     @property
     def bulk_arrays(self) -> Arrays:
-        """Additions to `arrays` that are slow to make, and speed up full-batch gradients at many points."""
+        """These additions to `arrays` are slow to make, and speed up full-batch gradients at many points."""
         return {}
 
     @property
     def smoothness(self) -> Smoothness | None:
-        """None where no constants are known, and so no bounds."""
+        """The bounds from smoothness rest on these constants. It is None where they are not known."""
         return None
 
     @property
     def quadratic(self) -> "Any":
-        """The `Quadratic` that equals this model on all its rows, or None if it is not one."""
+        """This is the `Quadratic` that equals this model on all its rows, or None if it is not one."""
         return None
 
     @property
     def width(self) -> int:
-        """About how many numbers one full-batch gradient holds at once. It sets the size of a block."""
+        """One full-batch gradient holds about this many numbers at once, which sets the size of a block."""
         return self.d + self.n
 
     @property
     def row_size(self) -> int:
-        """About how many numbers each row of a batch takes."""
+        """Each row of a batch takes about this many numbers."""
         return self.d
+
+    @property
+    def footprint(self) -> int:
+        """The model and its fits hold about this many numbers, which a cache of models must allow for."""
+        return (self.n + MATRICES_KEPT * self.d) * self.d

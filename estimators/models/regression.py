@@ -1,6 +1,5 @@
-"""What every likelihood's regression shares: f(z) = prior(z) + Σ_n φ(x_nᵀz + offset_n)."""
+"""Every likelihood's regression has the energy f(z) = prior(z) + Σ_n φ(x_nᵀz + offset_n)."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,67 +14,31 @@ from ..arrays import Array, Arrays, Ops, flatten, times
 from ..backends.numpy import OPS
 from ..batches import Batch
 from ..variational.point import Point
-from .gram import gram, gram_norm
+from .gram import Gram, MatrixFreeGram
 from .mode import ModeNotFound, find_mode
-from .model import Model, Smoothness
+from .model import MATRICES_KEPT, Model, Smoothness
+from .prior import Prior
 from .slope_series import SlopeSeries
-from .sparse_rows import Matrix, SparseBatch, column_squares, dense
+from .sparse_rows import Matrix, SparseBatch, dense
 
 TILE = 2**15  # numbers in a tile of logits: small enough to stay in a core's own cache
-
-
-@dataclass(frozen=True, eq=False)
-class Prior:
-    """The energy ½ (z − center)ᵀ precision (z − center) + constant. The precision may be a scalar."""
-
-    precision: float | np.ndarray
-    center: np.ndarray
-    constant: float
-
-    @classmethod
-    def isotropic(cls, variance: float, d: int) -> "Prior":
-        return cls(1 / variance, np.zeros(d), d / 2 * math.log(2 * math.pi * variance))
-
-    @cached_property
-    def is_isotropic(self) -> bool:
-        return np.ndim(self.precision) == 0
-
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        return self.precision * np.eye(len(self.center)) if self.is_isotropic else np.asarray(self.precision)
-
-    @cached_property
-    def spectrum(self) -> np.ndarray:
-        return np.atleast_1d(self.precision) if self.is_isotropic else np.linalg.eigvalsh(self.matrix)
-
-    @cached_property
-    def covariance(self) -> float | np.ndarray:
-        return 1 / self.precision if self.is_isotropic else np.linalg.inv(self.matrix)
-
-    def pull(self, m: np.ndarray, C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The prior's gradient at m + Cu is a + Bu, with this a and B."""
-        return np.dot(self.precision, m - self.center), np.dot(self.precision, C)
-
-    def pull_within(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        """The same, with only the free entries of B."""
-        if self.is_isotropic:
-            return self.pull(point.m, point.packed)
-        return self.matrix @ (point.m - self.center), point.family.left_multiply(
-            OPS, self.matrix, point.packed
-        )
 
 
 class Regression(Model):
     """A subclass gives φ and its derivatives, and `theta`, the largest value of φ″, if it has one.
 
-    Only a `lean` one may have a sparse X, and its prior is isotropic.
+    `gram_form` is the kind of Gram operator that it works with. With a `MatrixFreeGram` the prior must be
+    isotropic, and only then may X be sparse.
     """
 
     theta: float
     names: list[str] | None = None  # of the columns of X
 
-    def __init__(self, X: Matrix, offset: np.ndarray | None, prior: Prior, lean: bool = False) -> None:
-        self.X, self.offset, self.prior, self.lean, self.sparse = X, offset, prior, lean, is_sparse(X)
+    def __init__(
+        self, X: Matrix, offset: np.ndarray | None, prior: Prior, gram_form: type[Gram] = Gram
+    ) -> None:
+        self.X, self.offset, self.prior, self.gram_form = X, offset, prior, gram_form
+        self.sparse = is_sparse(X)
         self.n, self.d = X.shape
         self.arrays = {"X": X}
         if self.sparse:
@@ -86,28 +49,41 @@ class Regression(Model):
             self.arrays |= {"precision": prior.matrix, "prior_center": prior.center}
 
     def loss(self, xp: Ops, eta: Array) -> Array:
-        """φ."""
+        """Return φ(η), the loss of a row whose linear predictor is η."""
         raise NotImplementedError
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
-        """φ′. It may overwrite `eta`."""
+        """Return φ′(η). It may overwrite `eta`."""
         raise NotImplementedError
 
     def curvature(self, eta: np.ndarray) -> np.ndarray:
-        """φ″."""
+        """Return φ″(η)."""
         raise NotImplementedError
 
     def slope_series(self, mu: np.ndarray, s: np.ndarray, degree: int) -> SlopeSeries:
-        """φ′(μ + st) for each row, up to `degree` + 2."""
+        """Expand each row's φ′(μ + st) in Hermite polynomials of t, up to `degree` + 2."""
         raise NotImplementedError
 
     def row_roots(self, start: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """φ′(η) where η = start − reach·φ′(η), which locates a row's own stationary point."""
+        """Return φ′(η) where η = start − reach·φ′(η), which locates a row's own stationary point."""
         raise NotImplementedError
 
     def with_parts(self, X: np.ndarray, offset: np.ndarray, prior: Prior) -> Self:
-        """The same likelihood on other rows and another prior."""
+        """Return a model with the same likelihood on other rows and another prior."""
         raise NotImplementedError
+
+    def gram(self, weights: np.ndarray) -> Gram:
+        """Return the operator Xᵀdiag(weights)X."""
+        return self.gram_form(self.X, weights)
+
+    @property
+    def matrix_free(self) -> bool:
+        """A matrix-free model goes without what products cannot give, such as the `matrix` bound."""
+        return self.gram_form is MatrixFreeGram
+
+    @property
+    def lean(self) -> bool:  # ALIAS
+        return self.matrix_free
 
     @cached_property
     def mode(self) -> np.ndarray:
@@ -125,6 +101,10 @@ class Regression(Model):
     @property
     def row_size(self) -> int:
         return len(self.arrays["window"]) if self.sparse else self.d
+
+    @property
+    def footprint(self) -> int:
+        return self.X.size + MATRICES_KEPT * self.gram_form.size(self.d)
 
     def coordinate_names(self) -> list[str]:
         return self.names or super().coordinate_names()
@@ -175,7 +155,7 @@ class Regression(Model):
         X, eta = self._predict(OPS, arrays, z, batch)
         curvature, prior = self.curvature(eta).mean(-2), self.prior.matrix.astype(z.dtype)
         if batch is None:
-            return np.stack([gram(X, weights) for weights in curvature]) + prior
+            return np.stack([self.gram_form(X, weights).matrix for weights in curvature]) + prior
         X, share = dense(X), batch.weights.sum(-1)[:, None, None] / self.n
         return (X * (curvature * batch.weights)[..., None]).mT @ X + share * prior
 
@@ -189,17 +169,17 @@ class Regression(Model):
         return share * prior + _pull(X, self.curvature(eta) * weights * self._products(OPS, X, v))
 
     def chunks(self, size: int | None = None) -> Iterator[slice]:
-        """Slices that cover the rows, by default small enough for (rows, d) temporaries to be cheap."""
-        size = size or max(2**18 // self.d, 1 if self.lean else 256)
+        """Yield slices that cover the rows, by default small enough for (rows, d) temporaries to be cheap."""
+        size = size or max(2**18 // self.d, self.gram_form.fewest_rows)
         return (slice(start, start + size) for start in range(0, self.n, size))
 
     def predictor(self, z: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        """η at one point."""
+        """Return each row's linear predictor η at one point."""
         X = self.X if rows == slice(None) else self.X[rows]
         return X @ z + (0.0 if self.offset is None else self.offset[rows])
 
     def spreads(self, point: Point) -> np.ndarray:
-        """The standard deviation of each row's η, under this q."""
+        """Return the standard deviation of each row's η, under this q."""
         if self.sparse:
             own, shared = np.hsplit(point.packed.reshape(self.d, -1), [1])
             return np.sqrt((self.X * self.X) @ own[:, 0] ** 2 + ((self.X @ shared) ** 2).sum(1))
@@ -207,25 +187,21 @@ class Regression(Model):
         return np.concatenate([along(self.X[rows], point.packed) for rows in self.chunks()])
 
     def gram_times_scale(self, weights: np.ndarray, point: Point) -> np.ndarray:
-        """The free entries of Xᵀdiag(weights)XC. The d × d matrix is made only if C is as large."""
-        X = self.X
-
-        def product(V: np.ndarray) -> np.ndarray:
-            return gram(X, weights) @ V if V.shape[1] >= self.d else X.T @ (weights[:, None] * (X @ V))
-
-        return point.family.multiply(OPS, point.packed, product, lambda: column_squares(X, weights))
+        """Return the free entries of Xᵀdiag(weights)XC, packed."""
+        gram = self.gram(weights)
+        return point.family.multiply(OPS, point.packed, gram.times, gram.diagonal)
 
     @cached_property
     def largest_hessian(self) -> np.ndarray:
-        """M = prior precision + θXᵀX."""
+        """No Hessian exceeds this matrix, M = prior precision + θXᵀX."""
         return self.prior.matrix + self.theta * (self.X.T @ self.X)
 
     @cached_property
     def scalar_smoothness(self) -> Smoothness | None:
-        """The constants that need no matrix, or None if the mode is not found."""
+        """These are the constants that need no matrix. There are none if the mode is not found."""
         c = float(self.prior.spectrum[0])
         try:
-            return Smoothness(self.mode, c + gram_norm(self.X, np.full(self.n, self.theta)), c)
+            return Smoothness(self.mode, c + self.gram(np.full(self.n, self.theta)).norm(), c)
         except ModeNotFound:
             return None
 
@@ -235,7 +211,7 @@ class Regression(Model):
         return times(z - arrays["prior_center"], arrays["precision"])
 
     def _rows(self, xp: Ops, arrays: Arrays, batch: Batch | None) -> Array:
-        """The features of the rows in use."""
+        """Return the features of the rows in use."""
         if batch is None:
             return arrays["X"]
         if self.sparse:
@@ -243,7 +219,7 @@ class Regression(Model):
         return arrays["X"][batch.rows]
 
     def _products(self, xp: Ops, X: Array, z: Array) -> Array:
-        """Of each point with each row: (..., K, rows)."""
+        """Multiply each point by each row, which gives the shape (..., K, rows)."""
         if isinstance(X, SparseBatch):
             return X.predict(xp, z)
         if self.sparse:
@@ -251,7 +227,7 @@ class Regression(Model):
         return times(z, X.T) if X.ndim == 2 else z @ X.mT
 
     def _predict(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> tuple[Array, Array]:
-        """The rows in use, and η of shape (..., K, rows)."""
+        """Return the rows in use, and η of shape (..., K, rows)."""
         X = self._rows(xp, arrays, batch)
         eta = self._products(xp, X, z)
         if self.offset is None:
@@ -260,7 +236,7 @@ class Regression(Model):
 
 
 def _pull(X: Matrix | SparseBatch, slopes: np.ndarray) -> np.ndarray:
-    """The sum of the rows, weighted by `slopes` (..., K, rows)."""
+    """Sum the rows, weighted by `slopes` (..., K, rows)."""
     if isinstance(X, SparseBatch):
         return X.pull(slopes)
     if X.ndim == 2:
@@ -270,9 +246,9 @@ def _pull(X: Matrix | SparseBatch, slopes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """One value of `--model`."""
+    """A likelihood is one value of the option `model`, with the function that builds its regression."""
 
     name: str
-    # From (X, y, prior, noise variance, lean). X is a copy of the data, which it may change.
-    build: Callable[[Matrix, np.ndarray, Prior, float, bool], Regression]
+    # It takes X, y, the prior, the noise variance and the Gram form. X is a copy, which it may change.
+    build: Callable[[Matrix, np.ndarray, Prior, float, type[Gram]], Regression]
     quadratic: bool = False  # whether the posterior is Gaussian, on which more of the bounds are proved

@@ -1,4 +1,4 @@
-"""A model in coordinates where its curvature is about I."""
+"""Rescaling puts a model in coordinates where its curvature is about I."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +11,9 @@ from ..batches import Batch
 from ..variational.families import DENSE
 from ..variational.point import Point
 from .model import Model, Smoothness
+from .prior import Prior
 from .quadratic import Quadratic
-from .regression import Prior, Regression
+from .regression import Regression
 
 _INHERITED = (
     "name",
@@ -42,12 +43,12 @@ class Rescaled:
         return Rescaled(model, original, self.center, self.inverse_root)
 
     def restore(self, point: Point) -> Point:
-        """The q in z that is this q in y. Both have the same KL divergence."""
+        """Return the q in z that is this q in y. Both have the same KL divergence."""
         return Point(DENSE, self.center + self.inverse_root @ point.m, self.inverse_root @ point.square_root)
 
 
 def rescale(model: Regression) -> Rescaled:
-    """A regression stays one, with other features. y = M^½ (z − z̄), for its `rescaling_curvature` M."""
+    """Return the regression in y = M^½ (z − z̄), where M is its `rescaling_curvature` and z̄ its mode."""
     spectrum, basis = np.linalg.eigh(model.rescaling_curvature)
     spectrum = np.maximum(spectrum, model.prior.spectrum[0])
     root, center = np.sqrt(spectrum), model.mode
@@ -67,7 +68,7 @@ def _renamed(model: Model) -> list[str]:
 
 
 class Transformed(Model):
-    """Any model, as a function of y. Every gradient pays for two more products with a d × d matrix."""
+    """This is any model as a function of y. Every gradient pays for two more products with a d × d matrix."""
 
     def __init__(self, inner: Model, center: np.ndarray, A: np.ndarray) -> None:
         self.inner, self.center, self.A, self.log_det = inner, center, A, float(np.linalg.slogdet(A)[1])

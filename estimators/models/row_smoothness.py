@@ -1,4 +1,4 @@
-"""Each row's own smoothness, in chunks: no N × d × d array, and no second copy of the data.
+"""Each row's own smoothness is found with no N × d × d array, and no second copy of the data.
 
 Row n carries 1/N of the prior, so its largest Hessian is M_n = precision/N + θ x_n x_nᵀ.
 """
@@ -15,7 +15,7 @@ from .sparse_rows import row_squares
 
 
 class Norms(NamedTuple):
-    """‖a‖², ‖B‖² and aᵀB1, for one (a, B) or as arrays for many. The smoothness bounds need no more."""
+    """The smoothness bounds need only ‖a‖², ‖B‖² and aᵀB1. They are arrays if there are many (a, B)."""
 
     location: Any
     scale: Any
@@ -23,7 +23,7 @@ class Norms(NamedTuple):
 
     @classmethod
     def of(cls, a: np.ndarray, B: np.ndarray) -> "Norms":
-        """B may be packed."""
+        """Take the norms of one vector and one matrix, which may be packed."""
         return cls(squared(a), squared(B), float(a @ B.reshape(len(a), -1).sum(1)))
 
     def dense_esn(self, base: Base, d: int) -> Any:
@@ -33,19 +33,27 @@ class Norms(NamedTuple):
         return d * self.location + (d + base.kurtosis - 1) * self.scale + 2 * base.skew * self.cross
 
 
+class RowNorms(NamedTuple):
+    """These are the norms of (A(m − z̄_n), AC) for each row n, whose own stationary point is z̄_n."""
+
+    scalar: Norms  # with A = ‖M_n‖₂·I
+    matrix: Norms  # with A = M_n
+
+
 def row_constants(model: Regression) -> np.ndarray:
-    """‖M_n‖₂, or after rescaling an upper bound on it."""
+    """Return each row's ‖M_n‖₂, or after rescaling an upper bound on it."""
     return model.prior.spectrum[-1] / model.n + model.theta * row_squares(model.X)
 
 
-def row_norms(model: Regression, point: Point) -> tuple[Norms, Norms]:
-    """For each row the norms of (A(m − z̄_n), AC): first with A = ‖M_n‖₂·I, then with A = M_n."""
-    out, L2 = (_lean_norms if model.lean else _full_norms)(model, point), row_constants(model) ** 2
-    return Norms(L2 * out[0], L2 * squared(point.packed), L2 * out[1]), Norms(*out[2:])
+def row_norms(model: Regression, point: Point) -> RowNorms:
+    compute = _from_products if model.matrix_free else _from_matrices
+    distance, cross, *with_matrix = compute(model, point)
+    L2 = row_constants(model) ** 2
+    return RowNorms(Norms(L2 * distance, L2 * squared(point.packed), L2 * cross), Norms(*with_matrix))
 
 
-def _full_norms(model: Regression, point: Point) -> np.ndarray:
-    """With v = m − z̄_n: ‖v‖² and vᵀC1, and then the three norms of (M_n v, M_n C)."""
+def _from_matrices(model: Regression, point: Point) -> np.ndarray:
+    """Return ‖v‖² and vᵀC1 for v = m − z̄_n, and then the three norms of (M_n v, M_n C)."""
     prior, theta, m, C = model.prior, model.theta, point.m, point.C
     B = np.dot(prior.precision, C) / model.n
     out = np.empty((5, model.n))
@@ -66,8 +74,8 @@ def _full_norms(model: Regression, point: Point) -> np.ndarray:
     return out
 
 
-def _lean_norms(model: Regression, point: Point) -> np.ndarray:
-    """The same where the prior is isotropic and centred on 0. Then v = m + βx and M_n v = cm + αx."""
+def _from_products(model: Regression, point: Point) -> np.ndarray:
+    """Return the same five for an isotropic prior centred on 0, where v = m + βx and M_n v = cm + αx."""
     theta, m, c, squares = model.theta, point.m, model.prior.precision / model.n, row_squares(model.X)
     sums = point.packed.reshape(model.d, -1).sum(1)
     along_m, along_sums = model.X @ m, model.X @ sums

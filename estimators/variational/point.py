@@ -1,4 +1,4 @@
-"""One q of a family: the point at which a gradient is taken."""
+"""A point is one q of a family, at which a gradient is taken."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,8 @@ import numpy as np
 from gradnoise.datasets.errors import InputError
 
 from ..backends.numpy import OPS
-from .families import LARGEST_SQUARE, Family
+from ..memory_budget import largest_dimension, matrix_fits
+from .families import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +21,23 @@ class Point:
 
     @classmethod
     def start(cls, family: Family, d: int, scale: float = 0.1) -> "Point":
-        """The default point: m = 0 and C = 0.1·I."""
+        """Return the default point, which has m = 0 and C = 0.1·I."""
         return cls(family, np.zeros(d), family.from_diagonal(OPS, np.full(d, scale)))
 
     @cached_property
     def C(self) -> np.ndarray:
-        """The full d × width matrix. Ask for it only where `has_matrices`, or for a user who has."""
-        if (d := len(self.m)) > LARGEST_SQUARE:
-            *first, last = self.compact_arrays
+        """C is the full d × width matrix. It is for a user who asks, or a family that `affords_matrices`."""
+        if not matrix_fits(d := len(self.m)):
+            *first, last = self.arrays
             raise InputError(
-                f"C would be a {d:,} × {self.width:,} matrix, and none is made beyond {LARGEST_SQUARE:,} "
-                f"dimensions. Use `arrays`, which has {', '.join(first)} and {last}."
+                f"C would be a {d:,} × {self.width:,} matrix, and none is made beyond "
+                f"{largest_dimension():,} dimensions. Use `arrays`, which has {', '.join(first)} and {last}."
             )
         return self.family.unpack(OPS, self.packed)
 
     @property
-    def has_matrices(self) -> bool:
-        """Whether d × d matrices may be made for it."""
-        return len(self.m) <= self.family.largest_matrix
+    def has_matrices(self) -> bool:  # ALIAS
+        return self.family.affords_matrices(len(self.m))
 
     @property
     def width(self) -> int:
@@ -45,12 +45,12 @@ class Point:
 
     @property
     def square_root(self) -> np.ndarray:
-        """A d × d root of the covariance."""
+        """This is a d × d root of the covariance."""
         return self.C if self.width == len(self.m) else np.linalg.qr(self.C.T).R.T
 
     @property
     def spreads(self) -> np.ndarray:
-        """The standard deviation of each coordinate."""
+        """Each coordinate has this standard deviation."""
         return np.abs(self.packed) if self.packed.ndim == 1 else np.linalg.norm(self.packed, axis=1)
 
     @property
@@ -59,14 +59,13 @@ class Point:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """What `--at` reads."""
+        """These arrays describe the point as the option `at` takes it."""
         return {"m": self.m} | self.family.arrays(self.packed)
 
     @property
-    def compact_arrays(self) -> dict[str, np.ndarray]:
-        """The same, with no d × d matrix unless it `has_matrices`."""
-        return {"m": self.m} | self.family.compact_arrays(self.packed)
+    def compact_arrays(self) -> dict[str, np.ndarray]:  # ALIAS
+        return self.arrays
 
     def sample(self, u: np.ndarray) -> np.ndarray:
-        """m + Cu."""
+        """Return z = m + Cu for the noise u."""
         return self.m + self.family.apply(OPS, self.packed, u)

@@ -1,4 +1,4 @@
-"""What DATA may name: the registry of built-in problems, a data file, or a user's model."""
+"""DATA may name a built-in problem from the registry here, a data file, or a user's model."""
 
 import time
 from collections import defaultdict
@@ -10,12 +10,15 @@ import numpy as np
 
 from gradnoise.datasets import Dataset, InputError, synthetic
 from gradnoise.datasets.catalogue import CATALOGUE
+from gradnoise.datasets.errors import option
 from gradnoise.datasets.loading import load_with
 from gradnoise.datasets.posteriors import GROUP_FEATURES, grouped_data
 from gradnoise.datasets.sparse import sparse_pays
 from gradnoise.estimators.fitting.curvature import rescale_by_curvature
 from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.memory_budget import WHOLE, largest_dimension
 from gradnoise.estimators.models.adapters.programs import Program
+from gradnoise.estimators.models.gram import Gram, choose_gram
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.models.likelihoods.logistic import LOGISTIC
 from gradnoise.estimators.models.model import Model
@@ -23,7 +26,7 @@ from gradnoise.estimators.models.posteriors.hierarchical import Hierarchical
 from gradnoise.estimators.models.quadratic import Quadratic
 from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.models.rescaling import Rescaled
-from gradnoise.estimators.variational.families import LARGEST_SQUARE, find_family
+from gradnoise.estimators.variational.families import find_family
 
 from ..progress import progress
 from ..wording import first_few, listed, named_value
@@ -31,7 +34,7 @@ from .config import MODEL_OPTIONS, Config, named_file
 from .posteriors import POSTERIORS, CataloguePosterior
 from .user_code import find_model
 
-LARGEST_QUADRATIC = 8192
+LARGEST_QUADRATIC = largest_dimension() - 1  # it has no intercept
 CACHED_NUMBERS = 30_000_000
 DATA_OPTIONS = ("target", "model", "prior_variance", "noise_variance", "intercept", "standardize", "drop")
 
@@ -44,7 +47,7 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class BuiltInProblem:
-    """One name that DATA may take."""
+    """A built-in problem is one name that DATA may take."""
 
     make: Callable[[Config], Any]  # a `Model`, or data in any form that `load` reads
     size: Callable[[Config], Size]  # known without making it
@@ -53,7 +56,10 @@ class BuiltInProblem:
 
 def _quadratic(config: Config) -> Model:
     if config.dim > LARGEST_QUADRATIC or config.condition < 1:
-        raise InputError(f"A quadratic needs --dim at most {LARGEST_QUADRATIC} and --condition at least 1.")
+        raise InputError(
+            f"A quadratic needs {option('dim')} at most {LARGEST_QUADRATIC} "
+            f"and {option('condition')} at least 1."
+        )
     return Quadratic(np.geomspace(1, config.condition, config.dim), np.full(config.dim, config.dim**-0.5))
 
 
@@ -63,7 +69,7 @@ def _synthetic(uneven: bool) -> BuiltInProblem:
 
     def make(config: Config) -> Dataset:
         if config.dim <= config.intercept:
-            raise InputError("Synthetic data with an intercept need --dim 2 or more.")
+            raise InputError(f"Synthetic data with an intercept need {option('dim', 2)} or more.")
         model, rows, d = size(config)
         return synthetic(
             rows,
@@ -122,7 +128,7 @@ def built_in_problem(data: Any) -> BuiltInProblem | None:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model, made from DATA and the options that describe it."""
+    """A problem is a model, made from DATA and the options that describe it."""
 
     model: Model
     subject: str  # the data or the model, in a few words
@@ -134,12 +140,12 @@ class Problem:
 
     @property
     def original(self) -> Model:
-        """The model in the user's own coordinates."""
+        """This is the model in the user's own coordinates."""
         return self.rescaled.original if self.rescaled else self.model
 
     @property
     def description(self) -> str:
-        """What was understood."""
+        """The description tells the user how their data or model was understood."""
         model, sentences = self.original, [self.subject + "; rescaled" * bool(self.rescaled)]
         if model.rounded_data:
             sentences.append(f"Its data were already rounded to float32 in {listed([*model.rounded_data])}")
@@ -172,7 +178,8 @@ def find_problem(config: Config) -> Problem:
     )
     key = options, stamp
     known = _problems.pop(key, None)
-    if known and isinstance(known.model, Regression) and known.model.lean != _is_lean(config, known.model.d):
+    model = known and known.model
+    if isinstance(model, Regression) and model.gram_form is not _gram_form(config, model.d):
         known = None
     problem = _problems[key] = known or _build(config)
     while len(_problems) > 1 and sum(map(_numbers, _problems.values())) > CACHED_NUMBERS:
@@ -180,15 +187,13 @@ def find_problem(config: Config) -> Problem:
     return problem
 
 
-def _is_lean(config: Config, d: int) -> bool:
-    """Whether a regression is made without d × d matrices. `prepare` refuses what needs too large a one."""
-    return d > LARGEST_SQUARE or (d > find_family(config.family).largest_matrix and not config.rescale)
+def _gram_form(config: Config, d: int) -> type[Gram]:
+    """Choose whether a regression holds d × d matrices. Rescaling needs one, whatever the family."""
+    return choose_gram(d, WHOLE if config.rescale else find_family(config.family).matrix_share)
 
 
 def _numbers(problem: Problem) -> int:
-    if isinstance(model := problem.model, Regression) and model.lean:
-        return model.X.size + 20 * model.d + 100_000
-    return (problem.model.n + 20 * problem.model.d) * problem.model.d + 100_000
+    return problem.model.footprint + 100_000
 
 
 def _build(config: Config) -> Problem:
@@ -199,8 +204,8 @@ def _build(config: Config) -> Problem:
         problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
     else:
         data = read_data(source, None, config)
-        lean = _is_lean(config, data.X.shape[1] + config.intercept)
-        model = regression(data, config.prior_variance, config.noise_variance, config.intercept, lean)
+        form = _gram_form(config, data.X.shape[1] + config.intercept)
+        model = regression(data, config.prior_variance, config.noise_variance, config.intercept, form)
         problem = Problem(model, data.describe(), data.positive)
     if not config.rescale:
         return problem

@@ -1,8 +1,12 @@
-"""Measurements set against their bounds."""
+"""These functions set the measurements in a table of results against their bounds."""
+
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gradnoise.estimators.bounds.kinds import proved_limit, tightest_bound
 from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE
 
 from .schema import Row
@@ -14,7 +18,7 @@ RUN = ["cell", "machine", "commit", "versions"]  # what identifies one measureme
 
 
 def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
-    """The bound rows, with `measured`, `measured_se`, `ratio`, `judged`, `allowed` excess and `exceeded`.
+    """Return the bounds' rows, with `measured`, `measured_se`, `ratio`, `judged`, `allowed` and `exceeded`.
 
     A bound is judged only on enough draws, and without heavy tails.
     """
@@ -37,7 +41,7 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:
-    """The proved bounds that a measurement passes by more than its sampling error."""
+    """Return the proved bounds that a measurement passes by more than its sampling error."""
     rows = bound_ratios(table)
     return rows[rows.exceeded & (rows.status == "proved")]
 
@@ -51,7 +55,7 @@ def mismatch_detail(row: Row) -> str:
 
 
 def bracketed_cells(table: pd.DataFrame) -> pd.DataFrame:
-    """The cells whose variance is judged against a proved bound, with the `rise` that would exceed one.
+    """Return the cells whose variance is judged against a proved bound, with the `rise` that exceeds one.
 
     That is a multiple of the measured variance, and is infinite where there is no ceiling.
     """
@@ -60,27 +64,36 @@ def bracketed_cells(table: pd.DataFrame) -> pd.DataFrame:
     return rise.where(rows.side == "upper", np.inf).groupby(rows.cell).min().to_frame("rise")
 
 
+def _bounds_by_cell(bounds: pd.DataFrame) -> dict[str, list[Any]]:
+    """Group rows of bounds by their cell. Each row reads like a `Bound`, and has its label as `Index`."""
+    cells = defaultdict(list)
+    for row in bounds[["cell", "side", "of", "value", "status"]].dropna().itertuples():
+        cells[row.cell].append(row)
+    return cells
+
+
 def tightest(ratios: pd.DataFrame, side: str) -> pd.DataFrame:
-    """For each cell, its best proved bound on the variance from one side."""
-    rows = ratios[(ratios.of == "variance") & (ratios.side == side) & (ratios.status == "proved")]
-    return rows.sort_values("value", ascending=side == "upper", kind="stable").drop_duplicates("cell")
+    """Keep each cell's best proved bound on the variance from one side, with the tightest of all first."""
+    best: list[Any] = [tightest_bound(bounds, side) for bounds in _bounds_by_cell(ratios).values()]
+    rows = ratios.loc[[row.Index for row in best if row]]
+    return rows.sort_values("value", ascending=side == "upper", kind="stable")
 
 
 def brackets(table: pd.DataFrame, of: str = "variance") -> pd.DataFrame:
-    """Each measurement of `of`, with what theory says about it.
+    """Return each measurement of `of`, with what theory says about it.
 
     `floor` and `ceiling` are the tightest proved bounds, or the exact value. `paper_lower` and `paper_upper`
     are the bounds of Domke (2019), with `paper_lower_proved` and `paper_upper_proved`. What is absent is NaN.
     """
     rows, known = table[table.metric == of], table[table.of == of]
     bounds = known[known.metric == "bound"]
-    proved, exact = (
-        bounds[bounds.status == "proved"],
-        known[known.metric == "exact"].groupby("cell").value.first(),
-    )
-    for name, side, best in (("floor", "lower", "max"), ("ceiling", "upper", "min")):
-        tightest = proved[proved.side == side].groupby("cell").value.agg(best)
-        rows = rows.assign(**{name: rows.cell.map(exact).astype(float).fillna(rows.cell.map(tightest))})
+    by_cell = _bounds_by_cell(bounds)
+    exact = known[known.metric == "exact"].groupby("cell").value.first().dropna().to_dict()
+    for name, side in (("floor", "lower"), ("ceiling", "upper")):
+        limits = [
+            proved_limit(by_cell.get(cell, ()), exact.get(cell), side, np.nan, of) for cell in rows.cell
+        ]
+        rows = rows.assign(**{name: np.array(limits, float)})
     for column, names in PAPERS_BOUNDS.items():
         own = (
             pd.concat([bounds[bounds.name == name] for name in names])

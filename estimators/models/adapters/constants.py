@@ -1,4 +1,4 @@
-"""From the constants that a user states to a `Smoothness`, unless a few gradients prove them false."""
+"""The constants that a user states become a `Smoothness`, unless a few gradients prove them false."""
 
 import itertools
 import numbers
@@ -8,13 +8,12 @@ import scipy
 
 from gradnoise.datasets.errors import InputError
 
-from ...variational.families import LARGEST_SQUARE
+from ...memory_budget import OPTIONAL_AND_SLOW, matrix_fits
 from ..evaluation import Evaluator, lbfgs_pairs
 from ..model import Smoothness
 from .records import Constants
 
 SLACK = 1e-4  # relative: constants are often rounded, or worked out in float32
-LARGEST_HESSIAN = 512  # dimensions up to which a Hessian by finite differences is cheap
 DISTANCES = (1e-2, 1.0, 10.0)
 
 
@@ -45,7 +44,7 @@ def _numbers(what: str, value: object, *shapes: tuple[int, ...]) -> np.ndarray:
 
 
 def _smoothness(constants: Constants, d: int) -> tuple[float, np.ndarray | None]:
-    M = _numbers("smoothness", constants.smoothness, (), *([(d, d)] if d <= LARGEST_SQUARE else []))
+    M = _numbers("smoothness", constants.smoothness, (), *([(d, d)] if matrix_fits(d) else []))
     spectrum = np.linalg.eigvalsh(M) if M.ndim else M[None]
     if np.abs(M - M.T).max() > 1e-6 * np.abs(M).max() or spectrum[0] <= 0:
         raise InputError("smoothness must be a positive number or a symmetric positive definite matrix.")
@@ -53,7 +52,7 @@ def _smoothness(constants: Constants, d: int) -> tuple[float, np.ndarray | None]
 
 
 def _hessian(evaluate: Evaluator, z: np.ndarray) -> np.ndarray | None:
-    if len(z) > LARGEST_HESSIAN:
+    if not matrix_fits(len(z), OPTIONAL_AND_SLOW):
         return None
     h = 1e-6 * (1 + np.abs(z))
     H = (evaluate(z + np.diag(h))[1] - evaluate(z - np.diag(h))[1]) / (2 * h[:, None])
@@ -101,7 +100,7 @@ def _stationary_point(constants: Constants, evaluate: Evaluator) -> np.ndarray:
 
 
 def _length(v: np.ndarray) -> float:
-    """With no square that could overflow."""
+    """Return the Euclidean length, with no square that could overflow."""
     largest = float(np.abs(v).max())
     return largest and largest * float(np.linalg.norm(v / largest))
 

@@ -1,4 +1,4 @@
-"""What every user's model shares: its rows, its checks, and the step from one point to many."""
+"""Every user's model shares this handling of its rows, its checks, and the step from one point to many."""
 
 import inspect
 import numbers
@@ -13,7 +13,7 @@ from gradnoise.datasets.errors import InputError
 from ...arrays import Array, Arrays, Ops
 from ...backends import find_backend
 from ...batches import Batch
-from ...variational.families import LARGEST_SQUARE
+from ...memory_budget import OPTIONAL_AND_SLOW, matrix_fits
 from ..evaluation import Evaluator
 from ..layout import ArrayLayout, Layout
 from ..model import Model, Smoothness
@@ -23,11 +23,10 @@ from .records import Constants, Rows
 from .rounded_data import name_rounded_data, variables_of
 
 LARGEST_DIMENSION = 10_000_000
-LARGEST_TRIAL_HESSIAN = 512  # beyond this dimension, a product with the Hessian is tried in its place
 
 
 class Density(Model):
-    """log p(z) = log_density(z) + Σ rows. It runs in its own framework only."""
+    """This model has log p(z) = log_density(z) + Σ rows. It runs in its own framework only."""
 
     thread_safe = False  # it is arbitrary Python, and effect handlers share one stack
     built_in = False
@@ -51,8 +50,8 @@ class Density(Model):
         self.n = 0 if rows is None else len(self.arrays["0"])
 
     def checked(self, constants: Constants | None) -> Self:
-        """This model, once it has been seen to work."""
-        evaluate = Evaluator(self, 4 if self.d <= LARGEST_SQUARE else 1)
+        """Return this model, once it has been seen to work."""
+        evaluate = Evaluator(self, 4 if matrix_fits(self.d) else 1)
         z, directions = probe_points(self.d)
         f, g = evaluate(z)
         check_gradient(evaluate, z, directions, f, g)
@@ -69,7 +68,7 @@ class Density(Model):
 
     @property
     def variables(self) -> dict[str, Any]:
-        """The user's own names for those arrays, among other things."""
+        """These are the user's variables, among which are their own names for those arrays."""
         return variables_of(self.function)
 
     @property
@@ -88,7 +87,7 @@ class Density(Model):
         return [layout.sites[number] for number in layout.site_numbers]
 
     def at_each(self, function: Callable[..., Any], z: np.ndarray) -> list[np.ndarray]:
-        """The results of `function(xp, point)` for each row of z, in float64. It is for checks, not speed."""
+        """Call `function(xp, point)` on each row of z, in float64. It is for checks, not speed."""
         backend = find_backend(self.backends[0])
         with backend.context():
             compiled = backend.compile(lambda point: function(backend.xp, point))
@@ -96,7 +95,7 @@ class Density(Model):
         return [np.array(part) for part in zip(*results, strict=True)]
 
     def columns(self, arrays: Arrays, rows: Array | None) -> list[Array]:
-        """The data in the user's order, on these rows or on all."""
+        """Return the data in the user's order, on these rows or on all."""
         data = [arrays[str(i)] for i in range(len(arrays))]
         return data if rows is None else [column[rows] for column in data]
 
@@ -113,7 +112,7 @@ class Density(Model):
 
 
 class Differentiated(Density):
-    """A density written for one point, which its framework maps over many and differentiates."""
+    """This density is written for one point. Its framework maps it over many, and differentiates it."""
 
     def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
         super().__init__(function, d, rows, name)
@@ -121,15 +120,15 @@ class Differentiated(Density):
             raise InputError(f"{self.backends[0]} differentiates the rows itself. Give Rows no derivatives.")
 
     def map(self, function: Callable[..., Array], *args: Array) -> Array:
-        """`function` along the first axis of each argument."""
+        """Apply `function` along the first axis of each argument."""
         raise NotImplementedError
 
     def call(self, function: Callable[..., Any], z: Array, *data: Array) -> Array:
-        """One of the user's functions, with its result as an array of this framework."""
+        """Call one of the user's functions, and return its result as an array of this framework."""
         raise NotImplementedError
 
     def parts(self, xp: Ops, arrays: Arrays, z: Array, rows: Array | None) -> tuple[Array, Array | None]:
-        """At one point: the log prior, and the log likelihood of each of `rows`, or of all."""
+        """Return the log prior at one point, and the log likelihood of each of `rows`, or of all."""
         prior = self.shaped("log density", self.call(self.function, z), ())
         if self.rows is None:
             return prior, None
@@ -155,7 +154,7 @@ class Differentiated(Density):
             batches = (part.reshape(-1, part.shape[-1]) for part in batch)
             log_p = self.map(on_batch, z.reshape(-1, *z.shape[-2:]), *batches)
         log_p = log_p.reshape(z.shape[:-1])
-        if self.seen_finite and self.d > LARGEST_SQUARE:
+        if self.seen_finite and not matrix_fits(self.d):
             return -log_p  # the test below needs log p itself, whose long sums can cost several gradients
         # Zero, unless log p is not finite. Then the gradient is NaN too, which log(z) for z < 0 would hide.
         return 0 * xp.stop(log_p) * z[..., 0] - log_p
@@ -165,9 +164,9 @@ class Differentiated(Density):
         backend = find_backend(self.backends[0])
 
         def trial(arrays: Arrays, z: Array) -> Array:
-            if self.d > LARGEST_TRIAL_HESSIAN:
-                return self.linearised_gradient_on(backend, arrays, z, z, None)
-            return self.hessian_on(backend, arrays, z, None)
+            if matrix_fits(self.d, OPTIONAL_AND_SLOW):
+                return self.hessian_on(backend, arrays, z, None)
+            return self.linearised_gradient_on(backend, arrays, z, z, None)
 
         with backend.context():
             hessian = backend.compile(trial)

@@ -1,4 +1,4 @@
-"""A NumPy log density with its derivatives by hand, called at one point at a time."""
+"""A NumPy log density comes with its derivatives by hand, and is called at one point at a time."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,7 +9,7 @@ from gradnoise.datasets.errors import InputError
 
 from ...arrays import Arrays, Ops
 from ...batches import Batch
-from ...variational.families import LARGEST_SQUARE
+from ...memory_budget import largest_dimension, matrix_fits
 from ..evaluation import Evaluator
 from .density import Density
 from .probing import check_hessian, probe_points
@@ -42,9 +42,9 @@ class NumpyDensity(Density):
             )
         if rows is not None and (hessian is None) != (rows.hessian is None):
             raise InputError("Give a Hessian for both the prior and the rows, or for neither.")
-        if hessian is not None and d > LARGEST_SQUARE:
+        if hessian is not None and not matrix_fits(d):
             raise InputError(
-                f"A Hessian is a d × d matrix, so its limit is {LARGEST_SQUARE:,} dimensions, and "
+                f"A Hessian is a d × d matrix, so its limit is {largest_dimension():,} dimensions, and "
                 f"{self.name} has {d:,}. Leave `hessian` out."
             )
         self.has_hessian = hessian is not None
@@ -79,7 +79,7 @@ class NumpyDensity(Density):
         return self.d
 
     def _each(self, order: int, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        """The energy's derivative of this order at each point of z (..., K, d)."""
+        """Return the energy's derivative of this order at each point of z (..., K, d)."""
         shape, (of_prior, of_rows) = (self.d,) * order, ORDERS[order]
         points = z.reshape(-1, *z.shape[-2:])
         out = np.empty((*points.shape[:2], *shape), z.dtype)

@@ -1,4 +1,4 @@
-"""Trying a user's model at a few points, so that a mistake in it is not reported as a variance."""
+"""A user's model is tried at a few points, so that a mistake in it is not reported as a variance."""
 
 import warnings
 
@@ -7,7 +7,7 @@ import numpy as np
 from gradnoise.datasets.errors import InputError, InputWarning
 
 from ...arrays import row_dots
-from ...variational.families import LARGEST_SQUARE
+from ...memory_budget import matrix_fits
 from ..evaluation import Evaluator
 
 STEPS = (1e-2, 1e-4, 1e-6)  # a derivative passes if any one of these finite differences agrees with it
@@ -16,7 +16,7 @@ MOST_REPEATS = 512
 
 
 def probe_points(d: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points around the origin, and a unit direction at each."""
+    """Return points around the origin, and a unit direction at each."""
     z, v = np.random.default_rng(0).standard_normal((2, TRIAL_POINTS, d))
     return z * np.geomspace(0.1, 1, TRIAL_POINTS)[:, None], v / np.linalg.norm(v, axis=1, keepdims=True)
 
@@ -38,7 +38,7 @@ def _random_model_error(name: str) -> InputError:
 
 
 def check_gradient(evaluate: Evaluator, z: np.ndarray, v: np.ndarray, f: np.ndarray, g: np.ndarray) -> None:
-    """From the `probe_points`, with the energy and its gradient at each.
+    """Refuse a gradient that disagrees with finite differences. f and g are taken at the `probe_points`.
 
     Points where the model is not finite are passed over: q may never go there.
     """
@@ -48,7 +48,7 @@ def check_gradient(evaluate: Evaluator, z: np.ndarray, v: np.ndarray, f: np.ndar
     if not all(np.allclose(f, again, slack, slack, equal_nan=True) for slack, again in repeats.items()):
         raise _random_model_error(name)
     # Spread over very many coordinates, the usual steps are lost in the rounding of a float32 model.
-    steps = STEPS if d <= LARGEST_SQUARE else (*STEPS, STEPS[0] * d**0.5)
+    steps = STEPS if matrix_fits(d) else (*STEPS, STEPS[0] * d**0.5)
     found, wrong = [], np.ones(len(z), bool)
     with np.errstate(all="ignore"):
         claimed = row_dots(g, v)

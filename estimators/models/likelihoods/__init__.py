@@ -1,4 +1,4 @@
-"""The likelihoods of the built-in regressions, one to a file."""
+"""Each likelihood of the built-in regressions has a file here."""
 
 import math
 
@@ -6,11 +6,16 @@ import numpy as np
 import scipy
 
 from gradnoise.datasets import Dataset, InputError
+from gradnoise.datasets.errors import option
 from gradnoise.datasets.limits import MAX_VALUES
 from gradnoise.datasets.sparse import is_sparse, sparse_pays
 
+from ...memory_budget import largest_dimension
+from ...variational.families import DIAGONAL
+from ..gram import Gram, MatrixFreeGram
+from ..prior import Prior
 from ..quadratic import Quadratic
-from ..regression import Prior, Regression
+from ..regression import Regression
 from ..sparse_rows import Matrix, dense
 from .linear import LINEAR
 from .logistic import LOGISTIC
@@ -29,11 +34,11 @@ def regression(
     prior_variance: float = 1.0,
     noise_variance: float = 4.0,
     intercept: bool = True,
-    lean: bool = False,
+    gram_form: type[Gram] = Gram,
 ) -> Regression:
-    """The model that `data` names, with a N(0, prior_variance·I) prior. Any intercept comes last.
+    """Make the model that `data` names, with a N(0, prior_variance·I) prior. Any intercept comes last.
 
-    A `lean` one makes no d × d matrix unless an estimator asks for a Hessian, and is sparse where that pays.
+    With a `MatrixFreeGram`, its features are sparse where that pays.
     """
     for name, value in (("prior", prior_variance), ("noise", noise_variance)):
         if not (math.isfinite(value) and value > 0):
@@ -43,25 +48,27 @@ def regression(
                 f"The {name} variance must be from {1 / LARGEST_VARIANCE:g} to {LARGEST_VARIANCE:g}, "
                 f"not {value:g}. Beyond those, the bounds overflow float64."
             )
-    X = _features(data, intercept, lean)
+    X = _features(data, intercept, may_be_sparse=gram_form is MatrixFreeGram)
     if not X.shape[1]:
         raise InputError("The data have no features and there is no intercept, so there is nothing to infer.")
     prior = Prior.isotropic(prior_variance, X.shape[1])
-    model = LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance, lean)
+    model = LIKELIHOODS[data.model].build(X, data.y, prior, noise_variance, gram_form)
     model.names = _distinct([*data.features, *["intercept"] * intercept])
     return model
 
 
-def _features(data: Dataset, intercept: bool, lean: bool) -> Matrix:
-    """A copy, whose form depends on the values alone and not on how they were stored."""
+def _features(data: Dataset, intercept: bool, may_be_sparse: bool) -> Matrix:
+    """Copy the features, in a form that depends on the values alone and not on how they were stored."""
     X, ones = data.X, np.ones((len(data.y), int(intercept)))
-    if lean and sparse_pays(len(ones), X.shape[1], X.nnz if is_sparse(X) else int(np.count_nonzero(X))):
+    if may_be_sparse and sparse_pays(*X.shape, X.nnz if is_sparse(X) else int(np.count_nonzero(X))):
         return scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in (X, ones)], format="csr")
     if is_sparse(X) and math.prod(X.shape) > MAX_VALUES:
         raise InputError(
             f"{data.name} has {X.shape[0]:,} rows × {X.shape[1]:,} features, which would be made dense, "
-            f"and the limit is {MAX_VALUES:,} values. Data stay sparse with --family diagonal or low-rank:R "
-            "and no --rescale, if they have over 1,024 features and at most 5% of the values are not zero."
+            f"and the limit is {MAX_VALUES:,} values. Data stay sparse with {option('family', 'diagonal')} "
+            f"or low-rank:R and no {option('rescale')}, if they have over "
+            f"{largest_dimension(DIAGONAL.matrix_share):,} features "
+            "and at most 5% of the values are not zero."
         )
     return np.hstack([dense(X), ones])
 

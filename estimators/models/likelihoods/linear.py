@@ -1,31 +1,33 @@
-"""Bayesian linear regression. On all its rows it is a quadratic, so its cost need not grow with N."""
+"""Bayesian linear regression is a quadratic on all its rows, so its cost need not grow with N."""
 
 import math
 from functools import cached_property
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ...arrays import Array, Arrays, Ops
 from ...backends.numpy import OPS
 from ...batches import Batch
+from ..gram import Gram
 from ..model import Model, Smoothness
+from ..prior import Prior
 from ..quadratic import Quadratic
-from ..regression import Likelihood, Prior, Regression
+from ..regression import Likelihood, Regression
 from ..slope_series import SlopeSeries
 from ..sparse_rows import Matrix
 
 
 class Linear(Regression):
-    """The offsets are −y, so that η is the residual. A `lean` one has no XᵀX, and works row by row."""
+    """The offsets are −y, so that η is the residual. A matrix-free one works row by row."""
 
     name = "linear"
 
     def __init__(
-        self, X: Matrix, offset: np.ndarray, prior: Prior, noise_variance: float, lean: bool = False
+        self, X: Matrix, offset: np.ndarray, prior: Prior, noise_variance: float, gram_form: type[Gram] = Gram
     ) -> None:
-        super().__init__(X, offset, prior, lean)
+        super().__init__(X, offset, prior, gram_form)
         self.theta = 1 / noise_variance
         if self.quadratic:
             self.arrays |= self.quadratic.arrays
@@ -40,11 +42,11 @@ class Linear(Regression):
         return np.full_like(eta, self.theta)
 
     def loss_moments(self, mu: np.ndarray, s: np.ndarray) -> np.ndarray:
-        """E φ, E φ′ and E φ″ for each row, where η has mean μ and standard deviation s."""
+        """Return E φ, E φ′ and E φ″ for each row, where η has mean μ and standard deviation s."""
         return np.array([self.loss(OPS, np.hypot(mu, s)), self.slope(mu), self.curvature(mu)])
 
     def slope_series(self, mu: np.ndarray, s: np.ndarray, degree: int) -> SlopeSeries:
-        """It ends at the first degree."""
+        """The slope is linear, so its series ends at the first degree."""
         mean, b = self.slope(mu), np.zeros((degree + 3, len(mu)))
         b[1] = self.theta * s
         size = b[1] + np.abs(mean) / 100  # the mean's rounding is far below 1e-14 of it
@@ -57,7 +59,7 @@ class Linear(Regression):
         return Linear(X, offset, prior, 1 / self.theta)
 
     def _form(self, batch: Batch | None) -> Model:
-        """What computes on these rows."""
+        """Return the model that computes on these rows: the quadratic for all of them, if there is one."""
         return self.quadratic if batch is None and self.quadratic else super()  # type: ignore[return-value]
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
@@ -74,7 +76,7 @@ class Linear(Regression):
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
-        if self.lean:
+        if self.matrix_free:
             return None
         try:
             shape, center = Quadratic(self.largest_hessian), np.zeros(self.d)
@@ -84,7 +86,8 @@ class Linear(Regression):
         except (InputError, np.linalg.LinAlgError):
             raise InputError(
                 "The features are so large or so collinear that XᵀX is singular in float64. "
-                "Use --standardize, --drop a repeated column, or use a smaller --prior-variance."
+                f"Use {option('standardize', True)}, {option('drop')} a repeated column, "
+                f"or use a smaller {option('prior_variance')}."
             ) from None
         return Quadratic(shape.M, center, super().energy(OPS, self.arrays, center[None], None)[0])
 
@@ -101,8 +104,8 @@ class Linear(Regression):
         return self.d if self.quadratic else super().width
 
 
-def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, lean: bool) -> Linear:
-    return Linear(X, -y, prior, noise_variance, lean)
+def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, gram_form: type[Gram]) -> Linear:
+    return Linear(X, -y, prior, noise_variance, gram_form)
 
 
 LINEAR = Likelihood(Linear.name, _build, quadratic=True)

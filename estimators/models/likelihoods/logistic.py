@@ -1,4 +1,4 @@
-"""Bayesian logistic regression."""
+"""Bayesian logistic regression has a curvature of at most ¼, which gives it smoothness constants."""
 
 from functools import cached_property
 
@@ -7,9 +7,11 @@ from scipy import special
 
 from ...arrays import Array, Arrays, Ops, flatten
 from ...batches import Batch
+from ..gram import Gram
 from ..model import Smoothness
 from ..patterns import Patterns, find_patterns, products
-from ..regression import Likelihood, Prior, Regression
+from ..prior import Prior
+from ..regression import Likelihood, Regression
 from ..slope_series import SlopeSeries
 from ..sparse_rows import Matrix, scaled
 from .logistic_series import logistic_series
@@ -43,11 +45,9 @@ class Logistic(Regression):
 
     @cached_property
     def _patterns(self) -> Patterns | None:
-        return (
-            find_patterns(self.X)
-            if self.prior.is_isotropic and self.offset is None and not self.lean
-            else None
-        )
+        if self.matrix_free or self.offset is not None or not self.prior.is_isotropic:
+            return None
+        return find_patterns(self.X)
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -77,7 +77,7 @@ class Logistic(Regression):
     @cached_property
     def smoothness(self) -> Smoothness | None:
         """A mean Hessian H has cI ⪯ H ⪯ M ⪯ LI, which gives H² ⪯ (L + c)M − LcI but not H² ⪯ M²."""
-        if self.lean:
+        if self.matrix_free:
             return self.scalar_smoothness
         M, c = self.largest_hessian, float(self.prior.spectrum[0])
         spectrum, basis = np.linalg.eigh(M)
@@ -86,12 +86,12 @@ class Logistic(Regression):
         return Smoothness(self.mode, L, c, repaired, M)
 
 
-def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, lean: bool) -> Logistic:
+def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, gram_form: type[Gram]) -> Logistic:
     if isinstance(X, np.ndarray):
         X *= (1 - 2 * y)[:, None]
     else:
         X = scaled(X, 1 - 2 * y)
-    return Logistic(X, None, prior, lean)
+    return Logistic(X, None, prior, gram_form)
 
 
 LOGISTIC = Likelihood(Logistic.name, _build)

@@ -1,4 +1,4 @@
-"""Bayesian Poisson regression. Its curvature e^η has no ceiling, so it has no smoothness constants."""
+"""Bayesian Poisson regression has no smoothness constants, because its curvature e^η has no ceiling."""
 
 import numpy as np
 from scipy import special
@@ -6,7 +6,9 @@ from scipy import special
 from ...arrays import Array, Arrays, Ops
 from ...backends.numpy import OPS
 from ...batches import Batch
-from ..regression import Likelihood, Prior, Regression
+from ..gram import Gram
+from ..prior import Prior
+from ..regression import Likelihood, Regression
 from ..slope_series import SlopeSeries
 from ..sparse_rows import Matrix
 
@@ -18,9 +20,14 @@ class Poisson(Regression):
     grows_exponentially = True
 
     def __init__(
-        self, X: Matrix, offset: np.ndarray | None, prior: Prior, counts: np.ndarray, lean: bool = False
+        self,
+        X: Matrix,
+        offset: np.ndarray | None,
+        prior: Prior,
+        counts: np.ndarray,
+        gram_form: type[Gram] = Gram,
     ) -> None:
-        super().__init__(X, offset, prior, lean)
+        super().__init__(X, offset, prior, gram_form)
         self.counts, self.log_factorials = counts, special.gammaln(counts + 1)
         constants = self.log_factorials - (0.0 if offset is None else counts * offset)
         self.arrays |= {"counts": counts, "constants": constants, "totals": counts @ X}
@@ -50,7 +57,7 @@ class Poisson(Regression):
         return super().gradient(arrays, z, batch) - self._totals(arrays, batch)
 
     def _totals(self, arrays: Arrays, batch: Batch | None) -> Array:
-        """Σ weight·y·x."""
+        """Return Σ weight·y·x over the rows in use."""
         if batch is None:
             return arrays["totals"]
         counts, X = self._weighted_counts(arrays, batch), self._rows(OPS, arrays, batch)
@@ -60,7 +67,7 @@ class Poisson(Regression):
         return (batch.weights * arrays["counts"][batch.rows])[..., None, :]
 
     def loss_moments(self, mu: np.ndarray, s: np.ndarray) -> np.ndarray:
-        """E φ, E φ′ and E φ″ for each row, where η is N(μ, s²)."""
+        """Return E φ, E φ′ and E φ″ for each row, where η is N(μ, s²)."""
         rate = np.exp(mu + s * s / 2)
         return np.array([rate - self.counts * mu + self.log_factorials, rate - self.counts, rate])
 
@@ -83,8 +90,8 @@ class Poisson(Regression):
         return self.hessian(self.arrays, self.mode[None, None], None)[0]
 
 
-def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, lean: bool) -> Poisson:
-    return Poisson(X, None, prior, y, lean)
+def _build(X: Matrix, y: np.ndarray, prior: Prior, noise_variance: float, gram_form: type[Gram]) -> Poisson:
+    return Poisson(X, None, prior, y, gram_form)
 
 
 POISSON = Likelihood(Poisson.name, _build)

@@ -1,15 +1,17 @@
-"""The variational families, one to a file. `family.py` says what a new one must provide."""
+"""Each variational family has a file here. `family.py` says what a new one must provide."""
 
 from gradnoise.datasets.errors import unknown_name
 
+from ...memory_budget import largest_dimension  # ALIAS
 from .dense import DENSE
 from .diagonal import DIAGONAL
-from .family import LARGEST_SQUARE, Family
+from .family import Family
 from .low_rank import LOW_RANK
 from .triangular import TRIANGULAR
 
-__all__ = ["DENSE", "DIAGONAL", "FAMILIES", "LARGEST_SQUARE", "TRIANGULAR", "Family", "find_family"]
+__all__ = ["DENSE", "DIAGONAL", "FAMILIES", "TRIANGULAR", "Family", "find_family"]
 
+LARGEST_SQUARE = largest_dimension()  # ALIAS
 FAMILIES = {family.name: family for family in (DENSE, TRIANGULAR, DIAGONAL, LOW_RANK)}
 
 

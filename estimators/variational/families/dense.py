@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gradnoise.datasets.errors import option
+
 from ...arrays import Array, Ops, dot_both_ways, dot_each, flatten
 from ..bases import Base
 from .family import Family
@@ -22,7 +24,10 @@ class Dense(Family):
     def refusal(self, base: Base, coordinates: str) -> str | None:
         if coordinates == "plain":
             return None
-        return f"{coordinates} coordinates describe a Cholesky factor. Use --family triangular or diagonal."
+        return (
+            f"{coordinates} coordinates describe a Cholesky factor. "
+            f"Use {option('family', 'triangular')} or diagonal."
+        )
 
     def pack(self, xp: Ops, matrices: Array) -> Array:
         return matrices

@@ -1,4 +1,4 @@
-"""Mean-field: C is diagonal, and is packed as a vector."""
+"""In the mean-field family C is diagonal, and is packed as a vector."""
 
 from collections.abc import Callable, Mapping
 
@@ -7,13 +7,14 @@ import numpy as np
 from gradnoise.datasets.errors import InputError
 
 from ...arrays import Array, Ops
-from .family import LARGEST_SQUARE, Family, OuterProducts
+from ...memory_budget import OPTIONAL, matrix_fits
+from .family import Family, OuterProducts
 
 
 class Diagonal(Family):
     name = "diagonal"
     closed_form = True
-    largest_matrix = 1024
+    matrix_share = OPTIONAL
     guide = "AutoDiagonalNormal"
 
     def pattern(self, d: int) -> np.ndarray:
@@ -41,17 +42,14 @@ class Diagonal(Family):
         return s
 
     def arrays(self, C: np.ndarray) -> dict[str, np.ndarray]:
-        return {"C": np.diag(C)} if len(C) <= LARGEST_SQUARE else {"s": C}
-
-    def compact_arrays(self, C: np.ndarray) -> dict[str, np.ndarray]:
-        return self.arrays(C) if len(C) <= self.largest_matrix else {"s": C}
+        return {"s": C}
 
     def from_arrays(self, d: int, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-        if "C" in arrays and d <= LARGEST_SQUARE:
+        if "C" in arrays and matrix_fits(d):
             return super().from_arrays(d, arrays).copy()  # a view would keep the matrix in memory
         if "F" in arrays or any(name not in arrays or arrays[name].shape != (d,) for name in ("m", "s")):
             given = ", ".join(f"{name} of shape {array.shape}" for name, array in arrays.items())
-            or_matrix = ", or arrays named m and C" if d <= LARGEST_SQUARE else ""
+            or_matrix = ", or arrays named m and C" if matrix_fits(d) else ""
             raise InputError(
                 f"A point of the diagonal family has the scale diag(s). In {d:,} dimensions it needs m and s "
                 f"of shape ({d},){or_matrix}. This one has {given}."

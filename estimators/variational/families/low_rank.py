@@ -1,4 +1,4 @@
-"""Low rank plus diagonal (Ong et al. 2018): C = [diag(s) F], so that the covariance is diag(s²) + FFᵀ.
+"""The low-rank family (Ong et al. 2018) has C = [diag(s) F], so that the covariance is diag(s²) + FFᵀ.
 
 C is packed as the d × (1 + R) matrix [s F]. With W = F/s and the R × R matrix K = I + WᵀW, Woodbury's
 identity keeps everything O(dR²).
@@ -10,19 +10,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ...arrays import Array, Ops, times
 from ...backends.numpy import OPS
+from ...memory_budget import BUDGET, OPTIONAL_AND_SLOW
 from ..bases import GAUSSIAN, Base
-from .family import LARGEST_SQUARE, Family, OuterProducts
+from .family import Family, OuterProducts
 
 
 @dataclass(frozen=True)
 class LowRank(Family):
     rank: int
     name: str = "low-rank:R"
-    largest_matrix = 512
+    matrix_share = OPTIONAL_AND_SLOW
     guide = "AutoLowRankMultivariateNormal"
 
     @property
@@ -42,7 +43,7 @@ class LowRank(Family):
             return None
         return (
             f"In the low-rank family z is a sum of two noises, which has no known density on the {base.name} "
-            "base. Use --base gaussian."
+            f"base. Use {option('base', 'gaussian')}."
         )
 
     def dimension_refusal(self, d: int) -> str | None:
@@ -50,9 +51,9 @@ class LowRank(Family):
             return (
                 f"The rank of {self.name} is more than the model's {d} dimensions. Use a rank of {d} or less."
             )
-        if self.rank > (most := LARGEST_SQUARE**2 // d):
+        if self.rank > (most := BUDGET // d):
             return (
-                f"The limit on dimensions × rank is {LARGEST_SQUARE**2:,}, and {self.name} in {d:,} "
+                f"The limit on dimensions × rank is {BUDGET:,}, and {self.name} in {d:,} "
                 f"dimensions is past it. Use a rank of {most:,} or less."
             )
         return None
@@ -119,7 +120,7 @@ class LowRank(Family):
         return lambda V, U: own @ (V * U[:, :d]).T + (v @ V.T) * (u[:, d:] @ U[:, d:].T)
 
     def _capacitance(self, xp: Ops, C: Array) -> tuple[Array, Array]:
-        """W and K."""
+        """Return W = F/s and the capacitance matrix K = I + WᵀW."""
         W = C[:, 1:] / C[:, :1]
         return W, W.T @ W + xp.diag(xp.ones_like(W[0]))
 
@@ -154,7 +155,7 @@ class LowRank(Family):
         return "An entry of s is zero, and q's entropy is computed by dividing by s. Give an s with no zeros."
 
     def best_for(self, precision: np.ndarray) -> np.ndarray:
-        """Mean-field's s, and the best F for that s, which widens the directions that it has too narrow."""
+        """Take mean-field's s, and the best F for it, which widens the directions that are too narrow."""
         s = np.diag(precision) ** -0.5
         spectrum, basis = np.linalg.eigh(s[:, None] * precision * s)
         widths = np.sqrt(np.maximum(1 / np.maximum(spectrum[: self.rank], 1e-12) - 1, 0))

@@ -142,7 +142,7 @@ def test_the_bias_test_has_an_exact_reference(base):
 @pytest.mark.parametrize(
     ("base", "rows", "scale", "cause"),
     [
-        ("rademacher", 50, 1e7, "--standardize"),
+        ("rademacher", 50, 1e7, "standardize=True"),
         ("student-t:4.5", 50, 1, "degrees of freedom"),
         ("student-t:1000", 5, 1, "up to 200 degrees of freedom"),
         ("laplace", 20_001, 1, "up to 20,000 rows, and there are 20,001"),

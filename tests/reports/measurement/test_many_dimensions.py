@@ -10,18 +10,19 @@ from support import NUMPY
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Constants, from_gradient, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.elbo import Elbo
+from gradnoise.estimators.memory_budget import largest_dimension
 from gradnoise.estimators.models.layout import ArrayLayout
 from gradnoise.estimators.profiling.moments import Estimate, PooledErrors
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler, _group_sizes
 from gradnoise.estimators.variational.bases import GAUSSIAN
-from gradnoise.estimators.variational.families import LARGEST_SQUARE, find_family
+from gradnoise.estimators.variational.families import find_family
 from gradnoise.estimators.variational.point import Point
 from gradnoise.reports import Fitted, measure
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 
 D = 100_000
-WIDE = LARGEST_SQUARE + 1
+WIDE = largest_dimension() + 1
 
 
 def gaussian(d, **options):
@@ -114,14 +115,14 @@ def test_a_gradient_that_is_not_finite_names_its_draw():
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"family": "dense"}, "The dense family holds a d × d matrix.* Use --family diagonal"),
+        ({"family": "dense"}, "The dense family holds a d × d matrix.* Use family='diagonal'"),
         ({"family": "triangular", "at": "fit"}, "limit is 8,193 dimensions, and the model has 100,000"),
         ({"family": "low-rank:1000"}, "Use a rank of 671 or less"),
         ({"estimator": "taylor"}, "taylor makes d × d Hessians"),
         ({"estimator": "measure-valued"}, "at 3d points at once"),
         ({"noise": "sobol", "particles": 2}, "at most 21,201 dimensions"),
-        ({"rescale": True}, "--rescale makes a d × d matrix"),
-        ({"at": "step:3"}, "Use --at adam:N"),
+        ({"rescale": True}, "rescale=True makes a d × d matrix"),
+        ({"at": "step:3"}, "Use at='adam:N'"),
         ({"at": (np.zeros(D), np.eye(2))}, r"needs m and s of shape \(100000,\)\. "),
     ],
 )
@@ -130,16 +131,23 @@ def test_what_needs_a_matrix_is_refused(large, options, said):
         measure(large[0], **{"family": "diagonal"} | options)
 
 
-def test_a_point_is_a_matrix_where_it_was_one():
+def test_a_diagonal_point_makes_its_matrix_only_on_request():
     found = Fitted(Point.start(find_family("diagonal"), 1100), Estimate(0.0, 0.0), 1, 1.0, "numpy")
-    assert "C" not in vars(found.point)
-    assert found.C.shape == (1100, 1100) and [*found.arrays] == ["m", "C"]
+    assert [*found.arrays] == ["m", "s"] and "C" not in vars(found.point)
+    assert found.C.shape == (1100, 1100)
     assert "parameters_note" not in measure("quadratic", dim=2, draws=4).to_dict()
     by_vector, by_matrix = (
         prepare(Config("quadratic", dim=2, family="diagonal", at={"m": [0, 1], **scale})).setup.packed
         for scale in ({"s": [2, 3]}, {"C": np.diag([2, 3])})
     )
     assert by_vector.tolist() == by_matrix.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("family", ["dense", "triangular"])
+def test_the_arrays_of_a_diagonal_fit_are_a_point_of_the_full_families(family):
+    fit = measure("quadratic", dim=3, family="diagonal", at="fit", draws=4).fit
+    setup = prepare(Config("quadratic", dim=3, family=family, at=fit.arrays)).setup
+    assert np.array_equal(setup.C, fit.C)
 
 
 def test_the_optimum_is_exact_and_has_no_matrix(monkeypatch):

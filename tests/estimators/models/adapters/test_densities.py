@@ -147,7 +147,7 @@ def gaussian(**options):
         (lambda: gaussian(rows=Rows((X, Y), likelihood(np))), "so do its rows"),
         (lambda: make_setup(gaussian(), M, C, "taylor"), "needs second derivatives"),
         (lambda: make_setup(gaussian(), M, C, **BATCHES), "no per-row terms"),
-        (lambda: Profiler(make_setup(gaussian(), M, C), find_backend("torch")), "--backend numpy"),
+        (lambda: Profiler(make_setup(gaussian(), M, C), find_backend("torch")), "backend='numpy'"),
         (lambda: Profiler(make_setup(restated("torch"), M, C), find_backend("torch-compile")), "built-in"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The linear algebra of the series bracket for C = [diag(s) F], with no d × d matrix and a sparse X kept so.
+"""For C = [diag(s) F], the series bracket's linear algebra needs no d × d matrix, and X may stay sparse.
 
 Each c_n is an `own` part, which has the pattern of x_n, and R `shared` numbers. The diagonal family has
 R = 0. Of a matrix B only the prior's part is held, as a packed d × (1 + R) array. The rows' part is never
@@ -19,8 +19,8 @@ from .pair_sums import PairSums, Tile, masked_sums, tiles
 from .series_rows import Affine, ByRow, Mean
 
 
-class LeanRows:
-    """It offers what `Rows` in series_rows.py lists."""
+class MatrixFreeRows:
+    """These are the `Rows` of a matrix-free regression, in the diagonal or the low-rank family."""
 
     def __init__(self, setup: Setup, model: Regression) -> None:
         self.setup, self.model, self.X = setup, model, model.X
@@ -36,15 +36,15 @@ class LeanRows:
         self.prior = model.prior.pull(setup.m, C)
 
     def score(self) -> np.ndarray:
-        """In the diagonal family alone."""
+        """Return C⁻ᵀ, which fits the packed form in the diagonal family alone."""
         return 1 / self.setup.packed[:, None]
 
     def _through(self, Y: Matrix, B: np.ndarray) -> np.ndarray:
-        """y_nᵀB c_n for each row."""
+        """Return y_nᵀB c_n for each row."""
         return (Y * self.own) @ B[:, 0] + row_dots(Y @ B[:, 1:], self.shared)
 
     def _total(self, affine: Affine) -> tuple[np.ndarray, np.ndarray]:
-        """a, and the free entries of B."""
+        """Sum the affine part over the rows, and return its a and the free entries of its B."""
         rows = np.column_stack([affine.slope @ self.paired, self.X.T @ (affine.slope[:, None] * self.shared)])
         return affine.a + affine.level @ self.X, affine.B + rows
 
@@ -104,7 +104,7 @@ class LeanRows:
         return masked_sums(strips(), b)
 
     def _strips(self, *pairs: tuple[Matrix, Matrix]) -> Iterator[tuple[slice, list[np.ndarray]]]:
-        """For each tile of rows, the product of each pair with all the rows, and last that of the c_n."""
+        """For each tile of rows, yield each pair's product with all the rows, and last that of the c_n."""
         pairs = (*pairs, (self.own, self.own))
         # A sparse product converts its right side to CSR, which should be done just once.
         rights = [right.T.tocsr() if self.model.sparse else right.T for _, right in pairs]
