@@ -120,7 +120,7 @@ PROBLEMS = {
 
 
 def built_in_problem(data: Any) -> BuiltInProblem | None:
-    """A posterior's name gives way to a file, so that a command which read that file goes on reading it."""
+    """Return the built-in problem that `data` names, if any. A file wins over a posterior of its name."""
     if not isinstance(data, str) or (data in (*POSTERIORS, "hierarchical") and named_file(data)):
         return None
     return PROBLEMS.get(data)
