@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.numpy import OPS, NumpyRandom
+from ..memory_budget import matrix_fits
 from ..models.evaluation import Evaluator, block_for
 from ..models.model import Model
 from ..profiling.tails import tail_size
 from ..variational.bases import Base
-from ..variational.families import LARGEST_SQUARE
 from ..variational.point import Point
 
 POOR = 0.7  # above this k̂, q does not cover the posterior
@@ -45,7 +45,7 @@ def coverage(model: Model, base: Base, point: Point, seed: int = 0, deadline: fl
         return Coverage(
             None, note=f"The {base.name} base gives some values of z no density, so k̂ is undefined."
         )
-    fewest = FEWEST_DRAWS if model.d <= LARGEST_SQUARE else FEWEST_IN_MANY_DIMENSIONS
+    fewest = FEWEST_DRAWS if matrix_fits(model.d) else FEWEST_IN_MANY_DIMENSIONS
     count = min(max(_WORK // (model.width + point.packed.size // 64), fewest), MOST_DRAWS)
     size = min(fewest, 1 << (_PIECE // point.width).bit_length())
     evaluate, random, pieces = Evaluator(model, block_for(model, size)), NumpyRandom((seed, 7)), []

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..memory_budget import OPTIONAL_AND_SLOW, matrix_fits
 from ..models.model import Model
 from ..models.regression import Regression
 from ..models.rescaling import Rescaled, Transformed, rescale
@@ -15,7 +16,6 @@ from .elbo import Elbo
 from .optimum import ROUGH_DRAWS, ROUGH_SLACK, optimum
 
 BADLY_SCALED = 1e4  # a condition number at which the widest direction is 100 times the narrowest
-LARGEST_CORRELATED = 512  # the dimension beyond which correlations that q cannot hold are not looked for
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Scaling:
 def diagnose_scaling(model: Model, point: Point) -> Scaling:
     """At an optimum. There CCᵀ is the inverse of the mean curvature, if the family holds every covariance."""
     name, correlated, complete = model.layout.name, None, point.family.complete
-    if not complete and model.d > LARGEST_CORRELATED:
+    if not complete and not matrix_fits(model.d, OPTIONAL_AND_SLOW):
         spreads = deviations = point.spreads
     else:
         root = point.C if complete else _with_correlations(model, point.m, point.square_root)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..backends.numpy import OPS, NumpyRandom
 from ..bounds.quadrature import loss_moments
+from ..memory_budget import matrix_fits
 from ..models.evaluation import Evaluator, block_for
 from ..models.likelihoods.linear import Linear
 from ..models.likelihoods.poisson import Poisson
@@ -17,10 +18,10 @@ from ..models.regression import Regression
 from ..profiling.moments import Estimate
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN, Base
-from ..variational.families import LARGEST_SQUARE, Family
+from ..variational.families import Family
 from ..variational.point import Point
 
-MOST_NOISE = 2**25  # numbers in the fixed draws beyond LARGEST_SQUARE, unless the fewest draws have more
+MOST_NOISE = 2**25  # numbers in the fixed draws where no d × d matrix fits, unless the fewest have more
 FEWEST_DRAWS = 32
 PIECE = 2**18  # numbers that are evaluated at a time, where the family makes no matrices
 
@@ -42,24 +43,24 @@ class Elbo:
         self, model: Model, base: Base, family: Family, draws: int = 4096, seed: int = 0, rough: bool = False
     ) -> None:
         """A `rough` one may have fewer draws than dimensions, and so suits only a C with few parameters."""
-        rough = rough or model.d > family.largest_matrix
+        rough = rough or not family.affords_matrices(model.d)
         self.model, self.base, self.rough, self.width = model, base, rough, family.width(model.d)
         quadratic = bool(model.quadratic) or isinstance(model, Linear)
         self.exact = quadratic or (isinstance(model, Regression) and base is GAUSSIAN)
         self.draws = 0 if self.exact else max(draws, 0 if rough else 1 << (4 * self.width).bit_length())
         if self.exact:
             return
-        if model.d > LARGEST_SQUARE:
+        if not matrix_fits(model.d):
             self.draws = min(self.draws, 1 << max(MOST_NOISE // self.width, FEWEST_DRAWS).bit_length() - 1)
         self.u = self._noise(seed)
         self.evaluate = Evaluator(model, block := block_for(model, self.draws))
-        self.in_pieces = model.d > family.largest_matrix
+        self.in_pieces = not family.affords_matrices(model.d)
         self.piece = block * max(PIECE // (block * self.width), 1) if self.in_pieces else self.draws
 
     def _noise(self, seed: int) -> np.ndarray:
         """Matching the first two moments makes the average exact on the quadratic part of f."""
         base, d = self.base, self.width
-        if self.model.d > LARGEST_SQUARE:
+        if not matrix_fits(self.model.d):
             return self._compact_noise(seed)
         u = base.draw(OPS, NumpyRandom(2 * seed), (self.draws // 2, d))
         other = -u if base.skew == 0 else base.draw(OPS, NumpyRandom(2 * seed + 1), u.shape)

@@ -85,7 +85,7 @@ def optimum(
     searched = family.factored if base is GAUSSIAN else family
     point, whitener = Point.start(searched, model.d), None
     stages: list[tuple[Elbo, Family]] = []
-    if quadratic or (isinstance(model, Regression) and not model.lean):  # from the Laplace approximation
+    if quadratic or (isinstance(model, Regression) and not model.matrix_free):  # start from Laplace's fit
         mode, H = _laplace(model)
         point = Point(searched, mode, searched.best_for(H))
         whitener = None if family.complete else Point(TRIANGULAR, mode, TRIANGULAR.best_for(H))

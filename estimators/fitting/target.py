@@ -7,10 +7,11 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from ..memory_budget import matrix_fits
 from ..models.model import Model
 from ..threads import single_threaded_blas
 from ..variational.bases import Base
-from ..variational.families import LARGEST_SQUARE, Family
+from ..variational.families import Family
 from ..variational.point import Point
 from .elbo import Elbo
 from .optimum import Fit, optimum
@@ -83,7 +84,7 @@ def find_target(
     The target is never worse than the point `near`. It has not converged unless any `learning` of the model's
     `param` sites did.
     """
-    draws = JUDGING_DRAWS if model.d <= LARGEST_SQUARE else JUDGING_IN_MANY_DIMENSIONS
+    draws = JUDGING_DRAWS if matrix_fits(model.d) else JUDGING_IN_MANY_DIMENSIONS
     objective = QuickElbo(model, base, family, draws, seed=1)
     found = optimum(model, base, family, kind=QuickElbo, slack=slack, deadline=deadline, near=near)
     found = replace(found, elbo=objective.at(found.point))

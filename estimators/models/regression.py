@@ -81,10 +81,6 @@ class Regression(Model):
         """A matrix-free model goes without what products cannot give, such as the `matrix` bound."""
         return self.gram_form is MatrixFreeGram
 
-    @property
-    def lean(self) -> bool:  # ALIAS
-        return self.matrix_free
-
     @cached_property
     def mode(self) -> np.ndarray:
         return find_mode(self)

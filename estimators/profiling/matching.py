@@ -32,12 +32,10 @@ class Standard:
     def of(cls, estimator: Estimator, setup: Setup, draws: int, seed: int) -> "Standard":
         own = setup.but(estimator=estimator)
         known, profiler = theory(own), Profiler(own, find_backend(own.model.home))
-        ceilings = [
-            b.value for b in known.bounds if (b.side, b.of, b.status) == ("upper", "variance", "proved")
-        ]
-        exact = known.exact.variance if known.exact else min(ceilings, default=math.inf)
         profile = profiler.run(draws, seed := (seed + 1009) % 2**31, floor=known.floor)
-        return cls(profiler, profile, seed, exact if exact <= TOLERANCE * known.floor else None)
+        return cls(
+            profiler, profile, seed, known.ceiling if known.ceiling <= TOLERANCE * known.floor else None
+        )
 
 
 @dataclass(frozen=True)

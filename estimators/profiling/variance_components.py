@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backends.backend import Backend
+from ..memory_budget import matrix_fits
 from ..sampling import SCHEMES
 from ..setup import Setup
-from ..variational.families import LARGEST_SQUARE
 from .moments import Estimate
 from .profiler import Profiler
 
@@ -85,7 +85,7 @@ def measure_components(setup: Setup, variance: Callable[[Setup, int], Estimate])
     size = min(max(setup.model.n // 32, 1), 32)
     sampling = setup.sampling if SCHEMES[setup.sampling].replace else "uniform"
     on_batch = setup.but(particles=unit, sampling=sampling, batch_size=size)
-    more = MORE_PARTICLES if setup.model.d <= LARGEST_SQUARE else MORE_IN_MANY_DIMENSIONS
+    more = MORE_PARTICLES if matrix_fits(setup.model.d) else MORE_IN_MANY_DIMENSIONS
     return VarianceComponents(
         on_all_rows,
         variance(on_batch, 1),

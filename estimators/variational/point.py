@@ -36,10 +36,6 @@ class Point:
         return self.family.unpack(OPS, self.packed)
 
     @property
-    def has_matrices(self) -> bool:  # ALIAS
-        return self.family.affords_matrices(len(self.m))
-
-    @property
     def width(self) -> int:
         return self.family.width(len(self.m))
 
@@ -61,10 +57,6 @@ class Point:
     def arrays(self) -> dict[str, np.ndarray]:
         """These arrays describe the point as the option `at` takes it."""
         return {"m": self.m} | self.family.arrays(self.packed)
-
-    @property
-    def compact_arrays(self) -> dict[str, np.ndarray]:  # ALIAS
-        return self.arrays
 
     def sample(self, u: np.ndarray) -> np.ndarray:
         """Return z = m + Cu for the noise u."""

@@ -157,7 +157,7 @@ def time_backends(
     """The rows of a `time` cell on each of these backends. `setup` is what `config` describes."""
     cells = [Cell("time", config.but(backend=name), SWEEP, "backend", ("backend",)) for name in names]
     # Each new process is handed the point and any built-in model, and need not read the data or fit again.
-    prepared: dict[str, Any] = {"at": setup.point.compact_arrays}
+    prepared: dict[str, Any] = {"at": setup.point.arrays}
     if setup.model.built_in:
         prepared |= {"data": setup.model, "rescale": False}
     sent = [replace(cell, config=cell.config.but(**prepared)) for cell in cells]

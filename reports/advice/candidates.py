@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.memory_budget import matrix_fits
 from gradnoise.estimators.refusals import (
     combination_refusal,
     dimension_refusal,
@@ -17,7 +18,6 @@ from gradnoise.estimators.rules.objectives import ELBO, objective_of
 from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.rules.rule import Estimator
 from gradnoise.estimators.setup import Setup
-from gradnoise.estimators.variational.families import LARGEST_SQUARE
 from gradnoise.estimators.variational.noise import NOISES
 
 from ..options.config import Config
@@ -110,7 +110,7 @@ class SearchSpace:
         smallest = c.particles == self.particles[0] and (c.sampling, c.batch_size) == self.batches[0]
         if smallest and (not second_order or c.estimator == self.own or len(self.estimators) == 1):
             return True
-        if model.d > LARGEST_SQUARE:
+        if not matrix_fits(model.d):
             batch = c.batch_size * model.d if model.built_in else 0
             if c.particles * model.d > MOST_NOISE or batch > LARGEST_STEP:
                 return False

@@ -54,7 +54,8 @@ class Fitted(WithQuality):
     @property
     def C(self) -> Any:
         """It is made on request. In the low-rank family it is d × (d + R), or None in many dimensions."""
-        return self.point.C if self.point.has_matrices or self.point.width == len(self.m) else None
+        point, d = self.point, len(self.m)
+        return point.C if point.family.affords_matrices(d) or point.width == d else None
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradnoise.estimators.bounds.kinds import Bound
-from gradnoise.estimators.bounds.theory import Exact
+from gradnoise.estimators.bounds.theory import Exact, Theory
 from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.profiling.bias import Bias
 from gradnoise.estimators.profiling.matching import VarianceMatch
@@ -223,10 +223,9 @@ class Measurement:
             return ""  # what is proved is about another estimator
         if self.exact:
             return f"Its exact value is {number(self.exact.variance, 4)}."
-        proved = [bound for bound in self.bounds if (bound.of, bound.status) == ("variance", "proved")]
-        floor = max((bound.value for bound in proved if bound.side == "lower"), default=0.0)
-        if ceilings := [bound.value for bound in proved if bound.side == "upper"]:
-            ends = number(floor, 4), number(min(ceilings), 4)
+        known = Theory(bounds=self.bounds)
+        if math.isfinite(known.ceiling):
+            ends = number(known.floor, 4), number(known.ceiling, 4)
             if ends[0] == ends[1]:
                 return f"It is proved to be {ends[0]}, to four digits."
             return f"It is proved to lie between {ends[0]} and {ends[1]}."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradnoise.estimators.variational.families import LARGEST_SQUARE
+from gradnoise.estimators.memory_budget import matrix_fits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +17,7 @@ MOST_LISTED = 1000  # rows of a list in JSON, for a model with too many dimensio
 
 
 def listed_in_full(d: int) -> bool:
-    return d <= LARGEST_SQUARE
+    return matrix_fits(d)
 
 
 def as_rows(columns: Columns) -> list[Row]:

@@ -73,7 +73,7 @@ def _take_turns(task: str, config: Config, turns: dict[str, Any]) -> dict[str, A
     with collected_warnings() as notes:
         setup = prepare(config.but(at=point) if saved else config).setup
         if not saved and isinstance(config.at, str) and config.at != "start":
-            np.savez(point, allow_pickle=False, **setup.point.compact_arrays)
+            np.savez(point, allow_pickle=False, **setup.point.arrays)
         columns = provenance() | size_columns(config, setup)
         with limit_threads(config.threads):
             found = take_turns(task, config, setup, **turns)

@@ -46,7 +46,7 @@ def block_size(setup: Setup, backend: Backend) -> int:
 
 def is_summed_on_host(setup: Setup, backend: Backend) -> bool:
     """Whether a block has so few and such long estimates that reducing it would only add passes over them."""
-    is_long = not (setup.point.has_matrices or uses_factors(setup))
+    is_long = not (setup.family.affords_matrices(setup.model.d) or uses_factors(setup))
     return is_long and backend.device == "cpu" and block_size(setup, backend) <= 4
 
 

@@ -2,7 +2,6 @@
 
 from gradnoise.datasets.errors import unknown_name
 
-from ...memory_budget import largest_dimension  # ALIAS
 from .dense import DENSE
 from .diagonal import DIAGONAL
 from .family import Family
@@ -11,7 +10,6 @@ from .triangular import TRIANGULAR
 
 __all__ = ["DENSE", "DIAGONAL", "FAMILIES", "TRIANGULAR", "Family", "find_family"]
 
-LARGEST_SQUARE = largest_dimension()  # ALIAS
 FAMILIES = {family.name: family for family in (DENSE, TRIANGULAR, DIAGONAL, LOW_RANK)}
 
 

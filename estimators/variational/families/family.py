@@ -13,7 +13,7 @@ from gradnoise.datasets.errors import InputError, option
 
 from ...arrays import Array, Ops, Shape, flatten, times, times_transpose
 from ...backends.numpy import OPS
-from ...memory_budget import WHOLE, largest_dimension, matrix_fits, matrix_refusal
+from ...memory_budget import WHOLE, matrix_fits, matrix_refusal
 from ..bases import Base
 
 OuterProducts = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -58,10 +58,6 @@ class Family:
     def affords_matrices(self, d: int) -> bool:
         """Say whether d × d matrices may be made for this family without being asked for."""
         return matrix_fits(d, self.matrix_share)
-
-    @property
-    def largest_matrix(self) -> int:  # ALIAS
-        return largest_dimension(self.matrix_share)
 
     def width(self, d: int) -> int:
         """Return the length of the noise u."""

@@ -35,7 +35,7 @@ def test_it_takes_3d_plus_1_energies_a_particle(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({}, "--family diagonal"),
+        ({}, "family='diagonal'"),
         ({"family": "diagonal", "base": "laplace"}, "Gaussian identity"),
         ({"family": "diagonal", "dim": 1000, "particles": 1000}, "the limit is"),
     ],

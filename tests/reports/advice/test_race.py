@@ -138,7 +138,7 @@ def test_an_own_estimator_joins_the_others_and_impossible_ones_are_left_out():
     joined = space(estimator=Estimator("stl", ESTIMATORS["reparam"].terms), base="uniform")
     assert list(joined.estimators) == ["reparam", "stl (yours)", "taylor", "learned", "joint"]
     assert "biased" in joined.left_out["stl"]
-    with pytest.raises(InputError, match="--particles 2 or more"):
+    with pytest.raises(InputError, match="particles=2 or more"):
         space(estimator="vargrad", particles=1)
 
 

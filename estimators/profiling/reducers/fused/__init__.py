@@ -23,7 +23,7 @@ def can_fuse(setup: Setup, dtype: str, device: str) -> bool:
     model = setup.model
     return (
         isinstance(model, Logistic)
-        and not model.lean
+        and not model.matrix_free
         and model.offset is None
         and model.prior.is_isotropic
         and setup.estimator in (REPARAM, ENERGY)
