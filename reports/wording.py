@@ -1,4 +1,4 @@
-"""Numbers, lists and paragraphs as people read them."""
+"""These functions write numbers, lists and paragraphs as people read them."""
 
 import math
 import re
@@ -6,12 +6,12 @@ import textwrap
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from gradnoise.datasets.errors import option
 from gradnoise.datasets.messages import counted as counted
 
 HEAVY_TAILS = (
     "The gradient has heavy tails: rare large draws carry much of its variance. So the estimates are "
-    "probably too small, their standard errors cannot be trusted, and no verdict rests on them. "
-    "Raise --draws, and see whether the estimate holds."
+    "probably too small, their standard errors cannot be trusted, and no verdict rests on them."
 )
 STATE = (
     "An estimator's state is prepared at the point, and held fixed while its variance is measured. In a fit "
@@ -26,6 +26,10 @@ TERMINAL_COLUMNS = 80
 UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 
 
+def heavy_tails_warning() -> str:
+    return f"{HEAVY_TAILS} Raise {option('draws')}, and see whether the estimate holds."
+
+
 def number(value: float, digits: int = 3) -> str:
     if math.isnan(value):
         return "–"
@@ -34,7 +38,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def with_error(value: float, se: float | None) -> str:
-    """With enough digits in the value for the error to show in them."""
+    """Write a value and its standard error, with enough digits for the error to show in the value."""
     if se is None or not math.isfinite(se + value):
         return number(value, 4)
     power = math.floor(math.log10(abs(value))) if value else 0
@@ -44,8 +48,13 @@ def with_error(value: float, se: float | None) -> str:
     return f"{number(value, digits)} ± {number(se, 2)}"
 
 
+def estimate(found: tuple[float, float] | None) -> str:
+    """Write an `Estimate`. An exact one has no ±, and a missing one is a dash."""
+    return "–" if found is None else with_error(*found).removesuffix(" ± 0")
+
+
 def span(values: Collection[float], digits: int = 2) -> str:
-    """From the least to the greatest, or one number if they round alike."""
+    """Write the range of the values, or one number if they round alike."""
     low, high = number(min(values), digits), number(max(values), digits)
     return low if low == high else f"{low} to {high}"
 
@@ -55,6 +64,18 @@ def duration(seconds: float, se: float | None = None) -> str:
     if se is None or math.isnan(se):
         return f"{number(seconds / size)} {unit}"
     return f"{with_error(seconds / size, se / size)} {unit}"
+
+
+def rough_duration(seconds: float, digits: int = 2) -> str:
+    return duration(float(f"{seconds:.{digits}g}"))
+
+
+def batches(sampling: str, batch_size: int) -> str:
+    return "full batch" if sampling == "full" else f"{sampling} batches of {batch_size}"
+
+
+def particles(count: int, noise: str) -> str:
+    return counted(count, "particle" if noise == "iid" else f"{noise} particle")
 
 
 def listed(items: list[str]) -> str:
@@ -79,12 +100,12 @@ def precision(dtype: str, rounded_data: Collection[str]) -> str:
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:
-    """A sort key under which 0.9 comes before 0.10."""
+    """Return a sort key under which 0.9 comes before 0.10."""
     return [(len(part) if part.isdecimal() else 0, part) for part in re.split(r"(\d+)", text)]
 
 
 def paragraphs(texts: Iterable[str]) -> str:
-    """Wrapped for a terminal of 80 columns, with an empty line between them."""
+    """Wrap the texts for a terminal of 80 columns, and put an empty line between them."""
     return "\n\n".join(
         textwrap.fill(text, TERMINAL_COLUMNS, break_on_hyphens=False) for text in texts if text.strip()
     )

@@ -1,1 +1,1 @@
-"""Fitting q: the ELBO, its optimum, and stochastic routes to it."""
+"""This package fits q: it evaluates the ELBO, finds its optimum, and trains with noisy gradients."""

@@ -1,8 +1,8 @@
-"""One training run, the same whatever is measured along it: what `--at adam:N` names."""
+"""The points named `adam:N` lie along one training run, which is the same whatever is measured there."""
 
 from collections.abc import Callable
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 
 from ..backends import find_backend
 from ..models.model import Model
@@ -17,11 +17,16 @@ STEP_SIZE, PARTICLES = 0.1, 4
 
 
 class AdamRun:
-    """`reparam` on the full batch, in log coordinates. The dense family follows the triangular one's path."""
+    """The run uses `reparam` on the full batch, in log coordinates.
+
+    The dense family follows the triangular one's path.
+    """
 
     def __init__(self, model: Model, base: Base, family: Family) -> None:
         if base.entropy is None:
-            raise InputError(f"The {base.name} base has no ELBO to train on. Give --at another point.")
+            raise InputError(
+                f"The {base.name} base has no ELBO to train on. Give {option('at')} another point."
+            )
         self.family, start = family, Point.start(family, model.d)
         setup = Setup(
             model,
@@ -35,13 +40,15 @@ class AdamRun:
         self.trainer, self.kept = Trainer(setup, find_backend(model.home)), {0: start}
 
     def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Point:
-        """The iterate itself, where the next gradient is taken, and not the average that a fit returns."""
+        """Return the iterate at which the next gradient is taken. A fit would return their average."""
         if step not in self.kept:
             for stage in self.trainer.stages(STEP_SIZE, 0, step, averaged=False):
                 progress(stage.steps)
             if stage.point is None:
                 setup = self.trainer.setup
                 check_model_is_not_to_blame(setup.model, setup.base, setup.family)
-                raise InputError(f"The training run diverged within {stage.steps:,} steps. Try --rescale.")
+                raise InputError(
+                    f"The training run diverged within {stage.steps:,} steps. Try {option('rescale', True)}."
+                )
             self.kept[step] = Point(self.family, stage.point.m, stage.point.packed)
         return self.kept[step]

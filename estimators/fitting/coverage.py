@@ -22,25 +22,25 @@ _PIECE = 2**20  # numbers drawn at a time
 
 
 class Coverage(NamedTuple):
+    """This holds the estimate of Pareto k̂ for one q, with its standard error."""
+
     pareto_k: float | None
     se: float | None = None
     note: str = ""  # why there is no k̂, or why it was not estimated
-    converged: bool = True  # whether q is known to be the best of its family
 
     @property
     def verdict(self) -> str:
-        """One of "poor", "adequate" and "unclear".
+        """The verdict is "poor", "adequate" or "unclear".
 
-        It is unclear within a standard error of the limit, and where there is no k̂. So it is for a fit that
-        has not converged, since a q that is still far too wide has a low k̂ too.
+        It is unclear if k̂ is within a standard error of the limit, or if there is no k̂.
         """
-        if not self.converged or self.pareto_k is None or abs(self.pareto_k - POOR) < (self.se or 0.0):
+        if self.pareto_k is None or abs(self.pareto_k - POOR) < (self.se or 0.0):
             return "unclear"
         return "poor" if self.pareto_k > POOR else "adequate"
 
 
 def coverage(model: Model, base: Base, point: Point, seed: int = 0, deadline: float = math.inf) -> Coverage:
-    """Past the `deadline`, by `time.perf_counter`, it makes no more than the fewest draws."""
+    """Estimate k̂. Once `time.perf_counter` has passed the `deadline`, the fewest draws have to do."""
     if base.log_density is None:
         return Coverage(
             None, note=f"The {base.name} base gives some values of z no density, so k̂ is undefined."
@@ -76,5 +76,5 @@ def coverage(model: Model, base: Base, point: Point, seed: int = 0, deadline: fl
 
 
 def named_draws(model: Model, base: Base, point: Point, count: int, seed: int = 0) -> dict[str, np.ndarray]:
-    """Draws from q by site, each on its own scale."""
+    """Draw from q, and return the draws by site, each on its constrained scale."""
     return model.constrain(point.sample(base.draw(OPS, NumpyRandom((seed, 8)), (count, point.width))))

@@ -1,6 +1,7 @@
-"""The curvature at the optimum: what it says of a model's scaling, and the coordinates that mend it."""
+"""The curvature at the optimum shows whether a model is badly scaled, and gives coordinates that mend it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +19,28 @@ BADLY_SCALED = 1e4  # a condition number at which the widest direction is 100 ti
 LARGEST_CORRELATED = 512  # the dimension beyond which correlations that q cannot hold are not looked for
 
 
+class Marginal(NamedTuple):
+    """This names one coordinate, and gives its standard deviation."""
+
+    name: str
+    sd: float
+
+
+class CorrelatedPair(NamedTuple):
+    """This names two coordinates, and gives their correlation."""
+
+    names: list[str]
+    correlation: float
+
+
 @dataclass(frozen=True)
 class Scaling:
-    """From the Gaussian that has the energy's mean curvature under q."""
+    """This describes the Gaussian whose precision is the energy's mean curvature under q."""
 
     condition: float
-    widest: tuple[str, float]  # a coordinate's name and its standard deviation
-    narrowest: tuple[str, float]
-    correlated: tuple[str, str, float] | None  # the most strongly correlated pair
+    widest: Marginal
+    narrowest: Marginal
+    correlated: CorrelatedPair | None  # the most strongly correlated pair
 
     @property
     def is_bad(self) -> bool:
@@ -33,7 +48,10 @@ class Scaling:
 
 
 def diagnose_scaling(model: Model, point: Point) -> Scaling:
-    """At an optimum. There CCᵀ is the inverse of the mean curvature, if the family holds every covariance."""
+    """Diagnose the model's scaling from a `point` that is the optimum of its family.
+
+    There CCᵀ is the inverse of the mean curvature, if the family holds every covariance.
+    """
     name, correlated, complete = model.layout.name, None, point.family.complete
     if not complete and model.d > LARGEST_CORRELATED:
         spreads = deviations = point.spreads
@@ -43,14 +61,15 @@ def diagnose_scaling(model: Model, point: Point) -> Scaling:
         units = root / deviations[:, None]
         correlations = np.triu(units @ units.T, 1)
         i, j = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
-        correlated = (name(int(i)), name(int(j)), float(correlations[i, j])) if i < j else None
+        if i < j:
+            correlated = CorrelatedPair([name(int(i)), name(int(j))], float(correlations[i, j]))
     ends = int(deviations.argmax()), int(deviations.argmin())
-    widest, narrowest = ((name(end), float(deviations[end])) for end in ends)
+    widest, narrowest = (Marginal(name(end), float(deviations[end])) for end in ends)
     return Scaling(float(spreads.max() / spreads.min()) ** 2, widest, narrowest, correlated)
 
 
 def _with_correlations(model: Model, m: np.ndarray, C: np.ndarray) -> np.ndarray:
-    """A root of the inverse mean curvature H. Stein's identity gives E guᵀ = HC from gradients alone."""
+    """Return a root of H⁻¹, for the mean curvature H. Stein's identity, E guᵀ = HC, needs only gradients."""
     standard = C.T @ Elbo(model, GAUSSIAN, DENSE, 1024).expected(Point(DENSE, m, C)).C
     if not np.isfinite(standard).all():
         return C

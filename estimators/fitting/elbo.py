@@ -1,4 +1,4 @@
-"""The ELBO and the expected energy's gradient: exact where possible, else on a fixed sample of noise."""
+"""The ELBO and its gradient are computed exactly where that is possible, and otherwise on fixed draws."""
 
 import copy
 import math
@@ -26,22 +26,30 @@ PIECE = 2**18  # numbers that are evaluated at a time, where the family makes no
 
 
 class Expected(NamedTuple):
-    """E f(m + Cu), and its gradients in m and in C, packed."""
+    """This holds the expected energy E f(m + Cu), and its gradients in m and in the packed C."""
 
     energy: Estimate
     m: np.ndarray
     C: np.ndarray
 
 
+class Samples(NamedTuple):
+    """This holds some draws of the noise u, with the energy and its gradient at each z = m + Cu."""
+
+    u: np.ndarray
+    energies: np.ndarray
+    gradients: np.ndarray
+
+
 class Elbo:
-    """A deterministic function of (m, C). If it is not `exact`, it averages over `draws` fixed draws."""
+    """This is the ELBO as a deterministic function of (m, C). Unless `exact`, it averages fixed `draws`."""
 
     loss_moments = staticmethod(loss_moments)  # logistic regression's
 
     def __init__(
         self, model: Model, base: Base, family: Family, draws: int = 4096, seed: int = 0, rough: bool = False
     ) -> None:
-        """A `rough` one may have fewer draws than dimensions, and so suits only a C with few parameters."""
+        """A `rough` ELBO may have fewer draws than dimensions, so it suits only a C with few parameters."""
         rough = rough or model.d > family.largest_matrix
         self.model, self.base, self.rough, self.width = model, base, rough, family.width(model.d)
         quadratic = bool(model.quadratic) or isinstance(model, Linear)
@@ -71,7 +79,7 @@ class Elbo:
         return u @ (basis / np.sqrt(spectrum)) @ basis.T
 
     def _compact_noise(self, seed: int) -> np.ndarray:
-        """The same in float32, made with no second array of its size."""
+        """Make the fixed draws in float32, with no second array of their size."""
         base, random = self.base, NumpyRandom(2 * seed)
         u = np.empty((self.draws, self.width), np.float32)
         for pair in u.reshape(-1, 2, self.width):
@@ -88,7 +96,7 @@ class Elbo:
         return u
 
     def on_other_draws(self, seed: int) -> Self:
-        """The same function, with nothing compiled again."""
+        """Return the same ELBO on another seed's draws. Nothing is compiled again."""
         other = copy.copy(self)
         other.u = self._noise(seed)
         return other
@@ -119,12 +127,12 @@ class Elbo:
         starts = range(0, self.draws, self.piece)
         return (self.u[start : start + self.piece].astype(float, copy=False) for start in starts)
 
-    def samples(self, point: Point) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The fixed draws, a piece at a time, with the energy and its gradient at each."""
+    def samples(self, point: Point) -> Iterator[Samples]:
+        """Evaluate the model at the fixed draws, a piece at a time."""
         for u in self._pieces():
             with np.errstate(all="ignore"):
                 f, g = self.evaluate.with_parameters(point.parameters)(point.sample(u))
-            yield u, f, g
+            yield Samples(u, f, g)
 
     def parameter_gradient(self, point: Point) -> np.ndarray:
         """Return the expected energy's gradient in the point's `parameters`, or an empty array."""
@@ -145,7 +153,7 @@ class Elbo:
             return _mean_of_pairs([evaluate.energies(point.sample(u)) for u in self._pieces()])
 
     def at(self, point: Point) -> Estimate:
-        """For a base with no density, log|det C| stands in for the entropy."""
+        """Return the ELBO of this q. For a base with no density, log|det C| stands in for the entropy."""
         energy = self._energy(point)
         with np.errstate(all="ignore"):
             entropy = point.log_det + len(point.m) * (self.base.entropy or 0.0)
@@ -158,7 +166,7 @@ def _mean_of_pairs(energies: list[np.ndarray]) -> Estimate:
 
 
 def gain_over_elbo(setup: Setup, draws: int, seed: int) -> Estimate:
-    """The nats by which the setup's objective, with its particles, lies above the ELBO at the same q."""
+    """Estimate the nats by which the setup's objective lies above the ELBO at the same q."""
     assert setup.objective.loss is not None
     family, C, particles = setup.family, setup.packed, setup.particles
     evaluate, random = Evaluator(setup.model, block_for(setup.model, draws * particles)), NumpyRandom(seed)

@@ -1,4 +1,4 @@
-"""How near the best ELBO a fit comes in a fixed number of steps. It shows what no single point can."""
+"""A fit with a fixed number of steps shows gains that the variance at a single point cannot show."""
 
 import math
 from collections import deque
@@ -22,6 +22,8 @@ STEP_SIZES = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 class TrainingGap(NamedTuple):
+    """This says how near the best ELBO the fits ended, and how they were run."""
+
     gap: Estimate  # nats below the best ELBO, over fresh seeds
     steps: int
     step_size: float
@@ -29,7 +31,10 @@ class TrainingGap(NamedTuple):
 
 
 def gap_after_training(setup: Setup, backend: Backend, seed: int, quick: bool = False) -> TrainingGap:
-    """With the step size that did best on two other seeds, so that choosing it does not flatter the gap."""
+    """Train on several seeds, and return the mean gap to the best ELBO.
+
+    The step size is the one that did best on two other seeds, so that choosing it does not flatter the gap.
+    """
     refuse(training_refusal(setup.estimator))
     if setup.objective is not ELBO:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Telling a model whose gradient is NaN in some region from a fit whose steps were too large."""
+"""A fit turns NaN if its steps are too large, or if the model is NaN somewhere. This finds such a region."""
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def check_finite_around(model: Model, point: Point, fit_failed: bool = False) ->
 
 
 def _where(model: Model, suspects: np.ndarray, values: dict[str, np.ndarray]) -> str:
-    """`values` has each site at q's mean and at the region's edge, on its own scale."""
+    """Say where the region begins. `values` has each site at q's mean and at the edge, on its own scale."""
     moved = [
         (f"{site}{[*map(int, index)] or ''}", mean[tuple(index)], edge[tuple(index)])
         for site, (mean, edge) in values.items()

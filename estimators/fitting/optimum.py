@@ -1,9 +1,9 @@
-"""The q that maximises the ELBO within a family."""
+"""L-BFGS finds the q that maximises the ELBO within a family."""
 
 import math
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -15,15 +15,15 @@ from ..models.mode import ModeNotFound
 from ..models.model import Model
 from ..models.regression import Regression
 from ..models.sparse_rows import column_squares
-from ..profiling.moments import Estimate
 from ..profiling.profiler import NonFiniteGradient
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import DIAGONAL, TRIANGULAR, Family
 from ..variational.families.low_rank import LowRank
 from ..variational.point import Point
-from .chart import FIRST_FLOOR, LAST_FLOOR, Chart
 from .elbo import Elbo
 from .not_finite import check_finite_around
+from .preconditioner import FIRST_FLOOR, LAST_FLOOR, Preconditioner
+from .solution import Solution, Status
 
 TOLERANCE = 1e-4  # on the ELBO's gradient, in units of q's own standard deviations
 # Cheap fits bring a sampled one most of the way: first with a diagonal C, and then in its own family.
@@ -33,26 +33,21 @@ PATIENCE = 40  # iterations without progress: more than one round of L-BFGS
 BARRIER = 1e30  # the loss where the model is not finite
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
+Fit = Solution  # ALIAS
+
+
+class _WarmUp(NamedTuple):
+    """A warm-up is a cheap search, on fewer draws, that gives the real search its starting point."""
+
+    objective: Elbo
+    family: Family
+
+
+class _Descent(NamedTuple):
+    """A descent ends at a point, where the largest entry of the preconditioned gradient has this size."""
+
     point: Point
-    elbo: Estimate
-    converged: bool
-    method: str
-    ran_out_of_time: bool = False
-
-    @property
-    def m(self) -> np.ndarray:
-        return self.point.m
-
-    @property
-    def C(self) -> np.ndarray:
-        return self.point.C
-
-    @property
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What `--at` reads."""
-        return self.point.arrays
+    gradient: float
 
 
 def optimum(
@@ -66,11 +61,12 @@ def optimum(
     near: Point | None = None,
     draws: int = 4096,
     learn: bool = False,
-) -> Fit:
-    """The best q, by at most `rounds` rounds of L-BFGS on an ELBO of this `kind`.
+) -> Solution:
+    """Find the best q, by at most `rounds` rounds of L-BFGS on an ELBO of this `kind`.
 
-    It has converged if the gradient is negligible or, given a `slack`, if the ELBO has stopped rising by that
-    much. It has not if `time.perf_counter` passed `deadline` first, or if fresh draws disown its ELBO.
+    The search has converged if the gradient is negligible or, given a `slack`, if the ELBO has stopped rising
+    by that much. It has not converged if `time.perf_counter` passed the `deadline` first, or if its ELBO is
+    clearly lower on fresh draws.
     The search begins `near` a point, if one is given. A regression has one optimum, and needs none.
     With `learn`, the model's `free_parameters` are fitted along with q, and are in the result's point.
 
@@ -80,65 +76,73 @@ def optimum(
     objective = kind(model, base, family, draws)
     if (quadratic := model.quadratic) and family.closed_form:
         point = Point(family, quadratic.center, family.best_for(quadratic.M))
-        return Fit(point, objective.at(point), True, "closed form")
+        return Solution(point, objective.at(point), Status.CONVERGED, "closed form")
 
     searched = family.factored if base is GAUSSIAN else family
     point, whitener = Point.start(searched, model.d), None
-    stages: list[tuple[Elbo, Family]] = []
+    warm_ups: list[_WarmUp] = []
     if quadratic or (isinstance(model, Regression) and not model.lean):  # from the Laplace approximation
         mode, H = _laplace(model)
         point = Point(searched, mode, searched.best_for(H))
         whitener = None if family.complete else Point(TRIANGULAR, mode, TRIANGULAR.best_for(H))
     elif isinstance(model, Regression) and (start := _diagonal_laplace(model, searched)):
         if isinstance(model, Linear) and family is DIAGONAL:
-            return Fit(start, objective.at(start), True, "closed form")
+            return Solution(start, objective.at(start), Status.CONVERGED, "closed form")
         point = start
     elif near:
         C = near.packed if searched is family else np.linalg.qr(near.C.T).R.T
         point = Point(searched, near.m, C)
     else:
-        stages.append((kind(model, base, DIAGONAL, FIRST_DRAWS, rough=True), DIAGONAL))
+        warm_ups.append(_WarmUp(kind(model, base, DIAGONAL, FIRST_DRAWS, rough=True), DIAGONAL))
     point = replace(point, parameters=model.free_parameters if learn else None)
     if not objective.exact:
         _check_finite(objective, point)
         if objective.draws >= 4 * max(ROUGH_DRAWS, 8 * point.width):
-            stages.append((kind(model, base, family, ROUGH_DRAWS), searched))
+            warm_ups.append(_WarmUp(kind(model, base, family, ROUGH_DRAWS), searched))
 
-    for cheaper, within in stages:
-        found = _descend(cheaper, _moved(point, within), whitener, rounds, _Watch(ROUGH_SLACK, deadline))[0]
-        if objective.at(found := _moved(found, searched)).value > objective.at(point).value:
+    for warm_up in warm_ups:
+        stopping = _EarlyStopping(ROUGH_SLACK, deadline)
+        rough = _descend(warm_up.objective, _in_family(point, warm_up.family), whitener, rounds, stopping)
+        if objective.at(found := _in_family(rough.point, searched)).value > objective.at(point).value:
             point = found
     if objective.exact and isinstance(searched, LowRank):
-        point = _descend(objective, point, whitener, rounds, _Watch(ROUGH_SLACK / 10, deadline), FIRST_FLOOR)[
-            0
-        ]
-    watch = _Watch(slack, deadline)
-    point, converged = _descend(objective, point, whitener, rounds, watch)
-    point = replace(point, family=family)
-    elbo, converged = objective.at(point), converged or watch.stalled
-    method = "L-BFGS on " + (
-        "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
-    )
-    if watch.late and not converged:
+        stopping = _EarlyStopping(ROUGH_SLACK / 10, deadline)
+        point = _descend(objective, point, whitener, rounds, stopping, FIRST_FLOOR).point
+    stopping = _EarlyStopping(slack, deadline)
+    point, gradient = _descend(objective, point, whitener, rounds, stopping)
+    if gradient < _tolerance(objective) or stopping.stalled:
+        status = Status.CONVERGED
+    else:
+        status = Status.OUT_OF_TIME if stopping.late else Status.STOPPED_SHORT
+    solution = _checked(objective, replace(point, family=family), status)
+    if not (solution.converged or objective.exact or stopping.late):
+        check_finite_around(model, solution.point)
+    return solution
+
+
+def _checked(objective: Elbo, point: Point, status: Status) -> Solution:
+    """Make the solution of a search. If its ELBO is a sampled one, that must hold on fresh draws too."""
+    elbo = objective.at(point)
+    basis = "quadrature" if objective.exact else f"the average over {objective.draws} fixed draws"
+    method = f"L-BFGS on {basis}"
+    if status is Status.OUT_OF_TIME:
         method += ", until its time ran out"
-    elif converged and not objective.exact:
+    elif status is Status.CONVERGED and not objective.exact:
         fresh = objective.on_other_draws(seed=2).at(point)
         if not fresh.value > elbo.value - 5 * math.hypot(elbo.se, fresh.se) - ROUGH_SLACK > -math.inf:
-            converged, method = False, f"{method}, whose ELBO does not hold on other draws"
-    if not (converged or objective.exact or watch.late):
-        check_finite_around(model, point)
-    return Fit(point, elbo, converged, method, watch.late and not converged)
+            status, method = Status.OVERFITTED, f"{method}, whose ELBO does not hold on other draws"
+    return Solution(point, elbo, status, method)
 
 
 def check_model_is_not_to_blame(model: Model, base: Base, family: Family) -> None:
-    """After a fit has turned NaN, raise the error that says so if the cause is in a user's model."""
+    """Call this after a fit has turned NaN. It raises an error if the cause is in a user's model."""
     if not model.built_in:
         best = optimum(model, base, family, slack=ROUGH_SLACK, draws=ROUGH_DRAWS)
         check_finite_around(model, best.point, fit_failed=True)
 
 
 def _laplace(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """The mode, and the Hessian there."""
+    """Return the mode and the Hessian there, which make the Laplace approximation."""
     if quadratic := model.quadratic:
         return quadratic.center, quadratic.M
     assert isinstance(model, Regression)
@@ -146,7 +150,7 @@ def _laplace(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _diagonal_laplace(model: Regression, family: Family) -> Point | None:
-    """The mode, with the spreads that the Hessian's diagonal gives. It is None if the mode is not found."""
+    """Return a q at the mode, with spreads from the Hessian's diagonal, or None if no mode is found."""
     try:
         curvature = model.prior.precision + column_squares(
             model.X, model.curvature(model.predictor(model.mode))
@@ -156,8 +160,8 @@ def _diagonal_laplace(model: Regression, family: Family) -> Point | None:
     return Point(family, model.mode, family.from_diagonal(OPS, curvature**-0.5))
 
 
-def _moved(point: Point, family: Family) -> Point:
-    """To or from the diagonal family."""
+def _in_family(point: Point, family: Family) -> Point:
+    """Move a point to or from the diagonal family, keeping only the diagonal of C."""
     if point.family is family:
         return point
     packed = family.from_diagonal(OPS, point.family.diagonal(OPS, point.packed))
@@ -165,8 +169,8 @@ def _moved(point: Point, family: Family) -> Point:
 
 
 @dataclass
-class _Watch:
-    """Ends a descent once the ELBO has stalled, or if one more iteration would pass the deadline."""
+class _EarlyStopping:
+    """This ends a descent once the ELBO has stalled, or if one more iteration would pass the deadline."""
 
     slack: float
     deadline: float
@@ -196,31 +200,36 @@ def _check_finite(objective: Elbo, point: Point) -> None:
         )
 
 
+def _tolerance(objective: Elbo) -> float:
+    """Return the size below which the gradient is negligible.
+
+    A sampled gradient errs by about 1/√draws, so a tenth of that is as good as zero. A kink in the density,
+    or the nearly flat rotations of a dense C, can keep it from falling further.
+    """
+    return TOLERANCE if objective.exact else 0.1 / objective.draws**0.5
+
+
 def _descend(
     objective: Elbo,
     point: Point,
     whitener: Point | None,
     rounds: int,
-    watch: _Watch,
+    stopping: _EarlyStopping,
     floor: float = LAST_FLOOR,
-) -> tuple[Point, bool]:
-    """The best point found, and whether the gradient there is negligible.
-
-    A sampled gradient errs by about 1/√draws, so a tenth of that is as good as zero. A kink in the density,
-    or the nearly flat rotations of a dense C, can keep it from falling further.
-    """
-    tolerance = TOLERANCE if objective.exact else 0.1 / objective.draws**0.5
+) -> _Descent:
+    """Run rounds of L-BFGS, and precondition each round afresh at the point that the last one reached."""
+    tolerance = _tolerance(objective)
     aim, gradient = tolerance / 30, np.inf
     point = replace(point, packed=point.family.off_saddle(point.packed))
     for _ in range(rounds):
         before = point
         with np.errstate(all="ignore"):  # on an improper posterior q's spread overflows
-            chart = Chart(point, whitener, _parameter_units(objective, point), floor)
-        point, gradient = _improve(objective, chart, aim, watch)
+            preconditioner = Preconditioner(point, whitener, _parameter_units(objective, point), floor)
+        point, gradient = _lbfgs_round(objective, preconditioner, aim, stopping)
         stuck = np.array_equal(before.m, point.m) and np.array_equal(before.packed, point.packed)
-        if watch.stalled or watch.late or stuck or gradient < (aim if objective.exact else tolerance):
+        if stopping.stalled or stopping.late or stuck or gradient < (aim if objective.exact else tolerance):
             break
-    return point, bool(gradient < tolerance)
+    return _Descent(point, gradient)
 
 
 def _parameter_units(objective: Elbo, point: Point) -> np.ndarray:
@@ -242,38 +251,43 @@ def _parameter_units(objective: Elbo, point: Point) -> np.ndarray:
     return units
 
 
-def _improve(objective: Elbo, chart: Chart, aim: float, watch: _Watch) -> tuple[Point, float]:
-    """Some L-BFGS steps, and the largest entry of the gradient after them."""
-    first_log_det = chart.origin.log_det
+def _lbfgs_round(
+    objective: Elbo, preconditioner: Preconditioner, aim: float, stopping: _EarlyStopping
+) -> _Descent:
+    """Take some steps of L-BFGS, and stop early if the gradient falls below the `aim`."""
+    first_log_det = preconditioner.origin.log_det
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        point = chart.point(x)
+        point = preconditioner.point(x)
         if not (np.isfinite(point.packed).all() and math.isfinite(log_det := point.log_det)):
             return BARRIER, np.zeros_like(x)
         expected = objective.expected(point)
         in_C = expected.C - point.family.entropy_gradient(OPS, point.packed)
-        value, gradient = (
-            expected.energy.value - (log_det - first_log_det),
-            chart.gradient(x, expected.m, in_C, objective.parameter_gradient(point)),
-        )
+        value = expected.energy.value - (log_det - first_log_det)
+        gradient = preconditioner.gradient(x, expected.m, in_C, objective.parameter_gradient(point))
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return BARRIER, np.zeros_like(x)
         return float(value), gradient
 
     def after_iteration(intermediate_result: Any) -> None:
-        if watch.should_stop(first_log_det - intermediate_result.fun):
+        if stopping.should_stop(first_log_det - intermediate_result.fun):
             raise StopIteration
 
     options = {
         "maxiter": 25,
-        "maxcor": lbfgs_pairs(len(chart.origin.m), chart.size),
+        "maxcor": lbfgs_pairs(len(preconditioner.origin.m), preconditioner.size),
         "ftol": 0.0,
         "gtol": aim,
     }
     with np.errstate(all="ignore"):
         result = scipy.optimize.minimize(
-            loss, np.zeros(chart.size), jac=True, method="L-BFGS-B", options=options, callback=after_iteration
+            loss,
+            np.zeros(preconditioner.size),
+            jac=True,
+            method="L-BFGS-B",
+            options=options,
+            callback=after_iteration,
         )
     if result.fun >= BARRIER:
-        return chart.origin, np.inf
-    return chart.point(result.x), float(np.abs(result.jac).max())
+        return _Descent(preconditioner.origin, np.inf)
+    return _Descent(preconditioner.point(result.x), float(np.abs(result.jac).max()))

@@ -1,32 +1,22 @@
-"""Proximal stochastic gradient descent: a step on the energy, then the entropy's proximal map."""
+"""Proximal stochastic gradient descent steps on the energy, and then applies the entropy's proximal map."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..backends import find_backend
 from ..gradients import stochastic_gradient
 from ..models.model import Model
-from ..profiling.moments import Estimate
 from ..refusals import proximal_refusal, refuse
 from ..rules.energy import ENERGY
 from ..setup import Setup
 from ..variational.bases import Base
 from ..variational.families import Family
 from ..variational.point import Point
-from .elbo import Elbo
-
-
-@dataclass(frozen=True, eq=False)
-class Checkpoint:
-    step: int
-    point: Point
-    elbo: Estimate
 
 
 class Trajectory:
-    """From m = z̄ and C = 0, with step size 1/L. It is computed as far as it is asked for, and kept.
+    """The path begins at m = z̄ and C = 0, with step size 1/L. It is computed on request, and kept.
 
     The proximal map needs a triangular C, so the dense family follows the triangular one's path.
     """
@@ -39,17 +29,17 @@ class Trajectory:
         assert constants is not None
         self.family, zero = family, Point.start(family, model.d, 0.0).packed
         self.setup = Setup(model, constants.center, zero, ENERGY, base, family.factored, particles=particles)
-        self.rate, self.seed, self.elbo = 1 / constants.scalar, seed, Elbo(model, base, family)
+        self.rate, self.seed = 1 / constants.scalar, seed
         self.backend = find_backend(model.home)
-        self.kept = {0: (self.setup.m, self.setup.packed)}
+        self.kept = {0: Point(family, self.setup.m, self.setup.packed)}
         with self.backend.context():
             gradient, self.data = stochastic_gradient(self.setup, self.backend)
         self.gradient = gradient
 
-    def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Checkpoint:
-        """Each step has its own seed, so a checkpoint does not depend on which others were asked for."""
+    def at(self, step: int, progress: Callable[[int], None] = lambda done: None) -> Point:
+        """Each step has its own seed, so a point does not depend on which others were asked for."""
         backend, done = self.backend, max(known for known in self.kept if known <= step)
-        m, C = self.kept[done]
+        m, C = self.kept[done].m, self.kept[done].packed
         with backend.context():
             for t in range(done, step):
                 random = backend.random(self.seed * 1_000_003 + t)
@@ -58,6 +48,5 @@ class Trajectory:
                 diagonal = C if C.ndim == 1 else np.einsum("ii->i", C)
                 diagonal[:] = (diagonal + np.sqrt(diagonal * diagonal + 4 * self.rate)) / 2
                 progress(t + 1)
-        self.kept[step] = m, C
-        point = Point(self.family, m, C)
-        return Checkpoint(step, point, self.elbo.at(point))
+        self.kept[step] = Point(self.family, m, C)
+        return self.kept[step]

@@ -1,4 +1,4 @@
-"""How far a q is from the best ELBO, cheaply enough to be asked thousands of times."""
+"""A target says how far a q is from the best ELBO, cheaply enough to be asked thousands of times."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,7 +13,8 @@ from ..variational.bases import Base
 from ..variational.families import LARGEST_SQUARE, Family
 from ..variational.point import Point
 from .elbo import Elbo
-from .optimum import Fit, optimum
+from .optimum import optimum
+from .solution import Solution
 
 JUDGING_DRAWS = 1024
 JUDGING_IN_MANY_DIMENSIONS = 64  # where fits are judged by tens of nats, and a gap errs by one or two
@@ -22,7 +23,7 @@ PARAMETERS_A_NAT = 2000
 
 @cache
 def _mixture(size: int = 8) -> tuple[np.ndarray, np.ndarray]:
-    """Variances and weights of centred Gaussians that add up to the logistic density.
+    """Return the variances and weights of centred Gaussians that add up to the logistic density.
 
     A logistic variate is 2KZ, for Z standard normal and K of Kolmogorov's law. This is Gauss's rule in log K.
     """
@@ -35,7 +36,10 @@ def _mixture(size: int = 8) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mixture_moments(mu: np.ndarray, s: np.ndarray) -> np.ndarray:
-    """E φ, E φ′ and E φ″ at N(μ, s²) for φ(η) = log(1 + e^η), to 1e-6, from one closed form a component."""
+    """Return E φ, E φ′ and E φ″ under N(μ, s²), for φ(η) = log(1 + e^η), to within 1e-6.
+
+    Each component of the mixture has these in closed form.
+    """
     out = np.zeros((3, len(mu)))
     for variance, weight in zip(*_mixture(), strict=True):
         scale = np.sqrt(s * s + variance)
@@ -46,20 +50,20 @@ def mixture_moments(mu: np.ndarray, s: np.ndarray) -> np.ndarray:
 
 
 class QuickElbo(Elbo):
-    """Several times faster on logistic regression, and exact to 1e-6 a row in place of 1e-12."""
+    """This ELBO is several times faster on logistic regression, and is exact to 1e-6 a row, not 1e-12."""
 
     loss_moments = staticmethod(mixture_moments)
 
 
 @dataclass(frozen=True)
 class ElboTarget:
-    """The best q that was found, and the ELBO on which others are compared with it."""
+    """A target holds the best q that was found, and the ELBO on which others are compared with it."""
 
     objective: Elbo
-    best: Fit
+    best: Solution
 
     def gap(self, point: Point) -> float:
-        """The best ELBO less that of this q, in nats. It is infinite where the ELBO is not finite.
+        """Return the best ELBO less that of this q, in nats, or infinity if q's ELBO is not finite.
 
         It runs on one thread, since a pool that is still spinning would slow the timed steps that follow.
         """
@@ -75,9 +79,9 @@ def find_target(
     deadline: float,
     slack: float,
     near: Point | None = None,
-    learning: Fit | None = None,
+    learning: Solution | None = None,
 ) -> ElboTarget:
-    """The optimum, sought until the ELBO rises by less than `slack` or `time.perf_counter` passes `deadline`.
+    """Seek the optimum until the ELBO rises by less than `slack`, or `time.perf_counter` passes `deadline`.
 
     A sampled ELBO is judged on other draws than it was fitted to, where it has no advantage from overfitting.
     The target is never worse than the point `near`. It has not converged unless any `learning` of the model's
@@ -90,11 +94,14 @@ def find_target(
     if near and (elbo := objective.at(near)).value > found.elbo.value:
         found = replace(found, point=near, elbo=elbo)
     if learning and not learning.converged:
-        found = replace(found, converged=False, method=f"{learning.method}, with the param sites")
+        found = replace(found, status=learning.status, method=f"{learning.method}, with the param sites")
     return ElboTarget(objective, found)
 
 
 def default_distance(family: Family, d: int) -> float:
-    """In nats. The ELBO that noise costs grows with the number of parameters, so the target does too."""
+    """Return how near the best ELBO a fit must come, in nats.
+
+    The ELBO that noise costs grows with the number of parameters, so this distance does too.
+    """
     parameters = d + family.free(d).sum()
     return max(float(f"{parameters / PARAMETERS_A_NAT:.0e}"), 0.1)

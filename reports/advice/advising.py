@@ -1,11 +1,11 @@
-"""The stages of advice, each with its share of the time that is left."""
+"""`advise` works in stages, and each gets a share of the time that is left."""
 
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.sampler import tied
@@ -18,14 +18,13 @@ from ..options.preparing import configure
 from ..options.user_code import find_model
 from ..results.backend_verdict import ONE_PROCESS, BackendVerdict
 from ..wording import listed, number
-from .answer import Advice
+from .answer import Advice, Prediction
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
 from .candidates import AXES, Candidate
 from .counterpart import Counterpart, find_counterpart, program_of
 from .evaluator import CandidateEvaluator, TargetBeaten
-from .library_snippet import library_advice
+from .library_snippet import LibraryAdvice, library_advice
 from .race import FEWEST_SEEDS, Entry, Race
-from .records import LibraryAdvice, Prediction
 from .rescaling_trial import RescalingTrial, try_rescaling
 from .screening import Screening
 from .snippet import enough_steps, fit_options, snippet
@@ -33,7 +32,6 @@ from .snippet import enough_steps, fit_options, snippet
 FOR_BACKENDS = 22.0  # seconds: enough for three fresh processes on a small problem
 FOR_LIBRARY = 0.15  # of the time, to race what NumPyro or Pyro can run if the race has not
 FOR_SNIPPET = 7.0  # seconds, to try the script for that library
-NO_TIME_FOR_SNIPPET = "Too little time was left to try one. Raise --budget."
 STAGES = (
     "the best ELBO",
     "rescaling",
@@ -85,7 +83,7 @@ def advise_within(
         if adviser is None or not adviser.screening.splits:
             raise InputError(
                 f"The budget of {number(budget.seconds)} s ran out before anything was measured. "
-                "Raise --budget."
+                f"Raise {option('budget')}."
             ) from None
     assert adviser is not None
     return adviser.advice(y is not None, options)
@@ -96,7 +94,7 @@ def _is_program(data: Any) -> bool:
 
 
 class Adviser:
-    """It runs the stages in turn, and can give advice from what it has found wherever it was stopped."""
+    """The adviser runs the stages in turn. Wherever it is stopped, it can advise from what it has found."""
 
     def __init__(
         self, evaluator: CandidateEvaluator, data: Any, progress: Callable[[int, str], None]
@@ -111,7 +109,8 @@ class Adviser:
         self.plain = evaluator  # of the problem as it was given
         self.rescaling: RescalingTrial | str = ""  # or why there was no trial
         program = program_of(evaluator)
-        self.library = LibraryAdvice(program.library, note=NO_TIME_FOR_SNIPPET) if program else None
+        no_time = f"Too little time was left to try one. Raise {option('budget')}."
+        self.library = LibraryAdvice(program.library, note=no_time) if program else None
         self.quality: Quality | None = None
 
     def _begin(self, stage: int) -> None:
@@ -133,7 +132,7 @@ class Adviser:
                 self.evaluator.set_target(beaten.point)
 
     def _try_rescaling(self) -> None:
-        """If it wins, every later stage is on the rescaled problem."""
+        """If rescaling wins, every later stage is on the rescaled problem."""
         if isinstance(found := try_rescaling(self.plain), str):
             self.rescaling = found
             return
@@ -149,12 +148,12 @@ class Adviser:
         if not evaluator.target.best.converged:
             return
         self._begin(3)
-        start, best = evaluator.start, evaluator.target.best.point
+        start, best = evaluator.start, evaluator.target.best
         self.quality = Quality.of(
             evaluator.problem,
             start.base,
-            best,
-            converged=True,
+            best.point,
+            best.status,
             seed=evaluator.config.seed,
             deadline=budget.deadline(0.03),
         )
@@ -261,7 +260,7 @@ class Adviser:
         return reasons
 
     def _untried(self, ranked: list[Entry]) -> list[str]:
-        """The leader's neighbours that were not raced."""
+        """Name the leader's neighbours that were not raced."""
         raced = {entry.candidate.label for entry in ranked}
         near = self.evaluator.space.neighbours(ranked[0].candidate) if ranked else []
         return [c.label for c in near if c.label not in raced]
@@ -285,6 +284,10 @@ class Adviser:
             )
         cells = [cell for name in evaluator.space.estimators for cell in evaluator.space.grid(name)]
         model = evaluator.space.template.model
+        untried = dict.fromkeys(self._untried(ranked), "It is next to the leader, and was not raced.")
+        left_out = screening.left_out | untried
+        if self.rescaling and isinstance(self.rescaling, str):
+            left_out[option("rescale", True)] = self.rescaling
         return Advice(
             description=evaluator.problem.description,
             n=model.n,
@@ -304,9 +307,7 @@ class Adviser:
             verdict=self.verdict,
             splits=screening.splits,
             predictions=tuple(Prediction(c, variance) for c in cells if (variance := screening.predict(c))),
-            left_out=screening.left_out
-            | dict.fromkeys(self._untried(ranked), "It is next to the leader, and was not raced.")
-            | ({"--rescale": self.rescaling} if self.rescaling and isinstance(self.rescaling, str) else {}),
+            left_out=left_out,
             quality=self.quality,
             scaling=self.plain.scaling,
             rescaling=None if isinstance(self.rescaling, str) else self.rescaling,
@@ -317,7 +318,7 @@ class Adviser:
 
 
 def is_tie(leader: Entry, other: Entry) -> bool:
-    """Whether `other` is as good. A miss rules that out, however wide its error, unless both have missed."""
+    """Say whether `other` is as good. A miss rules that out, whatever its error, unless both have missed."""
     if (
         leader.seconds is None
         or other.seconds is None

@@ -1,62 +1,100 @@
-"""The advice as a user gets it: as text, as a page and as JSON."""
+"""The advice holds a recommendation, and all that was measured on the way to it."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from gradnoise.estimators.fitting.curvature import Scaling
+from gradnoise.estimators.fitting.solution import Solution, Status
 from gradnoise.estimators.fitting.time_to_target import TimedFit
 from gradnoise.estimators.profiling.moments import Estimate
+from gradnoise.estimators.profiling.variance_components import VarianceComponents
 
-from ..html.content import Answer, Section, Statement
-from ..html.page import render_for_notebook, render_page, this_machine, write_page
-from ..measurement.quality import WithQuality, scaling_fields
+from ..html import display
+from ..measurement.quality import Quality, WithQuality, scaling_fields
 from ..results.backend_verdict import BackendVerdict
-from .explain import as_text, snippets, statements, tables
-from .figures import advice_figures
-from .race import Entry
-from .records import Evidence
+from .candidates import Candidate
+from .library_snippet import LibraryAdvice
+from .race import Entry, expected_time
+from .rescaling_trial import RescalingTrial
 from .snippet import printable
 
 VERSION = 1
 
 
-class Advice(Evidence, WithQuality):
+class Prediction(NamedTuple):
+    """This is a candidate's variance at the optimum, as predicted from the variance's parts."""
+
+    candidate: Candidate
+    variance: Estimate
+
+
+class StepSizeTrial(NamedTuple):
+    """This is how the search's fits did at one step size."""
+
+    step_size: float
+    arrived: bool
+    seconds: float  # the expected time to the target if any fit arrived, and otherwise the longest fit's
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Advice(WithQuality):
     """`options`, `steps` and `step_size` are the recommendation, as arguments for `fit`.
 
     They and `snippet` are None if no fit reached a trusted target. `print(advice)` gives the findings.
     """
 
+    description: str
+    n: int
+    d: int
+    options: dict[str, Any] | None
+    steps: int | None
+    step_size: float | None
+    snippet: str | None
+    partial: tuple[str, ...]  # what the budget left undone; empty if nothing
+    own: str | None  # the name of the user's own estimator
+    within: float  # nats
+    best: Solution
+    first_gap: float
+    race: tuple[Entry, ...]  # the recommended one first
+    ties: tuple[Entry, ...]  # those that cannot be told from the first
+    timed: Candidate | None  # the configuration that `verdict` is about
+    verdict: BackendVerdict | None
+    splits: dict[tuple[str, str], VarianceComponents]  # by estimator and point
+    predictions: tuple[Prediction, ...]
+    left_out: dict[str, str]  # estimators, backends and configurations, with the reason
+    quality: Quality | None  # of the best q; None if its search did not converge
+    scaling: Scaling | None  # of the problem as it was given, if its optimum was found
+    rescaling: RescalingTrial | None
+    library: LibraryAdvice | None  # for a NumPyro or Pyro model
+    budget: float
+    seconds: float
+
     def __repr__(self) -> str:
-        leader = self.race[0].candidate if self.race else None
-        choice = f"{leader.label}, on {self.options['backend']}" if leader and self.options else "none"
-        return f"<Advice{' (partial)' if self.partial else ''}: {choice}>"
+        return display.advice.one_line(self)
 
     def __str__(self) -> str:
-        return as_text(self)
+        return display.advice.as_text(self)
 
     def _repr_html_(self) -> str:
-        return render_for_notebook(self.description, *self._first_screen(), code=snippets(self))
+        return display.advice.for_notebook(self)
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the advice as one self-contained HTML page."""
-        page = render_page(
-            "Which estimator, particles, batch and backend",
-            self.description,
-            *self._first_screen(),
-            [Section("evidence", "The evidence", figures=advice_figures(self), tables=tables(self))],
-            code=snippets(self),
-            appendices=[this_machine()],
-        )
-        write_page(Path(path), page)
+        display.advice.write(self, path)
 
-    def _first_screen(self) -> tuple[list[Statement], list[Answer]]:
-        first, *rest = statements(self)
-        return rest, [Answer("evidence", "What should I use?", first.headline, first.text)]
+    def step_size_trials(self, entry: Entry) -> list[StepSizeTrial]:
+        trials = []
+        for size in sorted({run.step_size for run in entry.search}):
+            runs = [run for run in entry.search if run.step_size == size]
+            expected = expected_time(runs)
+            seconds = expected.value if expected else max(run.seconds for run in runs)
+            trials.append(StepSizeTrial(size, expected is not None, seconds))
+        return trials
 
     def to_dict(self) -> dict[str, Any]:
-        """What `gradnoise advise --json` prints. A number that is not finite is null."""
+        """Return the advice as a JSON document. A number that is not finite is null."""
         options = self.options and printable(self.options)
         recommended = {"options": options, "steps": self.steps, "step_size": self.step_size}
         parts = ("noise", "data", "interaction", "exact")
@@ -127,8 +165,8 @@ class Advice(Evidence, WithQuality):
             "seconds": entry.seconds,
             "steps": entry.steps,
             "fits": len(entry.runs),
-            "reached": entry.count("reached"),
-            "diverged": entry.count("diverged"),
+            "reached": entry.count(Status.CONVERGED),
+            "diverged": entry.count(Status.DIVERGED),
             "tied": entry in self.ties,
             "variance": {"predicted": entry.predicted, "measured": entry.measured},
             "search": [_run(run) for run in entry.search],
@@ -137,10 +175,12 @@ class Advice(Evidence, WithQuality):
 
 
 def _run(run: TimedFit) -> dict[str, Any]:
-    return {name: getattr(run, name) for name in ("step_size", "seed", "outcome", "steps", "seconds", "gap")}
+    how = {"step_size": run.step_size, "seed": run.seed}
+    return how | {"outcome": run.status.value, "steps": run.steps, "seconds": run.seconds, "gap": run.gap}
 
 
 def _strict(value: Any) -> Any:
+    """Return the value in types that strict JSON allows."""
     if isinstance(value, Estimate):
         value = value._asdict()
     if isinstance(value, dict):

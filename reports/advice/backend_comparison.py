@@ -1,4 +1,4 @@
-"""`backends`: which backend runs a training step of the user's own problem fastest."""
+"""`backends` finds the backend that runs a training step of the user's own problem fastest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,18 +12,18 @@ from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.timing.backend_choice import usable_backends
 from gradnoise.estimators.timing.ratios import Ratio
 
-from ..html.content import Table
+from ..html import display
 from ..html.report import Results
 from ..options.config import Config
 from ..options.preparing import configure, prepare
 from ..progress import progress
-from ..results.backend_verdict import BY_HAND, OUTCOMES, BackendTimes, BackendVerdict
+from ..results.backend_verdict import OUTCOMES, BackendTimes, BackendVerdict
 from ..results.cells import Cell
 from ..results.schema import Row
 from ..results.table import make_table
 from ..running import TIME_LIMIT
 from ..running.turns import Effort, time_cells
-from ..wording import counted, duration, paragraphs, precision
+from ..wording import counted, precision
 
 VERSION = 1
 EFFORT = Effort(fewest=5, most=10, seconds=45.0, compiling=2)
@@ -45,7 +45,7 @@ class BackendComparison:
         return [each.name for each in self.verdict.fastest]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `gradnoise backends --json` prints."""
+        """Return the comparison as a JSON document."""
         verdict, table = self.verdict, self.results.table
         references = table.name[table.metric == "step_ratio"]
         return {
@@ -55,7 +55,7 @@ class BackendComparison:
             "verdict": OUTCOMES[verdict.outcome],
             "reference": references.iloc[0] if len(references) else verdict.best.name,
             "backends": [self._backend(each) for each in verdict.times],
-            "processes": self._processes,
+            "processes": self.processes,
             "other_load": verdict.load,
             "failed": self.failed,
             "left_out": self.left_out,
@@ -66,34 +66,17 @@ class BackendComparison:
         self.results.write(path)
 
     def __repr__(self) -> str:
-        return f"<BackendComparison: {self.verdict.headline()}>"
+        return display.backends.one_line(self)
 
     def __str__(self) -> str:
-        verdict = self.verdict
-        faults = [f"{name} FAILED. {reason}" for name, reason in self.failed.items()]
-        return paragraphs(
-            [*faults, verdict.warning(), f"{verdict.headline()} {verdict.margins()}", verdict.compiling()]
-        )
+        return display.backends.as_text(self)
 
     def _repr_html_(self) -> str:
         return self.results._repr_html_()
 
-    def evidence(self) -> Table:
-        rows = [
-            [
-                each.name,
-                *(duration(*time) if time else "–" for time in (each.step, each.call, each.first_step)),
-            ]
-            for each in self.verdict.times
-        ]
-        note = (
-            f"Each was timed in {self._processes} fresh processes, once its output had been "
-            f"checked. Brackets hold 95% intervals, and a ± is one standard error. {BY_HAND}"
-        )
-        return Table(self.description, ["backend", "training step", "single call", "first step"], rows, note)
-
     @property
-    def _processes(self) -> int:
+    def processes(self) -> int:
+        """Each backend was timed in this many fresh processes."""
         return len(self.results.table.query("metric == 'step_seconds'").samples.iloc[0])
 
     def _backend(self, times: BackendTimes) -> dict[str, Any]:

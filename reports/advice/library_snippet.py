@@ -1,8 +1,8 @@
-"""The advice as a script for NumPyro's or Pyro's own SVI: guide, ELBO, optimiser, schedule and averaging."""
+"""The advice is also written as a whole script for NumPyro's or Pyro's own SVI."""
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -14,7 +14,7 @@ from gradnoise.estimators.variational.families import DIAGONAL
 from ..options.config import split_reference
 from ..options.python_files import is_wrapped
 from .counterpart import Counterpart
-from .records import LibraryAdvice
+from .race import Entry
 from .snippet import enough_steps
 from .snippet_check import snippet_fault
 
@@ -22,6 +22,16 @@ MARGIN = 2.0  # on the slowest fit's steps: the library has its own draws, and p
 FEWEST_STEPS = 200  # a shorter fit may have arrived by passing through the target
 DRAWS = 1000
 MOST_WRITTEN_OUT = 1000  # numbers in the model's `param` sites
+
+
+class LibraryAdvice(NamedTuple):
+    """This is the advice for NumPyro's or Pyro's own SVI. If there is none, the `note` says why."""
+
+    name: str
+    entry: Entry | None = None
+    steps: int | None = None
+    snippet: str | None = None
+    note: str = ""
 
 
 def library_advice(counterpart: Counterpart, data: Any, dtype: str) -> LibraryAdvice:
@@ -79,7 +89,7 @@ def _render(counterpart: Counterpart, data: Any, float64: bool, steps: int, draw
 
 
 def _source(data: Any) -> dict[str, Any]:
-    """Where the script gets the model. An object in memory is the variable `data`."""
+    """Say where the script gets the model. An object in memory is the variable `data`."""
     if not isinstance(data, str | PathLike):
         return {"file": None, "wrapped": not callable(data)}
     file, name = split_reference(str(data))
@@ -93,7 +103,7 @@ def _params(program: Program) -> dict[str, str]:
 
 
 def _rescaling(counterpart: Counterpart) -> dict[str, Any]:
-    """Over the guide's coordinates, which are in the same order as ours but include any that are unused."""
+    """Write the rescaling in the guide's coordinates. They are ours, in order, and any unused ones."""
     rescaled = counterpart.rescaled
     assert rescaled is not None
     used = np.concatenate([*counterpart.program.used.values()], axis=None)

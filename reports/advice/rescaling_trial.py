@@ -19,13 +19,18 @@ PARTICLES = 4
 
 @dataclass(frozen=True)
 class RescalingTrial:
+    """This holds the race's two sides, and what the rescaling itself cost."""
+
     seconds: float  # to find the curvature, with any compiling
     plain: Entry | None  # None if it had no target to race to
     rescaled: Entry | None
 
     @property
     def wins(self) -> bool:
-        """Arriving sooner by more than a tie, with its cost added. A fit that missed was given longer."""
+        """Rescaling wins if its fit, with that cost added, arrives sooner by more than a tie.
+
+        A plain fit that missed the target was given longer than that.
+        """
         if self.plain is None:
             return True
         if self.rescaled is None or not (self.rescaled.runs and self.plain.runs):
@@ -34,12 +39,12 @@ class RescalingTrial:
         if own is None and other is None:
             return 10 * self.rescaled.rank_key[2] < self.plain.rank_key[2]  # by the gaps that were left
         taken = other.value if other else max(run.seconds for run in self.plain.search)
-        far_off = other is None and self.plain.rank_key[2] > 10 * self.rescaled.runs[0].trace[0][1]
+        far_off = other is None and self.plain.rank_key[2] > 10 * self.rescaled.runs[0].trace[0].gap
         return own is not None and (far_off or TIE * (self.seconds + own.value) < taken)
 
 
 def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateEvaluator] | str:
-    """The trial and the rescaled problem's evaluator, or why there was no trial."""
+    """Return the trial and the rescaled problem's evaluator, or why there was no trial."""
     budget, model = plain.budget, plain.start.model
     needed = plain.scaling is None or plain.scaling.is_bad
     deadline = budget.deadline(SHARE_IF_BADLY_SCALED if needed else SHARE)
@@ -68,7 +73,7 @@ def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateE
 
 
 def _candidate(evaluator: CandidateEvaluator, deadline: float) -> Candidate:
-    """The first estimator with a few particles and the most rows, on the backend that is fastest at it."""
+    """Choose the first estimator, with a few particles and the most rows, on its fastest backend."""
     times: dict[Candidate, float] = {}
     for name in evaluator.backends:
         wait = 0.0 if framework(name) in sys.modules else IMPORT_SECONDS

@@ -1,8 +1,10 @@
-"""The recommendation as arguments for `fit`, and as code that calls it."""
+"""The recommendation is written as arguments for `fit`, and as code that calls it."""
 
 import math
 from os import PathLike
 from typing import Any
+
+from gradnoise.estimators.fitting.solution import Status
 
 from .candidates import AXES, Candidate
 from .race import Entry
@@ -11,14 +13,14 @@ MARGIN = 1.25  # on the slowest fit's steps
 
 
 def enough_steps(entry: Entry, margin: float = MARGIN) -> int:
-    """Rounded up to two digits."""
-    steps = margin * max(run.steps for run in entry.runs if run.outcome == "reached")
+    """Return the steps of the slowest fit that arrived, with a margin, rounded up to two digits."""
+    steps = margin * max(run.steps for run in entry.runs if run.status is Status.CONVERGED)
     unit = 10 ** max(math.floor(math.log10(max(steps, 1))) - 1, 0)
     return math.ceil(steps / unit) * unit
 
 
 def fit_options(given: dict[str, Any], candidate: Candidate, own: str | None) -> dict[str, Any]:
-    """The user's options for the problem, and the candidate's in place of theirs for the axes."""
+    """Return the user's options for the problem, and the candidate's in place of theirs for the axes."""
     chosen = {name: getattr(candidate, name) for name in AXES}
     if candidate.estimator == own:
         chosen["estimator"] = given["estimator"]
@@ -28,7 +30,7 @@ def fit_options(given: dict[str, Any], candidate: Candidate, own: str | None) ->
 
 
 def literal(value: Any) -> Any:
-    """A value of plain types, whose repr is safe Python, or Ellipsis for an object that has none."""
+    """Return a value of plain types, whose repr is safe Python, or Ellipsis for an object that has none."""
     if isinstance(value, str | PathLike):
         return "".join(str(value))
     if value is None or isinstance(value, bool):
@@ -42,7 +44,7 @@ def literal(value: Any) -> Any:
 
 
 def printable(options: dict[str, Any]) -> dict[str, Any]:
-    """For JSON, with "given" for an object."""
+    """Return the options for JSON, with "given" in place of an object."""
     return {
         name: "given" if _source(name, value) == name else literal(value) for name, value in options.items()
     }

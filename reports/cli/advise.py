@@ -8,12 +8,13 @@ from gradnoise import reports
 
 from .. import advice
 from ..advice.budget import DEFAULT_BUDGET, Budget
+from ..html import display
 from ..options.config import MEASURE_ONLY, OPTIONS
 from ..options.limits import positive
 from ..progress import note, progress
 from ..wording import TERMINAL_COLUMNS
 from .options import Data, Json, Page, check_page, given, with_options
-from .output import print_evidence, print_json, stray_output_to_stderr
+from .output import print_evidence, print_json, stray_output_to_stderr, write_if_asked
 
 NAMES = tuple(name for name in OPTIONS if name not in MEASURE_ONLY)
 HELP = {
@@ -61,12 +62,10 @@ def command(
         print_json(result.to_dict())
     else:
         _show(result)
-    if out:
-        result.write(out)
-        note(f"Wrote {out}")
+    write_if_asked(result, out)
 
 
 def _show(result: "reports.Advice") -> None:
-    print(advice.as_text(result, TERMINAL_COLUMNS))
-    for table in advice.tables(result, narrow=True):
+    print(display.advice.as_text(result, TERMINAL_COLUMNS))
+    for table in display.advice_tables.tables(result, narrow=True):
         print_evidence(table)

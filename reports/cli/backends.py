@@ -6,10 +6,11 @@ import typer
 
 from gradnoise import reports
 
+from ..html import display
 from ..options.config import OPTIONS
 from ..progress import note
 from .options import Data, Json, Page, check_page, given, with_options
-from .output import print_evidence, print_json, stray_output_to_stderr
+from .output import print_evidence, print_json, stray_output_to_stderr, write_if_asked
 
 HELP = {
     "backend": (
@@ -27,16 +28,14 @@ def command(data: Data, out: Page = None, as_json: Json = False, **options: Any)
         result = reports.backends(data, **given(options))
     if as_json:
         note(result.description)
-        if warning := result.verdict.warning():
+        if warning := display.backends.warning(result):
             note(f"Warning: {warning}")
         print_json(result.to_dict())
     else:
         print(result, end="\n\n")
-        print_evidence(result.evidence())
+        print_evidence(display.backends.table(result))
     for reason in result.left_out.values():
         note(reason)
-    if out:
-        result.write(out)
-        note(f"Wrote {out}")
+    write_if_asked(result, out)
     if result.failed:
         raise typer.Exit(2)

@@ -1,5 +1,6 @@
 """gradnoise compare"""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +9,13 @@ import typer
 from gradnoise import reports
 from gradnoise.datasets.errors import InputError, unknown_name
 
-from ..gate.verdict import HEADER
 from ..running import TIME_LIMIT
 from .options import Json, Quick, TimeLimit
 from .output import print_json, print_table, stray_output_to_stderr
 
 FORMATS = ("table", "markdown", "json")
+HEADER = ("verdict", "kind", "cell", "what changed")
+MARKDOWN_ROWS = 100  # a comment on a pull request has a limited length
 SIDE = "a run's folder, an asv result file, or a commit."
 
 
@@ -65,10 +67,32 @@ def command(
     if as_json or output == "json":
         print_json(result.to_dict())
     elif output == "markdown":
-        print(result.to_markdown(), end="")
+        print(_markdown(result), end="")
     else:
         if result.findings:
             print_table(HEADER, [(f.verdict, f.kind, f.cell, f.detail) for f in result.findings])
         print(*result.notes, result.summary, sep="\n")
     if not result.passed:
         raise typer.Exit(1)
+
+
+def _markdown(result: "reports.Comparison") -> str:
+    """Write a comment for a pull request. Names and messages cannot add markup, links or mentions."""
+    verdict = "passed" if result.passed else "failed"
+    lines = [f"### The gradnoise gate {verdict}", "", _literal(result.summary), ""]
+    if result.findings:
+        lines += ["| " + " | ".join(HEADER) + " |", "|---" * len(HEADER) + "|"]
+        for f in result.findings[:MARKDOWN_ROWS]:
+            cells = f.verdict, f.kind, *(_literal(text).replace("|", "¦") for text in (f.cell, f.detail))
+            lines.append("| " + " | ".join(cells) + " |")
+        lines.append("")
+    if (left := len(result.findings) - MARKDOWN_ROWS) > 0:
+        lines += [f"And {left:,} more, which `--format json` lists.", ""]
+    return "\n".join([*lines, *(f"- {text}" for text in result.notes)]).rstrip() + "\n"
+
+
+def _literal(text: str) -> str:
+    """Put the text in a code span, the one place where GitHub also leaves addresses and @names alone."""
+    text = " ".join(text.split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}"

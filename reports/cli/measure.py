@@ -6,11 +6,12 @@ from gradnoise import reports
 
 from .. import measurement
 from .. import options as configuration
+from ..html import display
 from ..options.config import OPTIONS
 from ..progress import note
 from ..wording import TERMINAL_COLUMNS, number, paragraphs
 from .options import Data, Json, Page, check_page, given, with_options
-from .output import print_evidence, print_json, print_table, stray_output_to_stderr
+from .output import print_evidence, print_json, print_table, stray_output_to_stderr, write_if_asked
 
 MOST_ROWS = 10
 
@@ -27,48 +28,30 @@ def command(data: Data, out: Page = None, as_json: Json = False, **options: Any)
         print_json(result.to_dict())
     else:
         _show(result)
-    if out:
-        result.write(out)
-        note(f"Wrote {out}")
+    write_if_asked(result, out)
 
 
 def _show(result: "reports.Measurement") -> None:
     print(result, end="\n\n")
-    print_table(
-        [f"{result.draws:,} draws", "variance", "expected squared norm"], result.estimates(), TERMINAL_COLUMNS
-    )
-    for table in result.tables(MOST_ROWS):
+    totals = display.measurement.totals(result)
+    print_table([f"{result.draws:,} draws", *totals.header[1:]], totals.rows, TERMINAL_COLUMNS)
+    for table in display.measurement.parameter_tables(result, MOST_ROWS):
         print_evidence(table)
+    if result.bounds:
+        _show_bounds(result)
 
-    by_name: dict[str, dict[str, Any]] = {}
-    for bound in result.bounds:
-        by_name.setdefault(bound.name, {})[bound.of] = bound
+
+def _show_bounds(result: "reports.Measurement") -> None:
+    """Print a row for each bound, and then each distinct note with the names of the bounds that have it."""
+    on_variance = [bound for bound in result.bounds if bound.of == "variance"]
+    on_esn = {bound.name: number(bound.value, 4) for bound in result.bounds if bound.of == "esn"}
     rows = []
-    for name, pair in sorted(
-        by_name.items(), key=lambda item: (item[1]["variance"].side, item[1]["variance"].value)
-    ):
-        bound, esn = pair["variance"], pair.get("esn")
+    for bound in sorted(on_variance, key=lambda bound: (bound.side, bound.value)):
         ratio = number(bound.value / result.variance.value) if result.variance.value else "–"
-        rows.append(
-            [
-                name,
-                bound.side,
-                number(bound.value, 4),
-                ratio,
-                number(esn.value, 4) if esn else "–",
-                bound.status,
-            ]
-        )
-    if rows:
-        print_table(
-            ["bound", "side", "on variance", "÷ measured", "on squared norm", "status"],
-            rows,
-            TERMINAL_COLUMNS,
-        )
-    notes = {
-        bound.note: [b for b in by_name if by_name[b]["variance"].note == bound.note]
-        for bound in result.bounds
-    }
-    for text, names in notes.items():
-        if text:
-            print(paragraphs([f"{', '.join(names)}: {text}"]))
+        esn = on_esn.get(bound.name, "–")
+        rows.append([bound.name, bound.side, number(bound.value, 4), ratio, esn, bound.status])
+    header = ["bound", "side", "on variance", "÷ measured", "on squared norm", "status"]
+    print_table(header, rows, TERMINAL_COLUMNS)
+    for text in dict.fromkeys(bound.note for bound in result.bounds if bound.note):
+        names = [bound.name for bound in on_variance if bound.note == text]
+        print(paragraphs([f"{', '.join(names)}: {text}"]))

@@ -1,4 +1,4 @@
-"""Printing a command's result on standard output."""
+"""These functions print a command's result on standard output, and write its page."""
 
 import codecs
 import ctypes
@@ -9,13 +9,15 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import rich.table
 from rich import box
 from rich.console import Console
 
 from ..html.content import Table
+from ..progress import note
 from ..wording import TERMINAL_COLUMNS, paragraphs
 
 IN_ASCII = {
@@ -30,6 +32,16 @@ IN_ASCII = {
     "”": '"',
     "\u0302": "-hat",
 }
+
+
+class HasPage(Protocol):
+    def write(self, path: Path) -> None: ...
+
+
+def write_if_asked(result: HasPage, out: Path | None) -> None:
+    if out:
+        result.write(out)
+        note(f"Wrote {out}")
 
 
 def print_in_any_encoding() -> None:
@@ -80,7 +92,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], width: int
 
 
 def print_evidence(table: Table) -> None:
-    """A table under its title and above its note, all within 80 columns."""
+    """Print a table under its title and above its note, all within 80 columns."""
     print(paragraphs([table.title]), end="\n\n")
     print_table(table.header, table.rows, TERMINAL_COLUMNS)
     if table.note:

@@ -8,8 +8,8 @@ import typer
 from gradnoise import reports
 from gradnoise.datasets.errors import InputError
 
-from ..progress import note
 from .options import check_page
+from .output import write_if_asked
 
 
 def command(
@@ -28,5 +28,4 @@ def command(
         raise InputError(f"Nothing in {source} was measured. The first reason: {results.table.note.iloc[0]}")
     if figures:
         results.save_figures(out.parent / "figures", figures)
-    results.write(out)
-    note(f"Wrote {out}")
+    write_if_asked(results, out)

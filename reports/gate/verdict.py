@@ -1,17 +1,15 @@
-"""What the gate found, as text, Markdown and JSON."""
+"""These records hold what the gate found."""
 
-import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..wording import counted
-
-HEADER = ("verdict", "kind", "cell", "what changed")
-MARKDOWN_ROWS = 100  # a comment on a pull request has a limited length
+from ..html import display
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A finding is one change or fault in one cell."""
+
     cell: str
     kind: str  # variance, bias, bound, failed, vanished, time or memory
     verdict: str  # regression, which fails the gate; or worse, changed or better, which are only reported
@@ -21,7 +19,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The gate's verdict. `findings` has the regressions first; `notes` says what could not be judged."""
+    """This is the gate's verdict. Regressions lead the `findings`, and `notes` say what went unjudged."""
 
     old: str  # empty if `new` was judged alone
     new: str
@@ -39,15 +37,10 @@ class Comparison:
 
     @property
     def summary(self) -> str:
-        verdict = "Passed: no regression"
-        if not self.passed:
-            verdict = f"FAILED: {counted(len(self.regressions), 'regression')}"
-        if not self.old:
-            return f"{verdict} in {self.new}, with {counted(self.cells, 'cell')} judged by theory alone."
-        return f"{verdict} from {self.old} to {self.new}, with {counted(self.cells, 'cell')} compared."
+        return display.comparison.summary(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `gradnoise compare --json` prints."""
+        """Return the verdict as a JSON document."""
         findings = [asdict(finding) for finding in self.findings]
         return asdict(self) | {
             "version": 1,
@@ -55,24 +48,3 @@ class Comparison:
             "findings": findings,
             "notes": [*self.notes],
         }
-
-    def to_markdown(self) -> str:
-        """For a pull request. Names and messages stay text: they cannot add markup, links or mentions."""
-        verdict = "passed" if self.passed else "failed"
-        lines = [f"### The gradnoise gate {verdict}", "", _literal(self.summary), ""]
-        if self.findings:
-            lines += ["| " + " | ".join(HEADER) + " |", "|---" * len(HEADER) + "|"]
-            for f in self.findings[:MARKDOWN_ROWS]:
-                cells = f.verdict, f.kind, *(_literal(text).replace("|", "¦") for text in (f.cell, f.detail))
-                lines.append("| " + " | ".join(cells) + " |")
-            lines.append("")
-        if (left := len(self.findings) - MARKDOWN_ROWS) > 0:
-            lines += [f"And {left:,} more, which `--format json` lists.", ""]
-        return "\n".join([*lines, *(f"- {text}" for text in self.notes)]).rstrip() + "\n"
-
-
-def _literal(text: str) -> str:
-    """A code span, the one place where GitHub also leaves addresses and @names alone."""
-    text = " ".join(text.split())
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}"

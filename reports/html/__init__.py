@@ -1,1 +1,1 @@
-"""The HTML report: its findings, figures and tables, and the page that holds them."""
+"""This package turns results into sentences, tables and figures, for pages and for the terminal alike."""

@@ -1,4 +1,4 @@
-"""What a page is made of. The advice prints the same statements and tables in a terminal."""
+"""A page is made of these records. The command line prints the same statements and tables."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,12 +8,16 @@ if TYPE_CHECKING:
 
 
 class Statement(NamedTuple):
-    """One finding. An alarm is a fault that the reader must not miss."""
+    """A statement gives one finding. An alarm is a fault that the reader must not miss."""
 
     headline: str
     text: str = ""
     details: Sequence[str] = ()
     alarm: bool = False
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.headline} {self.text}"
 
 
 class Table(NamedTuple):
@@ -37,7 +41,7 @@ class CaptionedFigure(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A question, its answer in a sentence, the evidence in a few more, and one picture."""
+    """This holds a question, its answer in a sentence, the evidence in a few more, and one picture."""
 
     topic: str
     question: str
@@ -47,7 +51,7 @@ class Answer(NamedTuple):
 
 
 class Section(NamedTuple):
-    """Its paragraphs, answers, summary and figures are shown. The rest is folded away."""
+    """A section's paragraphs, answers, summary and figures are shown. The rest is folded away."""
 
     id: str
     title: str

@@ -9,10 +9,10 @@ import pandas as pd
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 from gradnoise.estimators.profiling.matching import MATCH_LIMIT
 
-from ..results.backend_verdict import busy_warning
 from ..results.bound_checks import bound_ratios, mismatch_detail
 from ..results.table import to_rows
 from ..wording import HEAVY_TAILS, counted, duration, listed, number, span
+from .backend_wording import busy_warning
 from .bound_findings import bound_findings, violations
 from .content import Statement
 from .peer_findings import peer_findings
@@ -161,5 +161,6 @@ def _gaps(table: pd.DataFrame) -> Iterator[Statement]:
     if len(params := table[table.metric == "params"].drop_duplicates(["data", "at", "note"])):
         details = [f"{label('data', r.data)} {label('at', r.at)}: {r.note}" for r in params.itertuples()]
         yield Statement("The model has param sites.", "The variances are at these values.", details)
-    if len(warned := table.note[(table.metric == "warning") & (table.note != HEAVY_TAILS)].unique()):
-        yield Statement("Warnings.", details=list(warned))
+    warnings = table.note[table.metric == "warning"].unique()
+    if others := [text for text in warnings if not text.startswith(HEAVY_TAILS)]:
+        yield Statement("Warnings.", details=others)

@@ -1,15 +1,16 @@
-"""One self-contained HTML page: no script, and nothing to fetch."""
+"""A page is one self-contained HTML file, with no script and nothing to fetch."""
 
 import base64
 import tempfile
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 
 import jinja2
 
 from ..results.provenance import provenance
 from . import figures
-from .content import Answer, Section, Statement, Table
+from .content import Answer, CaptionedFigure, Section, Statement, Table
 
 
 def render_page(
@@ -43,16 +44,29 @@ def render_page(
     )
 
 
-def this_machine() -> Table:
-    """The appendix of a page that is written where it was measured."""
+def write_answer_page(
+    path: str | PathLike[str],
+    title: str,
+    description: str,
+    *,
+    answers: Sequence[Answer],
+    notices: Sequence[Statement],
+    figures: Sequence[CaptionedFigure],
+    tables: Sequence[Table],
+    code: str = "",
+) -> None:
+    """Write the page of one result that was measured on this machine: its answers, and then the evidence."""
+    evidence = Section("evidence", "The evidence", figures=figures, tables=tables)
     facts = provenance()
-    return Table("Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")])
+    machine = Table("Machine", ["", ""], [[key, facts[key]] for key in ("hardware", "versions", "date")])
+    page = render_page(title, description, notices, answers, [evidence], code=code, appendices=[machine])
+    write_page(Path(path), page)
 
 
 def render_for_notebook(
     title: str, notices: Sequence[Statement], answers: Sequence[Answer], code: str = ""
 ) -> str:
-    """A page's first screen, as a fragment that takes its colours from the notebook."""
+    """Render a page's first screen, as a fragment that takes its colours from the notebook."""
     return _template("notebook.html").render(title=title, notices=notices, answers=answers, code=code)
 
 
@@ -68,7 +82,7 @@ def _template(name: str) -> jinja2.Template:
 
 
 def write_page(path: Path, html: str) -> None:
-    """Whole or not at all, so that a full disk leaves the last page as it was."""
+    """Write the page whole or not at all, so that a full disk leaves the last page as it was."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".page-") as folder:

@@ -87,7 +87,7 @@ class Results:
         return f"<Results “{self.title}”: {counted(self.table.cell.nunique(), 'cell')}>"
 
     def __str__(self) -> str:
-        alarms = [f"{each.headline} {each.text}" for each in self._notices if each.alarm]
+        alarms = [each.in_full for each in self._notices if each.alarm]
         said = [f"{each.question} {each.headline} {each.text}" for each in self._answers[:ANSWERS_FIRST]]
         return paragraphs([f"{self._heading} {self._coverage}", *alarms, *said])
 

@@ -6,8 +6,9 @@ import pandas as pd
 
 from gradnoise.estimators.rules import ESTIMATORS
 
-from ..results.backend_verdict import BY_HAND, TRAINING_STEP
+from ..results.backend_verdict import TRAINING_STEP
 from ..wording import EPOCHS, STATE
+from .backend_wording import BY_HAND
 from .content import Answer, CaptionedFigure, Section
 from .findings import findings
 from .sweeps import SweepView

@@ -8,9 +8,10 @@ import pandas as pd
 
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 
-from ..results.backend_verdict import OUTCOMES, interval
+from ..results.backend_verdict import OUTCOMES
 from ..results.bound_checks import bound_ratios
 from ..wording import duration, listed, number, span, with_error
+from .backend_wording import interval
 from .content import Table
 from .rankings import gains, ranking
 from .sweeps import COSTS, FIT_OPTIONS, SweepView, cost_topic, grouped, short

@@ -1,9 +1,9 @@
-"""The `accuracy` task: how near q is to the posterior, by Pareto k̂ and against any reference."""
+"""The `accuracy` task measures how near q is to the posterior, by Pareto k̂ and against any reference."""
 
 import math
 from collections.abc import Iterator
 
-from gradnoise.estimators.fitting.coverage import Coverage
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.threads import limit_threads
 
 from ..options.config import Config
@@ -21,24 +21,26 @@ DRAWS = 20_000
 def accuracy(config: Config) -> list[Row]:
     problem, setup, fit = prepare(config)
     entry = POSTERIORS.get(config.data) if built_in_problem(config.data) else None
-    converged, draws = bool(fit and fit.converged), DRAWS if entry else 2
+    status, draws = fit.status if fit else Status.UNVERIFIED, DRAWS if entry else 2
     with limit_threads(config.threads):
-        quality = Quality.of(
-            problem, setup.base, setup.point, converged=converged, seed=config.seed, draws=draws
-        )
-    rows = [_coverage(quality.coverage), *(_errors(quality, entry.reference()) if entry else ())]
+        quality = Quality.of(problem, setup.base, setup.point, status, seed=config.seed, draws=draws)
+    rows = [_coverage(quality), *(_errors(quality, entry.reference()) if entry else ())]
     return [size_columns(config, setup) | row | {"backend": setup.model.home} for row in rows]
 
 
-def _coverage(found: Coverage) -> Row:
+def _coverage(quality: Quality) -> Row:
+    found = quality.coverage
     if found.pareto_k is None:
         return {"metric": "warning", "note": found.note}
-    status = "" if found.converged else NOT_CONVERGED
+    status = "" if quality.converged else NOT_CONVERGED
     return {"metric": "pareto_k", "value": found.pareto_k, "se": found.se, "status": status}
 
 
 def _errors(quality: Quality, reference: Reference) -> Iterator[Row]:
-    """Both in units of the reference's standard deviation, with the errors of both sets of draws."""
+    """Compare q's means and standard deviations with the reference's, in units of its standard deviation.
+
+    Each standard error allows for both sets of draws.
+    """
     summary = {row["name"]: row for row in as_rows(quality.summary())}
     for name, (mean, sd) in by_entry(reference.moments).items():
         own, noise = summary[name], reference.draws**-0.5

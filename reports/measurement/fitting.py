@@ -1,4 +1,4 @@
-"""One fit, by the same code that the race runs."""
+"""`fit` trains one q, with the same code that the race of `advise` runs."""
 
 import math
 import numbers
@@ -9,73 +9,66 @@ from typing import Any
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputError, InputWarning, option
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.optimum import check_model_is_not_to_blame
+from gradnoise.estimators.fitting.solution import Solution, Status
 from gradnoise.estimators.fitting.target import ElboTarget, QuickElbo, default_distance, find_target
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.refusals import refuse, training_refusal
 from gradnoise.estimators.rules.objectives import ELBO
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.backend_choice import backends_for, fastest_backend
-from gradnoise.estimators.variational.point import Point
 
+from ..html import display
 from ..options.fit_options import with_fit_defaults
 from ..options.limits import check_limit, positive
 from ..options.preparing import configure, prepare
 from ..progress import progress
-from ..wording import number, paragraphs, with_error
+from ..wording import number
 from .quality import Quality, WithQuality
 
 MOST_KEPT = 10**8  # numbers in the draws that a fit keeps
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(WithQuality):
-    """q is the law of m + Cu. `seconds` counts the steps, and not compiling them or checking the result."""
+class Fitted(Solution, WithQuality):
+    """This is a fit as the user gets it: a solution, and how good it is. q is the law of m + Cu.
 
-    point: Point = field(repr=False)
-    elbo: Estimate
-    steps: int
-    seconds: float
-    backend: str
-    converged: bool = False  # whether it was shown to be near the optimum
+    `fit` returns one, and so does `measure` for the optimum. Only training has steps, seconds and a backend.
+    """
+
+    steps: int | None = None
+    seconds: float | None = None  # of the steps, and not of compiling them or checking the result
+    backend: str | None = None
     gap: float = math.nan  # the nats by which a search from its end point raised the ELBO
     quality: Quality | None = field(default=None, repr=False)
-    diverged: bool = False  # whether it ended further from the optimum than it began
     description: str = ""  # what was fitted
 
     @property
-    def m(self) -> np.ndarray:
-        return self.point.m
-
-    @property
     def C(self) -> Any:
-        """It is made on request. In the low-rank family it is d × (d + R), or None in many dimensions."""
+        """C is made on request. A low-rank one is d × (d + R), or None after a fit in many dimensions."""
+        if self.steps is None:
+            return self.point.C
         return self.point.C if self.point.has_matrices or self.point.width == len(self.m) else None
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        """What `--at` reads: m and C, m and s, or m, s and F."""
+        """The option `at` takes these arrays: m and C, or m and s, or m, s and F."""
         return self.point.arrays
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the `fit` of a measurement's JSON document."""
+        found = {"elbo": self.elbo._asdict(), "converged": self.converged, "method": self.method}
+        return found | (self.quality.to_dict() if self.quality else {})
+
     def __str__(self) -> str:
-        state = "converged" if self.converged else "has NOT been shown to converge"
-        state = "DIVERGED" if self.diverged else state
-        said = [
-            f"The fit {state} in {self.steps:,} steps, "
-            f"with an ELBO of {with_error(*self.elbo).removesuffix(' ± 0')}."
-        ]
-        said += [
-            f"{each.headline} {each.text}" for each in (self.quality.statements() if self.quality else [])
-        ]
-        return paragraphs([*said, self.description and f"{self.description}."])
+        return display.fit.as_text(self)
 
 
 def converged_within(setup: Setup) -> float:
-    """In nats: loose enough for a fit that `advise` recommends to pass on any seed."""
+    """Return the default tolerance in nats. A fit that `advise` recommends should meet it on any seed."""
     return max(2 * default_distance(setup.family, setup.model.d), 1.0)
 
 
@@ -118,39 +111,31 @@ def fit(
             check_model_is_not_to_blame(setup.model, setup.base, setup.family)
             raise InputError(_diverged(last.steps, step_size))
         update(steps, "checking against the optimum")
-        converged, gap, best = False, math.nan, None
-        if diverged := setup.objective is ELBO and elbo.value < objective.at(setup.point).value - within:
-            warnings.warn(_diverged(steps, step_size), InputWarning, stacklevel=2)
+        status, gap, best = Status.UNVERIFIED, math.nan, None
         if setup.objective is ELBO:  # another objective's optimum is not known
+            if diverged := elbo.value < objective.at(setup.point).value - within:
+                warnings.warn(_diverged(steps, step_size), InputWarning, stacklevel=2)
             near = None if diverged else last.point
             target = find_target(
                 setup.model, setup.base, setup.family, math.inf, within / 100, near, problem.learning
             )
             gap = target.gap(last.point)
-            converged = not diverged and _has_converged(target, gap, within)
+            status = Status.DIVERGED if diverged else _status_against(target, gap, within)
             best = target.best.point if target.best.converged else None
         quality = Quality.of(
-            problem,
-            setup.base,
-            last.point,
-            converged=converged,
-            diverged=diverged,
-            optimum=best,
-            seed=config.seed,
-            draws=draws,
+            problem, setup.base, last.point, status, optimum=best, seed=config.seed, draws=draws
         )
-    point = problem.rescaled.restore(last.point) if problem.rescaled else last.point
     return Fitted(
-        point,
-        elbo,
-        steps,
-        last.seconds,
-        trainer.backend.name,
-        converged,
-        gap,
-        quality,
-        diverged,
-        problem.description,
+        point=problem.rescaled.restore(last.point) if problem.rescaled else last.point,
+        elbo=elbo,
+        status=status,
+        method="Adam",
+        steps=steps,
+        seconds=last.seconds,
+        backend=trainer.backend.name,
+        gap=gap,
+        quality=quality,
+        description=problem.description,
     )
 
 
@@ -164,20 +149,22 @@ def _diverged(steps: int, step_size: float) -> str:
     return f"The fit diverged within {steps:,} steps. Use a step_size below {step_size:g}, or more particles."
 
 
-def _has_converged(target: ElboTarget, gap: float, within: float) -> bool:
-    """Say whether the fit has converged, and warn if it has not."""
+def _status_against(target: ElboTarget, gap: float, within: float) -> Status:
+    """Judge a fit by its gap to the target, and warn unless it has converged."""
     if gap > within:
+        status = Status.STOPPED_SHORT
         message = (
             f"The fit has not converged: its ELBO is at least {number(gap)} nats below the best. "
-            "Use more steps or another step_size, which `advise` finds, or rescale=True if the "
+            f"Use more steps or another step_size, which `advise` finds, or {option('rescale', True)} if the "
             "parameters differ much in scale."
         )
     elif not target.best.converged:
+        status = Status.UNVERIFIED
         message = (
             "It is not known whether the fit has converged, because the search for the optimum did not "
             f"({target.best.method}). Check that the posterior is proper."
         )
     else:
-        return True
+        return Status.CONVERGED
     warnings.warn(message, InputWarning, stacklevel=3)
-    return False
+    return status

@@ -1,14 +1,14 @@
-"""One configuration measured: variance, bounds and time."""
+"""`measure` finds one configuration's variance, its bounds and its time."""
 
 import math
 import warnings
 from dataclasses import replace
 from typing import Any
 
-from gradnoise.datasets import InputWarning
+from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.profiling.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.profiling.matching import VarianceMatch, implemented_standard
 from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profile, Profiler, is_below_floor
@@ -25,10 +25,11 @@ from ..options.config import Config
 from ..options.preparing import Prepared, configure, prepare
 from ..options.problems import Problem, params_sentence
 from ..progress import progress
-from ..wording import HEAVY_TAILS
+from ..wording import heavy_tails_warning
+from .fitting import Fitted
 from .parameters import ParameterNoise
 from .quality import Quality
-from .record import ESTIMATES, CheckedFit, Measurement
+from .record import ESTIMATES, Measurement
 
 
 def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
@@ -112,28 +113,30 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
         rounded_data=setup.model.rounded_data,
         params_note=params_sentence(problem.original),
         noise=ParameterNoise.of(setup, profile, at_optimum=bool(fit and fit.converged)),
-        fit=CheckedFit(**vars(fit), quality=quality) if fit else None,
+        fit=Fitted(**vars(fit), quality=quality, description=problem.description) if fit else None,
         seconds_per_gradient=seconds,
     )
 
 
-def _quality(problem: Problem, setup: Setup, fit: Fit, config: Config) -> Quality:
+def _quality(problem: Problem, setup: Setup, fit: Solution, config: Config) -> Quality:
     optimum = fit.point if fit.converged else None
-    return Quality.of(
-        problem, setup.base, fit.point, converged=fit.converged, optimum=optimum, seed=config.seed
-    )
+    return Quality.of(problem, setup.base, fit.point, fit.status, optimum=optimum, seed=config.seed)
 
 
 def _caveat(config: Config, profile: Profile, floor: float) -> str | None:
     value, se = profile.variance
     if profile.draws >= FEWEST_TO_JUDGE and is_below_floor(profile.variance, floor):
+        other_remedy = "" if config.sampling == "full" else f", or use {option('sampling', 'optimal-matrix')}"
         return (
             f"The measured variance, {value:.3g}, is below a proved floor of {floor:.3g}: the draws "
-            "have missed rare large gradients, so the estimates and their errors are too small. Raise --draws"
-            + (", or use --sampling optimal-matrix." if config.sampling != "full" else ".")
+            "have missed rare large gradients, so the estimates and their errors are too small. "
+            f"Raise {option('draws')}{other_remedy}."
         )
     if profile.heavy_tails:
-        return HEAVY_TAILS
+        return heavy_tails_warning()
     if config.precision and se > config.precision * value:
-        return f"Stopped at {profile.draws:,} draws with a relative error of {se / value:.2g}. Raise --draws."
+        return (
+            f"Stopped at {profile.draws:,} draws with a relative error of {se / value:.2g}. "
+            f"Raise {option('draws')}."
+        )
     return None

@@ -1,26 +1,18 @@
-"""One configuration's measurement, and how it is shown."""
+"""A measurement holds all that was found about one configuration."""
 
-import math
 from dataclasses import asdict, dataclass, field
-from html import escape
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradnoise.estimators.bounds.kinds import Bound
 from gradnoise.estimators.bounds.theory import Exact
-from gradnoise.estimators.fitting.optimum import Fit
 from gradnoise.estimators.profiling.bias import Bias
 from gradnoise.estimators.profiling.matching import VarianceMatch
 from gradnoise.estimators.profiling.moments import Estimate
 
-from ..html import figures
-from ..html.content import Answer, CaptionedFigure, Section, Statement, Table
-from ..html.page import render_page, this_machine, write_page
-from ..wording import EPOCHS, STATE, counted, duration, number, paragraphs, precision, with_error
-from .implements import match_fields, match_sentence
+from ..html import display
+from .fitting import Fitted
 from .parameters import ParameterNoise
-from .quality import Quality, WithQuality
 from .tables import data_frame
 
 if TYPE_CHECKING:
@@ -28,24 +20,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ESTIMATES = ("esn", "variance", "esn_m", "variance_m", "esn_C", "variance_C")
-MOST_DRAWN = 10  # sites in the figure
-
-
-@dataclass(frozen=True, eq=False)
-class CheckedFit(Fit, WithQuality):
-    """The optimum, with how good a fit it is."""
-
-    quality: Quality | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        found = {"elbo": self.elbo._asdict(), "converged": self.converged, "method": self.method}
-        return found | (self.quality.to_dict() if self.quality else {})
 
 
 @dataclass(frozen=True, repr=False)
 class Measurement:
-    """ESN is the expected squared norm of the gradient, and variance the trace of its covariance.
+    """This holds the noise of one estimator's gradient at one q, with its bounds and its time.
 
+    ESN is the expected squared norm of the gradient, and variance is the trace of its covariance.
     The names ending in _m and _C are the parts due to the location and to the scale.
     """
 
@@ -65,7 +46,7 @@ class Measurement:
     bounds: tuple[Bound, ...]
     bounds_note: str  # why there are none, or why some are left out
     bias: Bias | None
-    fit: CheckedFit | None
+    fit: Fitted | None
     seconds_per_gradient: Estimate | None
     heavy_tails: bool = False  # if so, the standard errors cannot be trusted
     bias_note: str = ""  # why there is no verdict on bias, or what it leaves out
@@ -80,55 +61,24 @@ class Measurement:
 
     @property
     def parameters(self) -> "pd.DataFrame":
-        """The noise in each coordinate's gradient, by name."""
+        """This table has the noise in each coordinate's gradient, by name."""
         return data_frame(self.noise.coordinates())
 
     @property
     def sites(self) -> "pd.DataFrame":
-        """The same for each site, with the noisiest first."""
+        """This table has the noise in each site's gradient, with the noisiest first."""
         return data_frame(self.noise.sites())
 
     def figure(self) -> "Figure":
-        """The noise in each parameter, as a Matplotlib figure."""
-        return self._figure().figure
+        """Draw the noise in each parameter, as a Matplotlib figure."""
+        return display.parameters.figure(self.noise).figure
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the measurement as one self-contained HTML page."""
-        (headline, *rest), (noisiest, *others) = self._answer(), self._statements()
-        answers = [
-            Answer("evidence", "How noisy is the gradient?", headline, " ".join(rest)),
-            Answer("evidence", "Which parameter is noisy?", noisiest.headline, noisiest.text),
-        ]
-        totals = Table("The whole gradient", ["", "variance", "expected squared norm"], self.estimates())
-        evidence = Section(
-            "evidence", "The evidence", figures=[self._figure()], tables=[totals, *self.tables(1000)]
-        )
-        write_page(
-            Path(path),
-            render_page(
-                "The gradient's noise",
-                self._setting(),
-                others,
-                answers,
-                [evidence],
-                appendices=[this_machine()],
-            ),
-        )
-
-    def _figure(self) -> CaptionedFigure:
-        return figures.parameter_figure(*self.noise.groups(MOST_DRAWN))
-
-    def tables(self, most: int) -> list[Table]:
-        """Of the parameters' noise and of any fit, with at most so many rows."""
-        quality = self.fit and self.fit.quality
-        return [self.noise.table(most), *([quality.table(most)] if quality else [])]
-
-    def _statements(self) -> list[Statement]:
-        quality = self.fit and self.fit.quality
-        return [self.noise.statement(), *(quality.statements() if quality else [])]
+        display.measurement.write(self, path)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `gradnoise measure --json` prints."""
+        """Return the measurement as a JSON document."""
         plain = (
             "description",
             "options",
@@ -150,98 +100,21 @@ class Measurement:
             **{name: record and record._asdict() for name, record in records.items()},
             "bounds": [bound._asdict() for bound in self.bounds],
             "bias": bias and asdict(bias) | {"detected": bias.detected},
-            "implements": self.implements and match_fields(self.implements),
+            "implements": self.implements and _match_fields(self.implements),
             "fit": fit and fit.to_dict(),
             **self.noise.to_dict(),
         }
 
     def __repr__(self) -> str:
-        o = self.options
-        return f"<Measurement of {o['estimator']} on {o['data']}: variance {with_error(*self.variance)}>"
+        return display.measurement.one_line(self)
 
     def __str__(self) -> str:
-        said = [f"{each.headline} {each.text}" for each in self._statements()]
-        return paragraphs([" ".join(self._answer()), *said, self._setting()])
+        return display.measurement.as_text(self)
 
     def _repr_html_(self) -> str:
-        headline, *rest = map(escape, self._answer())
-        rows = "".join(
-            "<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in self.estimates()
-        )
-        said = "".join(
-            f"<p><strong>{escape(each.headline)}</strong> {escape(each.text)}</p>"
-            for each in self._statements()
-        )
-        return (
-            f"<div><p><strong>{headline}</strong> {' '.join(rest)}</p>{said}"
-            f"<p>{escape(self._setting())}</p>"
-            f"<table><tr><th></th><th>variance</th><th>expected squared norm</th></tr>{rows}</table></div>"
-        )
+        return display.measurement.for_notebook(self)
 
-    def estimates(self) -> list[list[str]]:
-        """Rows of a label, the variance and the expected squared norm."""
-        rows = [
-            [label, *(with_error(*getattr(self, of + part)) for of in ("variance", "esn"))]
-            for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
-        ]
-        if self.exact:
-            rows.append(["exact", number(self.exact.variance, 6), number(self.exact.esn, 6)])
-        return rows
 
-    def _answer(self) -> list[str]:
-        doubt = ", but heavy tails make that uncertain, and probably too small" if self.heavy_tails else ""
-        sentences = [f"The gradient's variance is {with_error(*self.variance)}{doubt}.", self._theory()]
-        sentences.insert(0 if self.bias and self.bias.detected else 2, self._bias())
-        if match := self.implements:
-            sentences.insert(0 if match.verdict in ("noisier", "quieter") else 2, match_sentence(match))
-        if self.seconds_per_gradient:
-            where = f"on {self.options['backend']}{precision(self.options['dtype'], self.rounded_data)}"
-            sentences.append(f"One gradient takes {duration(*self.seconds_per_gradient)} {where}.")
-        if self.state_updates:
-            sentences.append(f"{STATE} It had {self.state_updates:,} updates here.")
-        if self.options["sampling"] == "reshuffle":
-            sentences.append(EPOCHS)
-        return [sentence for sentence in sentences if sentence]
-
-    def _bias(self) -> str:
-        if not (bias := self.bias):
-            return self.bias_note and f"There is no verdict on bias. {self.bias_note}"
-        distance = f"the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient."
-        if bias.detected:
-            where = "at a second point nearby, " if bias.second_point else ""
-            return f"The estimator is BIASED: {where}{distance}"
-        reach, size = f"A bias of length {number(bias.detectable, 2)}", math.sqrt(self.esn.value)
-        if bias.detectable < size:
-            reach += f", or {number(100 * bias.detectable / size, 2)}% of a typical gradient's,"
-        return f"No bias found: {distance} {reach} would have shown. {self.bias_note}".rstrip()
-
-    def _theory(self) -> str:
-        return " ".join(filter(None, [self._bracket(), self.bounds_note]))
-
-    def _bracket(self) -> str:
-        if self.implements and self.implements.verdict in ("noisier", "quieter"):
-            return ""  # what is proved is about another estimator
-        if self.exact:
-            return f"Its exact value is {number(self.exact.variance, 4)}."
-        proved = [bound for bound in self.bounds if (bound.of, bound.status) == ("variance", "proved")]
-        floor = max((bound.value for bound in proved if bound.side == "lower"), default=0.0)
-        if ceilings := [bound.value for bound in proved if bound.side == "upper"]:
-            ends = number(floor, 4), number(min(ceilings), 4)
-            if ends[0] == ends[1]:
-                return f"It is proved to be {ends[0]}, to four digits."
-            return f"It is proved to lie between {ends[0]} and {ends[1]}."
-        return ""
-
-    def _setting(self) -> str:
-        o = self.options
-        batch = "full batch" if o["sampling"] == "full" else f"{o['sampling']} batches of {o['batch_size']}"
-        particles = counted(o["particles"], "particle" if o["noise"] == "iid" else f"{o['noise']} particle")
-        q = f"d = {self.d}, {o['base']} base, {o['family']} family"
-        text = f"{self.description}. {o['estimator']} at {o['at']}: {q}, {batch}, {particles}."
-        if fit := self.fit:
-            state, elbo = (
-                "converged" if fit.converged else "NOT converged",
-                with_error(*fit.elbo).removesuffix(" ± 0"),
-            )
-            text += f" Fit: {state} ({fit.method}), ELBO {elbo}."
-        return text
+def _match_fields(match: VarianceMatch) -> dict[str, Any]:
+    plain = {"estimator": match.standard, "verdict": match.verdict, "z": match.z, "basis": match.basis}
+    return plain | {"found": match.found._asdict(), "expected": match.expected._asdict()}

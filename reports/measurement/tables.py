@@ -1,4 +1,4 @@
-"""Columns of numbers, as rows for JSON or as a DataFrame. pandas is imported only when one is asked for."""
+"""Columns of numbers become rows for JSON, or a DataFrame. pandas is imported only for a DataFrame."""
 
 import math
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def listed_in_full(d: int) -> bool:
 
 
 def as_rows(columns: Columns) -> list[Row]:
-    """With None for a number that is not finite."""
+    """Turn the columns into rows, with None for a number that is not finite."""
     lists = [
         values if isinstance(values, list) else [x if math.isfinite(x) else None for x in values.tolist()]
         for values in columns.values()
@@ -34,7 +34,7 @@ def finite_or(fill: float, values: np.ndarray) -> np.ndarray:
 
 
 def data_frame(columns: Columns) -> "pd.DataFrame":
-    """The first column is the index."""
+    """Make a DataFrame whose index is the first column."""
     import pandas as pd
 
     values = {key: x if isinstance(x, list) else finite_or(math.nan, x) for key, x in columns.items()}

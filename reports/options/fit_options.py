@@ -1,15 +1,15 @@
-"""The options of `advise` and `fit`: those of a measurement, with the defaults that suit a fit."""
+"""`advise` and `fit` take the options of a measurement, with other defaults that suit a fit."""
 
 from typing import Any
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 from gradnoise.estimators.variational.families import find_family
 
 from .config import MEASURE_ONLY, Config
 
 
 def with_fit_defaults(data: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with a triangular C in log coordinates unless they say otherwise.
+    """Return the options, with a triangular C in log coordinates unless they say otherwise.
 
     That family holds the same Gaussians as the dense one at O(d²) a step, and no step can take a
     logarithm's diagonal through 0.
@@ -24,6 +24,6 @@ def with_fit_defaults(data: Any, options: dict[str, Any]) -> dict[str, Any]:
         defaults["sampling"] = "uniform"
     if isinstance(config.at, str) and config.at == "fit":
         raise InputError(
-            "--at is where a fit begins, and at its optimum nothing is left to do. Leave it out."
+            f"{option('at')} is where a fit begins, and at its optimum nothing is left to do. Leave it out."
         )
     return defaults | options

@@ -1,9 +1,10 @@
-"""Learning a model's `param` sites, so that a fit is of the target that the user's own SVI would reach."""
+"""A model's `param` sites are learned first, so that a fit has the target that the user's own SVI has."""
 
 import math
 from dataclasses import replace
 
 from gradnoise.estimators.fitting.optimum import optimum
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.variational.bases import Base
 from gradnoise.estimators.variational.families import Family
 
@@ -21,7 +22,7 @@ def with_learned_params(problem: Problem, base: Base, family: Family, deadline: 
     if problem.model.free_parameters is None:
         return problem
     known = problem.fits.get((with_learned_params, base, family))
-    if known and not known.learning.ran_out_of_time:
+    if known and known.learning.status is not Status.OUT_OF_TIME:
         return known
     with progress("Learning the param sites", 1):
         fit = optimum(problem.model, base, family, slack=SLACK, deadline=deadline, learn=True)

@@ -1,4 +1,4 @@
-"""What `--at` may name: the point (m, C) at which a gradient is measured."""
+"""The option `at` names the point (m, C) at which a gradient is measured. This module finds that point."""
 
 import warnings
 import zipfile
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError, InputWarning, unknown_name
+from gradnoise.datasets.errors import InputError, InputWarning, option, unknown_name
 from gradnoise.estimators.fitting.adam_run import AdamRun
-from gradnoise.estimators.fitting.optimum import Fit, optimum
+from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
+from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.refusals import non_finite_refusal, refuse
 from gradnoise.estimators.variational.bases import Base
@@ -27,8 +28,10 @@ ARRAYS = ("m", "C", "s", "F")  # all that a point is saved as, in any family
 
 
 class FoundPoint(NamedTuple):
+    """This is the point that `at` names."""
+
     point: Point
-    fit: Fit | None = None  # how it was found, if it is the optimum
+    fit: Solution | None = None  # how it was found, if it is the optimum
 
 
 def check_point_name(at: Any) -> None:
@@ -38,7 +41,9 @@ def check_point_name(at: Any) -> None:
         check_limit(f"{at.partition(':')[0]}:N", step)
     elif at not in POINTS and not Path(at).is_file():
         if at.lower().endswith(".npz"):
-            raise InputError(f"There is no file {at}. --at takes an .npz file with the arrays m and C.")
+            raise InputError(
+                f"There is no file {at}. {option('at')} takes an .npz file with the arrays m and C."
+            )
         raise unknown_name("point", at, (*POINTS, "adam:N", "step:N", "FILE.npz"))
 
 
@@ -66,14 +71,14 @@ def find_point(at: Any, problem: Problem, base: Base, family: Family) -> FoundPo
             return FoundPoint(kept(AdamRun).at(step, update))
     if step is not None:
         with progress("Steps of proximal SGD", step) as update:
-            return FoundPoint(kept(Trajectory).at(step, update).point)
+            return FoundPoint(kept(Trajectory).at(step, update))
     arrays = given_arrays(at)
     refuse(non_finite_refusal(arrays))
     return FoundPoint(Point(family, arrays["m"], family.from_arrays(d, arrays)))
 
 
 def is_on_a_fit(at: Any) -> bool:
-    """Whether the point is the optimum, or on the way to it."""
+    """Say whether the point is the optimum, or on the way to it."""
     return at_name(at) in ("midway", "fit") or (
         at_name(at).startswith("adam") and step_number(at) is not None
     )
@@ -84,7 +89,7 @@ def at_name(at: Any) -> str:
 
 
 def given_arrays(at: Any) -> dict[str, np.ndarray]:
-    """The arrays of a point that is given as a file, a dictionary or the pair (m, C)."""
+    """Return the arrays of a point that is given as a file, a dictionary or the pair (m, C)."""
     if not isinstance(at, str):
         return _real_arrays(at)
     try:
@@ -98,7 +103,7 @@ def given_arrays(at: Any) -> dict[str, np.ndarray]:
 
 
 def step_number(at: str) -> int | None:
-    """N, if `at` is `step:N` or `adam:N`."""
+    """Return N if `at` is `step:N` or `adam:N`, and otherwise None."""
     kind, _, number = at.partition(":")
     return int(number) if kind in ("step", "adam") and number.isdecimal() else None
 

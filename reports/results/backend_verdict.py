@@ -1,4 +1,4 @@
-"""Which backend is fastest on one configuration. `backends`, `advise` and the report all ask this."""
+"""A verdict says which backend is fastest on one configuration, for `backends`, `advise` and reports."""
 
 import math
 from collections.abc import Iterable
@@ -8,23 +8,17 @@ from typing import NamedTuple
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.timing.ratios import Ratio
 
-from ..wording import duration, listed, number
 from .schema import Row
 
 NEGLIGIBLE = 0.05  # seconds: a first step that is slower by less has only warmed caches
 BUSY = 0.25  # the share of the cores that other programs may use before there is no verdict
 ONE_PROCESS = 2.0  # the factor, either way, that is allowed on a ratio timed in a single process
-BACKEND_TITLES = {"numpy": "NumPy", "jax": "JAX", "torch": "PyTorch", "torch-compile": "torch.compile"}
 OUTCOMES = {"faster": "faster", "same": "the same within 15%", "noisy": "too noisy to tell", "alone": "alone"}
 TRAINING_STEP, BARE_STEP = "training step", "step with no optimiser"
-BY_HAND = (
-    "NumPy's gradient is derived by hand. JAX and PyTorch get theirs by autodiff, as they would for any "
-    "model."
-)
 
 
 class BackendTimes(NamedTuple):
-    """One backend's seconds. The ratios are None where too few processes or no rival were timed."""
+    """These are one backend's seconds. The ratios are None where too few processes or no rival were timed."""
 
     name: str
     step: Estimate
@@ -34,12 +28,8 @@ class BackendTimes(NamedTuple):
     to_fastest: Ratio | None = None
 
     @property
-    def title(self) -> str:
-        return BACKEND_TITLES.get(self.name, self.name)
-
-    @property
     def compile_seconds(self) -> float:
-        """What its first step took beyond a later one."""
+        """This is how much longer the first step took than a later one."""
         return max(self.first_step.value - self.step.value, 0.0) if self.first_step else 0.0
 
     @property
@@ -49,13 +39,15 @@ class BackendTimes(NamedTuple):
 
 @dataclass(frozen=True)
 class BackendVerdict:
+    """This ranks the backends by their steps, and says which differences are shown to be real."""
+
     times: tuple[BackendTimes, ...]  # the shortest step first
     load: float = 0.0  # the share of the cores that other programs were using
     kind: str = TRAINING_STEP
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> "BackendVerdict":
-        """From the rows of cells that took turns."""
+        """Make the verdict from the rows of cells that took turns."""
         found: dict[str, dict[str, Row]] = {}
         for row in rows:
             if row["outcome"] == "ok":
@@ -85,12 +77,12 @@ class BackendVerdict:
 
     @property
     def fastest(self) -> list[BackendTimes]:
-        """Those that are not shown to be slower than the best. A busy machine shows none to be."""
+        """These backends are not shown to be slower than the best. A busy machine shows none to be."""
         return [each for each in self.times if self.load > BUSY or not each.is_slower]
 
     @property
     def outcome(self) -> str:
-        """`faster` than all the others, the `same` as some within 15%, too `noisy` to tell, or `alone`."""
+        """The best is `faster` than the rest, the `same` as some within 15%, too `noisy`, or `alone`."""
         rivals = [each.to_fastest for each in self.fastest[1:]]
         if not rivals:
             return "faster" if len(self.times) > 1 else "alone"
@@ -98,7 +90,7 @@ class BackendVerdict:
 
     @property
     def lead(self) -> float:
-        """How many times as fast the best is as the next."""
+        """The best backend is this many times as fast as the next."""
         runner_up = self.times[1]
         return (
             runner_up.to_fastest.value
@@ -108,12 +100,12 @@ class BackendVerdict:
 
     @property
     def soonest(self) -> BackendTimes:
-        """Of the backends that take their first step soonest, the one with the shortest step."""
+        """This backend has the shortest step among those that take their first step soonest."""
         least = min(each.compile_seconds for each in self.times)
         return next(each for each in self.times if each.compile_seconds < least + NEGLIGIBLE)
 
     def pays_after(self, compiled: BackendTimes) -> Estimate | None:
-        """The steps after which it overtakes the backend that starts soonest. None if that is not shown."""
+        """Return the steps after which `compiled` overtakes the `soonest`, or None if that is not shown."""
         rival = self.soonest
         gain, wait = rival.step.value - compiled.step.value, compiled.compile_seconds - rival.compile_seconds
         surely = compiled.to_fastest and rival.to_fastest and compiled.to_fastest.high < rival.to_fastest.low
@@ -122,62 +114,6 @@ class BackendVerdict:
         errors = [rival.step.se / gain, compiled.step.se / gain]
         errors += [each.first_step.se / wait for each in (rival, compiled) if each.first_step]
         return Estimate(wait / gain, wait / gain * math.hypot(*(e for e in errors if not math.isnan(e))))
-
-    def headline(self) -> str:
-        names = listed([each.title for each in self.fastest])
-        return {
-            "faster": f"Use {names}.",
-            "same": f"Use {names.replace(' and ', ' or ')}: they are the same within 15%.",
-            "noisy": f"{names} are too noisy to tell apart.",
-            "alone": f"Only {names} was timed, so there is nothing to compare.",
-        }[self.outcome]
-
-    def margins(self) -> str:
-        """By how much the best is faster than each that is shown to be slower."""
-        leads = [
-            f"{interval(each.to_fastest, ' times')} as fast as on {each.title}"
-            for each in self.times
-            if each.to_fastest and each not in self.fastest
-        ]
-        text = f"A {self.kind} takes {duration(*self.best.step)} on {self.best.title}"
-        return f"{text}, which is {listed(leads)}." if leads else f"{text}."
-
-    def compiling(self) -> str:
-        """For how many steps compiling is worth it. It is empty where no backend compiles."""
-        compiled = next(
-            (each for each in self.times if each.compile_seconds > self.soonest.compile_seconds + NEGLIGIBLE),
-            None,
-        )
-        if compiled is None:
-            return ""
-        cost = (
-            f"{compiled.title} needs {duration(float(f'{compiled.compile_seconds:.2g}'))} before its first "
-            "step"
-        )
-        if steps := self.pays_after(compiled):
-            return (
-                f"{cost}, which pays after about {number(steps.value, 2)} steps. "
-                f"A shorter fit ends sooner on {self.soonest.title}."
-            )
-        return f"{cost}, and is not shown to earn that back."
-
-    def warning(self) -> str:
-        return busy_warning(self.load)
-
-
-def busy_warning(load: float) -> str:
-    if load <= BUSY:
-        return ""
-    return (
-        f"Other programs were using {load:.0%} of the cores. That stalls NumPy's and PyTorch's threads far "
-        "more than JAX's, so those times give no verdict. Time it again on an idle machine."
-    )
-
-
-def interval(ratio: Ratio, unit: str = "") -> str:
-    """With enough digits to tell the ends from 1."""
-    value, low, high = (number(x, 3 if 1 <= x < 2 else 2) for x in ratio)
-    return f"{value}{unit} ({low} to {high})"
 
 
 def _times(name: str, by_metric: dict[str, Row]) -> BackendTimes:

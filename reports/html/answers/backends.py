@@ -9,8 +9,10 @@ import pandas as pd
 
 from ...results.backend_verdict import TRAINING_STEP, BackendVerdict
 from ...results.table import to_rows
-from ...wording import counted, duration, listed, number
+from ...wording import counted, listed, number, rough_duration
+from .. import backend_wording as say
 from .. import figures
+from ..backend_wording import backend_title
 from ..content import Answer
 from ..sweeps import AXIS_TITLES, Contest, SweepView, label
 
@@ -30,7 +32,7 @@ def which_backend(views: list[SweepView]) -> Answer | None:
         return _without_a_contest(views)
     if len(contests) == 1:
         verdict = contests[0].verdict
-        headline, text = verdict.headline(), f"{verdict.margins()} {verdict.compiling()}"
+        headline, text = say.headline(verdict), f"{say.margins(verdict)} {say.compiling(verdict)}"
     else:
         headline, text = _over_many(contests)
     if len(contests) < len(every):
@@ -52,7 +54,7 @@ def _without_a_contest(views: list[SweepView]) -> Answer | None:
     for view in views:
         if view.axis == "backend" and len(view.metric("step_seconds")) == 1:
             verdict = BackendVerdict.of(to_rows(view.rows))
-            return Answer("backends", QUESTION, verdict.headline(), verdict.margins())
+            return Answer("backends", QUESTION, say.headline(verdict), say.margins(verdict))
     if not any(
         view.metric("gradient_seconds").backend.nunique() > 1 for view in views if "backend" in view.swept
     ):
@@ -68,7 +70,7 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
     wins: dict[str, list[Contest]] = {}
     for contest in contests:
         if contest.verdict.outcome == "faster":
-            wins.setdefault(contest.verdict.best.title, []).append(contest)
+            wins.setdefault(backend_title(contest.verdict.best.name), []).append(contest)
     if not wins:
         return (
             "No backend is shown to be the fastest.",
@@ -79,7 +81,7 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
     shared: list[Contest] = []
     for contest in contests:
         behind = leader in {
-            each.title for each in contest.verdict.times if each not in contest.verdict.fastest
+            backend_title(each.name) for each in contest.verdict.times if each not in contest.verdict.fastest
         }
         (lost if behind else shared).append(contest)
     lead = statistics.median(contest.verdict.lead for contest in won)
@@ -141,9 +143,10 @@ def _compiling(verdicts: list[BackendVerdict]) -> list[str]:
         return []
     wait = statistics.median(verdict.best.compile_seconds for verdict, _ in paying)
     steps_needed = statistics.median(steps for _, steps in paying)
-    sooner = statistics.mode(verdict.soonest.title for verdict, _ in paying)
+    compiler = backend_title(paying[0][0].best.name)
+    sooner = statistics.mode(backend_title(verdict.soonest.name) for verdict, _ in paying)
     return [
-        f"{paying[0][0].best.title} first compiles for about {duration(float(f'{wait:.1g}'))}, so {sooner} "
+        f"{compiler} first compiles for about {rough_duration(wait, 1)}, so {sooner} "
         f"typically finishes first in a fit of under {number(steps_needed, 1)} steps."
     ]
 

@@ -11,8 +11,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...results.backend_verdict import BACKEND_TITLES, BackendVerdict
+from ...results.backend_verdict import BackendVerdict
 from ...wording import number
+from ..backend_wording import backend_title
 from .bounds import BAND, BAND_EDGE, PAPER
 from .style import BACKEND_COLOURS, literal_text, log_ticks, scientific, small_figure, text_inches
 
@@ -54,8 +55,8 @@ def _map_cell(verdict: Any) -> tuple[str, str]:
         return "", "white"
     if verdict.outcome == "faster":
         colour = sns.light_palette(BACKEND_COLOURS[verdict.best.name], 5).as_hex()[2]
-        return f"{verdict.best.title}\n{number(verdict.lead, 2)}×", colour
-    first, second = (each.title for each in verdict.fastest[:2])
+        return f"{backend_title(verdict.best.name)}\n{number(verdict.lead, 2)}×", colour
+    first, second = (backend_title(each.name) for each in verdict.fastest[:2])
     if len(verdict.fastest) > 2:
         return "the\nsame" if verdict.outcome == "same" else "too\nnoisy", UNDECIDED
     return f"{first} =\n{second}" if verdict.outcome == "same" else f"{first} or\n{second}?", UNDECIDED
@@ -75,7 +76,7 @@ def ratio_chart(
     intervals = intervals or {}
     zero = min([1.0, *(value for values in ratios.values() for value in values if value > 0)]) / 10
     has_zero = any(value <= 0 for values in ratios.values() for value in values)
-    labels = [literal_text(BACKEND_TITLES.get(name, name), 16) for name in ratios]
+    labels = [literal_text(backend_title(name), 16) for name in ratios]
     medians = [*(scores or (f"{_short(float(np.median(values)))}×" for values in ratios.values()))]
     crowded = len(ratios) > MOST_SPACIOUS_ROWS or bool(scores)
     ratios = {name: [max(value, zero) for value in values] for name, values in ratios.items()}

@@ -9,6 +9,7 @@ from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.proximal import Trajectory
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.variational.bases import GAUSSIAN, find_base
 from gradnoise.estimators.variational.families import DENSE, DIAGONAL, TRIANGULAR
@@ -61,16 +62,18 @@ def test_other_bases_are_fitted_on_fixed_draws_and_say_so():
 def test_a_fit_cut_short_says_that_it_has_not_converged():
     rng = np.random.default_rng(0)
     X = 1000 * rng.normal(size=(60, 8))
-    assert not optimum(make_model("logistic", X, X[:, 0] > 0), GAUSSIAN, TRIANGULAR, rounds=1).converged
+    found = optimum(make_model("logistic", X, X[:, 0] > 0), GAUSSIAN, TRIANGULAR, rounds=1)
+    assert (found.converged, found.status) == (False, Status.STOPPED_SHORT)
 
 
 @kinds
 def test_proximal_sgd_climbs_to_the_optimum(kind):
     model = random_setup(kind, 40, 3).model
-    trace = [point.elbo.value for point in map(Trajectory(model, GAUSSIAN, DENSE).at, [1, 3, 150])]
+    elbo = Elbo(model, GAUSSIAN, DENSE)
+    trace = [elbo.at(point).value for point in map(Trajectory(model, GAUSSIAN, DENSE).at, [1, 3, 150])]
     assert trace == sorted(trace)
     assert 0 < optimum(model, GAUSSIAN, DENSE).elbo.value - trace[-1] < 0.02
-    assert Trajectory(model, GAUSSIAN, DENSE).at(3).elbo.value == trace[1]
+    assert elbo.at(Trajectory(model, GAUSSIAN, DENSE).at(3)).value == trace[1]
 
 
 @kinds
@@ -132,3 +135,4 @@ def test_a_search_that_runs_out_of_time_has_not_converged():
     model = from_numpy(lambda z: -np.cosh(z - 5).sum(), lambda z: -np.sinh(z - 5), 2)
     found = optimum(model, GAUSSIAN, DIAGONAL, deadline=0.0)
     assert not found.converged and "time ran out" in found.method
+    assert found.status is Status.OUT_OF_TIME

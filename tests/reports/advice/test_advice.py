@@ -200,7 +200,7 @@ def test_a_target_that_no_fit_reaches_is_admitted(monkeypatch):
         lambda self, c, size, seed, _, end: run(self, c, size, seed, 0.01, end),
     )
     advice = advise("synthetic", budget=30, within=1e-4, **SMALL, **PINNED)
-    assert "No fit came within" in advice.partial[0] and "Raise --budget or --within" in str(advice)
+    assert "No fit came within" in advice.partial[0] and "Raise `budget` or `within`" in str(advice)
     assert advice.options is None and advice.to_dict()["recommended"] is None
 
 
@@ -247,7 +247,7 @@ def test_the_budget_interrupts_work_that_never_looks_at_it():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"budget": 1e-6}, "Raise --budget"),
+        ({"budget": 1e-6}, "Raise `budget`"),
         ({"budget": math.nan}, "budget must be a positive"),
         ({"within": 0}, "within must be a positive"),
         ({"within": 1e6}, "already within"),

@@ -9,7 +9,8 @@ from support import random_setup
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Estimator
-from gradnoise.estimators.fitting.time_to_target import TimedFit
+from gradnoise.estimators.fitting.solution import Status
+from gradnoise.estimators.fitting.time_to_target import Checkpoint, TimedFit
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.reports.advice.advising import is_tie
@@ -37,9 +38,9 @@ def race_of(seconds, **options):
     def run(candidate, step_size, seed, limit, deadline):
         taken = seconds(candidate, step_size, seed)
         if taken is None:
-            return TimedFit(step_size, seed, "diverged", 10, 0.1, ((0.1, math.inf),))
-        outcome, gap = ("reached", 0.1) if taken <= limit else ("slow", taken / limit)
-        return TimedFit(step_size, seed, outcome, 100, min(taken, limit), ((limit, gap),))
+            return TimedFit(step_size, seed, Status.DIVERGED, 10, 0.1, (Checkpoint(0.1, math.inf),))
+        status, gap = (Status.CONVERGED, 0.1) if taken <= limit else (Status.STOPPED_SHORT, taken / limit)
+        return TimedFit(step_size, seed, status, 100, min(taken, limit), (Checkpoint(limit, gap),))
 
     return Race(SimpleNamespace(config=Config("any"), budget=Budget(1e4), space=space(**options), run=run))
 
@@ -49,7 +50,9 @@ def valley(value, best):
 
 
 def runs(*seconds, outcome="reached"):
-    return [TimedFit(0.1, seed, outcome, 10, s, ((s, 1.0),)) for seed, s in enumerate(seconds)]
+    return [
+        TimedFit(0.1, seed, Status(outcome), 10, s, (Checkpoint(s, 1.0),)) for seed, s in enumerate(seconds)
+    ]
 
 
 @pytest.mark.parametrize(("best", "diverges_above"), [(0.5, 10), (0.005, 10), (0.002, 0.003)])
@@ -58,7 +61,7 @@ def test_the_search_walks_to_the_best_step_size(best, diverges_above):
     race.enter(PLAIN, math.inf)
     entry = race.ranked[0]
     assert entry.step_size == best
-    assert any(run.outcome == "diverged" for run in entry.search) == (diverges_above < 0.05)
+    assert any(run.status is Status.DIVERGED for run in entry.search) == (diverges_above < 0.05)
 
 
 def test_exploring_finds_a_winner_outside_the_shortlist_and_finals_use_new_seeds():

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.reports.advice.candidates import Candidate
 from gradnoise.reports.advice.counterpart import Counterpart
 from gradnoise.reports.advice.library_snippet import library_advice
@@ -86,7 +87,7 @@ def advice_for(library, source, folder, in_memory=False):
     (folder / "model.py").write_text(IMPORTS[library] + source)
     reference = f"{folder / 'model.py'}:model"
     problem, setup, _ = prepare(Config(reference, family="triangular"), for_fitting=True)
-    runs = [SimpleNamespace(steps=300, outcome="reached")]
+    runs = [SimpleNamespace(steps=300, status=Status.CONVERGED)]
     entry = SimpleNamespace(candidate=Candidate("reparam", 4, "full", 1, "iid", ""), step_size=0.5, runs=runs)
     points = np.random.default_rng(0).normal(size=(4, setup.model.d))
     in_turn = not problem.model.takes_particles_together(4)

@@ -132,7 +132,7 @@ def test_a_singular_scale_is_fine_without_the_entropy():
 def test_caveats_are_warnings_on_standard_error(gradnoise):
     status, out, err = gradnoise("measure", "quadratic", "--base", "student-t:6", "--draws", "100", "--json")
     assert (status, err.count("standard errors are unreliable"), json.loads(out)["d"]) == (0, 1, 16)
-    with pytest.warns(InputWarning, match="Raise --draws"):
+    with pytest.warns(InputWarning, match="Raise `draws`"):
         measure("quadratic", precision=1e-4, draws=100)
 
 
@@ -189,7 +189,7 @@ def test_a_row_that_was_never_drawn_is_not_called_a_bias(estimator, recwarn):
 def test_precision_does_not_stop_below_a_proved_floor():
     X, y = np.random.default_rng(0).normal(size=(2, 50_000))
     X[7] = 9999
-    with pytest.warns(InputWarning, match="Raise --draws"):
+    with pytest.warns(InputWarning, match="Raise `draws`"):
         result = measure(X[:, None], y, sampling="uniform", precision=0.3, draws=30_000, backend="numpy")
     assert result.draws == 30_000
 

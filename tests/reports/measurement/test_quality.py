@@ -13,9 +13,11 @@ from gradnoise.estimators import Quadratic, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.coverage import Coverage, coverage
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
 from gradnoise.estimators.fitting.elbo import Elbo
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.variational.bases import GAUSSIAN, UNIFORM
 from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import Results, fit, measure, run
+from gradnoise.reports.html.display.fit import what_to_try
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 from gradnoise.reports.options.user_code import find_model
@@ -167,10 +169,10 @@ def test_an_improper_posterior_is_reported_as_not_converged_and_not_diagnosed():
 @pytest.mark.filterwarnings("ignore:The fit has not converged")
 def test_a_remedy_is_offered_only_where_it_can_help():
     def remedies(data, **options):
-        return " ".join(measure(data, at="fit", draws=8, **options).fit.quality.remedies)
+        return what_to_try(measure(data, at="fit", draws=8, **options).fit.quality.remedies)
 
     assert "non-centred" in remedies("eight-schools-centred")
-    assert remedies("eight-schools-non-centred") == "MCMC, as a check"
+    assert remedies("eight-schools-non-centred") == "Try MCMC, as a check."
     assert "student-t" in remedies("synthetic", rows=20, dim=2)
     assert "Try a fit that converges" in " ".join(str(fit("quadratic", steps=3, step_size=1e-4)).split())
     with pytest.raises(InputError, match="there is no ELBO"):
@@ -181,7 +183,7 @@ def test_a_fit_that_has_not_converged_gets_no_verdict_on_its_coverage():
     """q is still twice as wide as the posterior, which gives a low k̂."""
     with pytest.warns(InputWarning, match="has not converged"):
         q = fit(Quadratic(400 * np.eye(2)), steps=3, step_size=0.001)
-    assert q.pareto_k < 0.5
+    assert q.pareto_k < 0.5 and q.status is Status.STOPPED_SHORT
     assert "no verdict" in str(q) and "covers" not in str(q)
     assert q.quality.to_dict()["coverage"] == "unclear"
 

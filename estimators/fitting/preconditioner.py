@@ -1,4 +1,4 @@
-"""Coordinates around a q in which it is about standard, so that L-BFGS is at ease whatever its scale."""
+"""L-BFGS works in coordinates that make the current q about standard, whatever the posterior's scale."""
 
 from dataclasses import replace
 
@@ -13,11 +13,12 @@ from ..variational.point import Point
 FIRST_FLOOR, LAST_FLOOR = 0.1, 1e-3
 
 
-class Chart:
-    """x = 0 is `origin`. x holds a step in the location, one in the scale, and one in any `param` sites.
+class Preconditioner:
+    """A preconditioner maps the optimiser's vector x to a q, and x = 0 gives the `origin`.
 
+    The vector holds a step in the location, a step in the scale, and a step in any `param` sites.
     The location moves along the `whitener`'s columns, or else along those of C. The `param` sites move in
-    `parameter_units`. `floor` is for the low-rank family.
+    `parameter_units`. Only the low-rank family uses the `floor`.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class Chart:
 
 
 class _Scale:
-    """Steps in C, whose diagonal moves by its logarithm.
+    """This takes steps in C, whose diagonal moves by its logarithm.
 
     A family that holds every covariance has the scale CT, for a T of the same pattern. In any other, each
     entry moves in units of its row's spread.
@@ -77,7 +78,7 @@ class _Scale:
 
 
 class _LowRankScale:
-    """Steps in C = [diag(s) F]. Each column of F moves as the location does.
+    """This takes steps in C = [diag(s) F]. Each column of F moves as the location does.
 
     At the optimum F often explains some coordinates wholly, so that their s is 0, which a logarithm would
     never reach. So s = √(floor² + t²), and t moves in a straight line. The floor keeps the entropy, which

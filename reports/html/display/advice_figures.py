@@ -1,4 +1,6 @@
-"""The figures on the advice's page."""
+"""These figures are drawn on the advice's page."""
+
+from __future__ import annotations
 
 import math
 from functools import partial
@@ -6,46 +8,45 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..html import figures
-from ..html.content import CaptionedFigure
-from .explain import entry_label
-from .race import Entry, expected_time
-from .records import Evidence
+from .. import figures
+from ..content import CaptionedFigure
+from .advice_tables import entry_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from ...advice.answer import Advice
+    from ...advice.race import Entry
 
 SHOWN = 6  # entries in a figure
 GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 1}
 
 
-def advice_figures(advice: Evidence) -> list[CaptionedFigure]:
+def advice_figures(advice: Advice) -> list[CaptionedFigure]:
     drawn = [_race(advice)] if advice.race else []
     if advice.verdict and len(advice.verdict.times) > 1:
         drawn.append(figures.compiling_figure(advice.verdict, advice.steps))
     return [*drawn, *_predictions(advice)]
 
 
-def _finish(
-    axes: "Axes", title: str, x: str, y: str, x_seconds: bool = False, y_seconds: bool = False
-) -> None:
+def _finish(axes: Axes, title: str, x: str, y: str, x_seconds: bool = False, y_seconds: bool = False) -> None:
     axes.set(xscale="log", yscale="log", title=title, xlabel=x, ylabel=y)
     figures.log_ticks(axes.xaxis, x_seconds)
     figures.log_ticks(axes.yaxis, y_seconds)
 
 
-def _leading(advice: Evidence) -> list[Entry]:
-    """The best of each estimator, and then the best of the rest."""
+def _leading(advice: Advice) -> list[Entry]:
+    """Return the best entry of each estimator, and then the best of the rest."""
     firsts = {entry.candidate.estimator: i for i, entry in reversed(list(enumerate(advice.race)))}
     order = sorted(range(len(advice.race)), key=lambda i: (i not in firsts.values(), i))
     return [advice.race[i] for i in sorted(order[:SHOWN])]
 
 
-def _race(advice: Evidence) -> CaptionedFigure:
+def _race(advice: Advice) -> CaptionedFigure:
     entries = {entry_label(advice, entry): entry for entry in _leading(advice)}
     styles = figures.series_styles(list(entries))
 
-    def progress(axes: "Axes") -> None:
+    def progress(axes: Axes) -> None:
         for label, entry in reversed(entries.items()):
             for run in entry.runs[:5]:
                 points = [
@@ -61,15 +62,12 @@ def _race(advice: Evidence) -> CaptionedFigure:
             axes, "Progress of the fits", "time spent stepping", "nats below the best ELBO", x_seconds=True
         )
 
-    def search(axes: "Axes") -> None:
+    def search(axes: Axes) -> None:
         for label, entry in reversed(entries.items()):
-            for size in sorted({run.step_size for run in entry.search}):
-                runs = [run for run in entry.search if run.step_size == size]
-                arrived = expected_time(runs)
-                seconds = arrived.value if arrived else max(max(run.seconds for run in runs), 1e-6)
-                axes.plot(
-                    size, seconds, markerfacecolor=None if arrived else "none", markersize=6, **styles[label]
-                )
+            for trial in advice.step_size_trials(entry):
+                seconds = trial.seconds if trial.arrived else max(trial.seconds, 1e-6)
+                fill = None if trial.arrived else "none"
+                axes.plot(trial.step_size, seconds, markerfacecolor=fill, markersize=6, **styles[label])
         _finish(axes, "The search for a step size", "step size", "time to the target", y_seconds=True)
 
     caption = (
@@ -80,13 +78,13 @@ def _race(advice: Evidence) -> CaptionedFigure:
     return figures.panel_figure("The race", caption, [progress, search], styles)
 
 
-def _predictions(advice: Evidence) -> list[CaptionedFigure]:
+def _predictions(advice: Advice) -> list[CaptionedFigure]:
     known = [p for p in advice.predictions if p.variance.value > 0]
     ranked = [entry.candidate.estimator for entry in advice.race] + [p.candidate.estimator for p in known]
     estimators = [e for e in dict.fromkeys(ranked) if any(p.candidate.estimator == e for p in known)][:2]
     styles = figures.series_styles(list(dict.fromkeys(p.candidate.batch for p in known)))
 
-    def panel(estimator: str, axes: "Axes") -> None:
+    def panel(estimator: str, axes: Axes) -> None:
         for batch, style in styles.items():
             line = [(c.particles, *v) for c, v in known if (c.estimator, c.batch) == (estimator, batch)]
             if line:

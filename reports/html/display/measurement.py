@@ -1,0 +1,151 @@
+"""A measurement is shown as its answer in a few sentences, and then the tables that support it."""
+
+from __future__ import annotations
+
+import math
+from html import escape
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from ...wording import (
+    EPOCHS,
+    STATE,
+    batches,
+    duration,
+    estimate,
+    number,
+    paragraphs,
+    particles,
+    precision,
+    with_error,
+)
+from ..content import Answer, Statement, Table
+from ..page import write_answer_page
+from . import parameters
+from .fit import quality_statements, summary_table
+from .implements import match_sentence
+
+if TYPE_CHECKING:
+    from ...measurement.record import Measurement
+
+MOST_ROWS = 1000  # of a table on the page
+
+
+def one_line(result: Measurement) -> str:
+    estimator, data = result.options["estimator"], result.options["data"]
+    return f"<Measurement of {estimator} on {data}: variance {with_error(*result.variance)}>"
+
+
+def as_text(result: Measurement) -> str:
+    return paragraphs([*(each.in_full for each in _statements(result)), _setting(result)])
+
+
+def for_notebook(result: Measurement) -> str:
+    said = "".join(
+        f"<p><strong>{escape(each.headline)}</strong> {escape(each.text)}</p>" for each in _statements(result)
+    )
+    table = totals(result)
+    header = "".join(f"<th>{name}</th>" for name in table.header)
+    rows = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in table.rows)
+    return f"<div>{said}<p>{escape(_setting(result))}</p><table><tr>{header}</tr>{rows}</table></div>"
+
+
+def write(result: Measurement, path: str | PathLike[str]) -> None:
+    whole, noisiest, *others = _statements(result)
+    write_answer_page(
+        path,
+        "The gradient's noise",
+        _setting(result),
+        answers=[
+            Answer("evidence", "How noisy is the gradient?", whole.headline, whole.text),
+            Answer("evidence", "Which parameter is noisy?", noisiest.headline, noisiest.text),
+        ],
+        notices=others,
+        figures=[parameters.figure(result.noise)],
+        tables=[totals(result), *parameter_tables(result, MOST_ROWS)],
+    )
+
+
+def totals(result: Measurement) -> Table:
+    rows = [
+        [label, *(with_error(*getattr(result, of + part)) for of in ("variance", "esn"))]
+        for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
+    ]
+    if result.exact:
+        rows.append(["exact", number(result.exact.variance, 6), number(result.exact.esn, 6)])
+    return Table("The whole gradient", ["", "variance", "expected squared norm"], rows)
+
+
+def parameter_tables(result: Measurement, most: int) -> list[Table]:
+    """Tabulate the parameters' noise, and any fit, in at most so many rows each."""
+    quality = result.fit and result.fit.quality
+    return [parameters.table(result.noise, most), *([summary_table(quality, most)] if quality else [])]
+
+
+def _statements(result: Measurement) -> list[Statement]:
+    quality = result.fit.quality if result.fit else None
+    return [_answer(result), parameters.statement(result.noise), *quality_statements(quality)]
+
+
+def _answer(result: Measurement) -> Statement:
+    """The variance is the headline, unless the estimator is found to be at fault."""
+    doubt = ", but heavy tails make that uncertain, and probably too small" if result.heavy_tails else ""
+    sentences = [f"The gradient's variance is {with_error(*result.variance)}{doubt}.", _theory(result)]
+    sentences.insert(0 if result.bias and result.bias.detected else 2, _bias(result))
+    if match := result.implements:
+        sentences.insert(0 if match.verdict in ("noisier", "quieter") else 2, match_sentence(match))
+    if result.seconds_per_gradient:
+        where = f"on {result.options['backend']}{precision(result.options['dtype'], result.rounded_data)}"
+        sentences.append(f"One gradient takes {duration(*result.seconds_per_gradient)} {where}.")
+    if result.state_updates:
+        sentences.append(f"{STATE} It had {result.state_updates:,} updates here.")
+    if result.options["sampling"] == "reshuffle":
+        sentences.append(EPOCHS)
+    headline, *rest = filter(None, sentences)
+    return Statement(headline, " ".join(rest))
+
+
+def _bias(result: Measurement) -> str:
+    if not (bias := result.bias):
+        return result.bias_note and f"There is no verdict on bias. {result.bias_note}"
+    distance = f"the mean is {bias.z:.1f} standard errors from the {bias.reference} gradient."
+    if bias.detected:
+        where = "at a second point nearby, " if bias.second_point else ""
+        return f"The estimator is BIASED: {where}{distance}"
+    reach, size = f"A bias of length {number(bias.detectable, 2)}", math.sqrt(result.esn.value)
+    if bias.detectable < size:
+        reach += f", or {number(100 * bias.detectable / size, 2)}% of a typical gradient's,"
+    return f"No bias found: {distance} {reach} would have shown. {result.bias_note}".rstrip()
+
+
+def _theory(result: Measurement) -> str:
+    return " ".join(filter(None, [_bracket(result), result.bounds_note]))
+
+
+def _bracket(result: Measurement) -> str:
+    if result.implements and result.implements.verdict in ("noisier", "quieter"):
+        return ""  # what is proved is about another estimator
+    if result.exact:
+        return f"Its exact value is {number(result.exact.variance, 4)}."
+    proved = [bound for bound in result.bounds if (bound.of, bound.status) == ("variance", "proved")]
+    floor = max((bound.value for bound in proved if bound.side == "lower"), default=0.0)
+    if ceilings := [bound.value for bound in proved if bound.side == "upper"]:
+        ends = number(floor, 4), number(min(ceilings), 4)
+        if ends[0] == ends[1]:
+            return f"It is proved to be {ends[0]}, to four digits."
+        return f"It is proved to lie between {ends[0]} and {ends[1]}."
+    return ""
+
+
+def _setting(result: Measurement) -> str:
+    options = result.options
+    text = (
+        f"{result.description}. {options['estimator']} at {options['at']}: "
+        f"d = {result.d}, {options['base']} base, {options['family']} family, "
+        f"{batches(options['sampling'], options['batch_size'])}, "
+        f"{particles(options['particles'], options['noise'])}."
+    )
+    if fit := result.fit:
+        state = "converged" if fit.converged else "NOT converged"
+        text += f" Fit: {state} ({fit.method}), ELBO {estimate(fit.elbo)}."
+    return text
