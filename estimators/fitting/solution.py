@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -45,3 +46,8 @@ class Solution:
     @property
     def C(self) -> np.ndarray:
         return self.point.C
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The option `at` takes these arrays: m and C, or m and s, or m, s and F."""
+        return self.point.arrays

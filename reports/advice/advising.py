@@ -207,7 +207,10 @@ class Adviser:
         return [name for name in self.evaluator.backends if name not in self.screening.left_out]
 
     def _time_leader(self) -> None:
-        """As `gradnoise backends` does. Times from this process come first, in case no others can be had."""
+        """Time the leader on each backend, as `backends` does.
+
+        It is timed in this process first, in case there is no time for fresh ones.
+        """
         candidate = self.race.ranked[0].candidate.but(backend="")
         self.verdict, self.timed = self.evaluator.time_here(candidate, self._backends), candidate
         if len(self._backends) == 1:

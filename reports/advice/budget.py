@@ -1,4 +1,4 @@
-"""The wall time that advice may take."""
+"""A budget is the wall time that advice may take."""
 
 import signal
 import threading
@@ -10,7 +10,7 @@ DEFAULT_BUDGET = 100.0
 
 
 class OutOfTime(BaseException):
-    """Not an Exception, so that a user's model cannot swallow it."""
+    """This is not an Exception, so that a user's model cannot swallow it."""
 
 
 class Budget:
@@ -31,7 +31,7 @@ class Budget:
         return self.end - time.perf_counter()
 
     def deadline(self, share: float) -> float:
-        """When `share` of the time that is left will have gone."""
+        """Return the moment when `share` of the time that is left will have gone."""
         return time.perf_counter() + share * (self.left - self.held_back)
 
     def check(self, needed: float = 0.0) -> None:

@@ -1,4 +1,4 @@
-"""The best configuration that NumPyro's or Pyro's own SVI can run, with a step size that was raced for it."""
+"""NumPyro's and Pyro's own SVI cannot run every candidate, so the best one that they can run is raced too."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,8 @@ LARGEST_RESCALED = 30  # dimensions, since the snippet spells out a d × d matri
 
 @dataclass(frozen=True)
 class Counterpart:
+    """This is the best configuration that the model's library can run, with its raced step size."""
+
     program: Program
     entry: Entry
     family: Family
@@ -33,7 +35,10 @@ def program_of(evaluator: CandidateEvaluator) -> Program | None:
 
 
 def find_counterpart(race: Race, plain: CandidateEvaluator, deadline: float) -> Counterpart | str:
-    """Or why there is none. `plain` has the problem as it was given, and the race may have it rescaled."""
+    """Return the counterpart, or the reason that there is none.
+
+    `plain` has the problem as it was given, and the race may have it rescaled.
+    """
     try:
         return _race_in_library(race, plain, deadline)
     except TargetBeaten:

@@ -1,4 +1,4 @@
-"""gradnoise advise"""
+"""This is the command `gradnoise advise`."""
 
 from typing import Annotated, Any
 

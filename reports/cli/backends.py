@@ -1,4 +1,4 @@
-"""gradnoise backends"""
+"""This is the command `gradnoise backends`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""gradnoise compare"""
+"""This is the command `gradnoise compare`."""
 
 import re
 from pathlib import Path

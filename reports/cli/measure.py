@@ -1,4 +1,4 @@
-"""gradnoise measure"""
+"""This is the command `gradnoise measure`."""
 
 from typing import Any
 

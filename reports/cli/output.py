@@ -35,6 +35,8 @@ IN_ASCII = {
 
 
 class HasPage(Protocol):
+    """Any result that can be saved as a page has this method."""
+
     def write(self, path: Path) -> None: ...
 
 

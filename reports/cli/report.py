@@ -1,4 +1,4 @@
-"""gradnoise report"""
+"""This is the command `gradnoise report`."""
 
 from pathlib import Path
 from typing import Annotated

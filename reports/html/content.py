@@ -21,6 +21,8 @@ class Statement(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A table's cells are ready to print. Its `topic` is the section of a report that it belongs in."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]

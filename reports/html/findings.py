@@ -1,4 +1,4 @@
-"""The faults that a page leads with, and the findings behind its answers. Every sentence is computed."""
+"""A page leads with its faults, and gives the findings behind its answers. Every sentence is computed."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from .sweeps import SweepView, grouped, label, short
 
 
 def notices(table: pd.DataFrame) -> list[Statement]:
-    """What the reader must know: the page's faults, which are alarms, and what is missing from it."""
+    """Return what the reader must know: the faults, which are alarms, and what is missing from the page."""
     loads = table.value[table.metric == "other_load"].tolist()
     busy = busy_warning(float(np.quantile(loads, 0.75))) if loads else ""
     found = [
@@ -34,7 +34,7 @@ def notices(table: pd.DataFrame) -> list[Statement]:
 
 
 def findings(table: pd.DataFrame, views: list[SweepView]) -> dict[str, list[Statement]]:
-    """By the topic that each belongs to."""
+    """Return the findings, by the topic that each belongs to."""
     return {
         "backends": [*_start(table), *_output(table)],
         "noise": [

@@ -1,4 +1,4 @@
-"""A study's results: a table, its figures, and the page that shows them."""
+"""A study's results are one table, from which its figures and its page are made."""
 
 import os
 import re
@@ -48,7 +48,7 @@ class Results:
     reused: int = 0  # the cells that `run` found stored, and did not measure again
 
     def figures(self) -> dict[str, "Figure"]:
-        """The page's Matplotlib figures, by title."""
+        """Return the page's Matplotlib figures, by title."""
         return {each.title: each.figure for each in self._every_figure}
 
     def save_figures(self, folder: str | PathLike[str], format: str = "pdf") -> list[Path]:
@@ -126,7 +126,10 @@ class Results:
 
     @cached_property
     def _current(self) -> pd.DataFrame:
-        """Of asv's many results, those of the latest commit: the fullest, then with the newest libraries."""
+        """These are the rows that the page shows. Among asv's results, they are the latest commit's.
+
+        If it has several environments, the one with the most rows wins, and then the newest libraries.
+        """
         if (self.table.commit == "").all():
             return self.table
         runs = [rows for _, rows in self.table.groupby(list(PROVENANCE))]

@@ -1,4 +1,4 @@
-"""What stands below a report's first screen, and what of that is folded away."""
+"""The sections stand below a report's first screen, with their details folded away."""
 
 from collections.abc import Iterator
 
@@ -62,7 +62,7 @@ def sections(
     later: list[Answer],
     drawn: list[CaptionedFigure],
 ) -> Iterator[Section]:
-    """In the order of the `first` answers. Each of the `later` ones opens its own section."""
+    """Order the sections as the `first` answers are. Each `later` answer opens its own section."""
     steps = {verdict.kind for view in views for _, verdict in view.contests}
     paragraphs = {
         "backends": [STEPS, BY_HAND] if TRAINING_STEP in steps else [BY_HAND] if steps else [],

@@ -1,4 +1,4 @@
-"""The page's tables."""
+"""These functions make a report's tables."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -4,7 +4,6 @@ import math
 import numbers
 import warnings
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,11 +51,6 @@ class Fitted(Solution, WithQuality):
         if self.steps is None:
             return self.point.C
         return self.point.C if self.point.has_matrices or self.point.width == len(self.m) else None
-
-    @cached_property
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The option `at` takes these arrays: m and C, or m and s, or m, s and F."""
-        return self.point.arrays
 
     def to_dict(self) -> dict[str, Any]:
         """Return the `fit` of a measurement's JSON document."""

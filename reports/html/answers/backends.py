@@ -45,7 +45,7 @@ def which_backend(views: list[SweepView]) -> Answer | None:
 
 
 def _comparable(contests: list[Contest]) -> list[Contest]:
-    """Those in which every winner took part, since a backend that was absent has not lost."""
+    """Keep the contests in which every winner took part, since a backend that was absent has not lost."""
     winners = {verdict.best.name for _, verdict in contests if verdict.outcome == "faster"}
     return [each for each in contests if winners <= {time.name for time in each.verdict.times}] or contests
 
@@ -116,7 +116,7 @@ def _undecided(contests: list[Contest]) -> str:
 
 
 def _narrowest(won: list[Contest]) -> str:
-    """The lead at the largest dimension, where that is much smaller than usual."""
+    """Describe the lead at the largest dimension, if that is much smaller than usual."""
     largest = max(contest.options.d for contest in won)
     there = statistics.median(verdict.lead for options, verdict in won if options.d == largest)
     usual = statistics.median(contest.verdict.lead for contest in won)
@@ -124,7 +124,7 @@ def _narrowest(won: list[Contest]) -> str:
 
 
 def _what_they_share(some: list[Contest], every: list[Contest]) -> str:
-    """What sets these configurations apart from the rest, as the end of a sentence."""
+    """Say what sets these configurations apart from the rest, as the end of a sentence."""
     own, whole = (pd.DataFrame([contest.options for contest in contests]) for contests in (some, every))
     shared = []
     if own.d.min() > whole.d.median():
@@ -152,7 +152,7 @@ def _compiling(verdicts: list[BackendVerdict]) -> list[str]:
 
 
 def _picture(views: list[SweepView], contests: list[Contest]) -> "Figure":
-    """A map, best of all by dimension and work. Failing that, each backend's distance from the fastest."""
+    """Draw a map, if possible by dimension and work, or else each backend's distance from the fastest."""
     by_merit = sorted(
         views,
         key=lambda view: ("dim" in view.swept, any(name in view.swept for name in WORK), len(view.contests)),

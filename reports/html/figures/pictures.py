@@ -1,4 +1,4 @@
-"""The small pictures that stand beside an answer."""
+"""These small pictures stand beside an answer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,7 +23,7 @@ MOST_SPACIOUS_ROWS = 6  # with more, a number above its dot would cover the next
 
 
 def backend_map(verdicts: pd.DataFrame, x_label: str) -> Figure:
-    """A grid of `BackendVerdict`s, each drawn as its fastest backend and that one's lead over the next."""
+    """Draw a grid of `BackendVerdict`s, each as its fastest backend and that one's lead over the next."""
     cells = [_map_cell(verdict) for verdict in verdicts.to_numpy().ravel()]
     texts, colours = (np.array(column, object) for column in zip(*cells, strict=True))
 
@@ -68,7 +68,7 @@ def ratio_chart(
     intervals: Mapping[str, tuple[float, float]] | None = None,
     scores: Sequence[str] | None = None,
 ) -> Figure:
-    """For each label a dot for every ratio, a large one and a number for their median, and any interval.
+    """Draw a row for each label, with a dot for every ratio, their median, and any interval.
 
     Where the rows are ranked by other `scores`, those are written in place of the medians.
     A ratio of zero is drawn in a band at the left edge.
@@ -118,7 +118,7 @@ def ratio_chart(
 
 
 def bracket_chart(ratios: pd.DataFrame) -> Figure:
-    """For each row, the columns of `brackets` as multiples of the measured variance."""
+    """Draw each row's columns of `brackets`, as multiples of the measured variance."""
     labels = [literal_text(name, 18) for name in ratios.index]
 
     def draw(ax: Axes) -> None:

@@ -6,7 +6,9 @@ import pytest
 from pages import SMALL, measured, timings
 from timings import timed_rows
 
+from gradnoise.datasets.errors import options_spelled
 from gradnoise.reports import Results
+from gradnoise.reports.cli import FLAGS
 from gradnoise.reports.html.answers import answers
 from gradnoise.reports.html.content import Statement
 from gradnoise.reports.html.findings import findings, notices
@@ -19,6 +21,7 @@ from gradnoise.reports.results.cells import Cell
 from gradnoise.reports.results.table import make_table
 from gradnoise.reports.studies import BUILT_IN
 from gradnoise.reports.studies.reading import read_study
+from gradnoise.reports.wording import heavy_tails_warning
 
 
 def text(rows):
@@ -233,3 +236,13 @@ def test_the_page_says_what_the_papers_bounds_lose():
     said = text(measured({"data": "breast-cancer", "at": "fit"}))
     assert "breast-cancer: the matrix bound is 3,300 times the true variance" in said
     assert "The linear part makes up 90%" in said
+
+
+def test_a_stored_warning_of_heavy_tails_is_not_repeated_however_it_spells_its_option():
+    with options_spelled(FLAGS):
+        from_command_line = heavy_tails_warning()
+    notes = [from_command_line, heavy_tails_warning(), "Something else."]
+    rows = measured({"name": "Any", "data": "quadratic", "dim": 2, "measure": "variance"})
+    rows += [rows[0] | {"metric": "warning", "note": note} for note in notes]
+    (warned,) = (each for each in notices(make_table(rows)) if each.headline == "Warnings.")
+    assert warned.details == ["Something else."]

@@ -9,6 +9,7 @@ from pages import measured
 from support import ROOT, colliding_ticks, dense_point, skipped_without_data
 
 from gradnoise.datasets import InputError, InputWarning
+from gradnoise.datasets.errors import options_spelled
 from gradnoise.estimators import Quadratic, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.coverage import Coverage, coverage
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
@@ -17,6 +18,7 @@ from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.variational.bases import GAUSSIAN, UNIFORM
 from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import Results, fit, measure, run
+from gradnoise.reports.cli import FLAGS
 from gradnoise.reports.html.display.fit import what_to_try
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
@@ -200,3 +202,15 @@ def test_a_page_does_not_judge_a_point_that_is_not_the_fit(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "There is no verdict." in page and "q is not a converged fit" in page
     assert "k̂ is no verdict either way" in page
+
+
+def test_a_remedy_is_spelled_for_whoever_reads_it():
+    result = measure(Quadratic(PRECISION, MEAN), at="fit", draws=128)
+    assert "rescale=True undoes this" in " ".join(str(result.fit).split())
+    with options_spelled(FLAGS):
+        assert "--rescale undoes this" in " ".join(str(result.fit).split())
+
+
+def test_a_fit_of_another_objective_is_unverified():
+    q = fit("quadratic", dim=2, estimator="iwae", particles=4, steps=20, step_size=0.1, backend="numpy")
+    assert (q.status, q.converged, q.diverged) == (Status.UNVERIFIED, False, False)
