@@ -14,7 +14,7 @@ from typing import Any
 
 from gradnoise.datasets.errors import InputError
 
-from ..measurement.turns import gradient_call
+from ..measurement.entrants import gradient_call
 from ..results.asv_environments import configured_folders
 from ..running import TIME_LIMIT
 from ..studies.reading import read_study

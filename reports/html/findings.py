@@ -1,4 +1,4 @@
-"""The faults that a page leads with, and the findings behind its answers. Every sentence is computed."""
+"""A page leads with its faults, and gives the findings behind its answers. Every sentence is computed."""
 
 import math
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ import pandas as pd
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 from gradnoise.estimators.profiling.matching import MATCH_LIMIT
 
-from ..results.backend_verdict import busy_warning
 from ..results.bound_checks import bound_ratios, mismatch_detail
 from ..results.table import to_rows
 from ..wording import HEAVY_TAILS, counted, duration, listed, number, span
+from .backend_wording import busy_warning
 from .bound_findings import bound_findings, violations
 from .content import Statement
 from .peer_findings import peer_findings
@@ -21,7 +21,7 @@ from .sweeps import SweepView, grouped, label, short
 
 
 def notices(table: pd.DataFrame) -> list[Statement]:
-    """What the reader must know: the page's faults, which are alarms, and what is missing from it."""
+    """Return what the reader must know: the faults, which are alarms, and what is missing from the page."""
     loads = table.value[table.metric == "other_load"].tolist()
     busy = busy_warning(float(np.quantile(loads, 0.75))) if loads else ""
     found = [
@@ -34,7 +34,7 @@ def notices(table: pd.DataFrame) -> list[Statement]:
 
 
 def findings(table: pd.DataFrame, views: list[SweepView]) -> dict[str, list[Statement]]:
-    """By the topic that each belongs to."""
+    """Return the findings, by the topic that each belongs to."""
     return {
         "backends": [*_start(table), *_output(table)],
         "noise": [
@@ -161,5 +161,6 @@ def _gaps(table: pd.DataFrame) -> Iterator[Statement]:
     if len(params := table[table.metric == "params"].drop_duplicates(["data", "at", "note"])):
         details = [f"{label('data', r.data)} {label('at', r.at)}: {r.note}" for r in params.itertuples()]
         yield Statement("The model has param sites.", "The variances are at these values.", details)
-    if len(warned := table.note[(table.metric == "warning") & (table.note != HEAVY_TAILS)].unique()):
-        yield Statement("Warnings.", details=list(warned))
+    warnings = table.note[table.metric == "warning"].unique()
+    if others := [text for text in warnings if not text.startswith(HEAVY_TAILS)]:
+        yield Statement("Warnings.", details=others)

@@ -1,4 +1,4 @@
-"""What stands below a report's first screen, and what of that is folded away."""
+"""The sections stand below a report's first screen, with their details folded away."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,9 @@ import pandas as pd
 
 from gradnoise.estimators.rules import ESTIMATORS
 
-from ..results.backend_verdict import BY_HAND, TRAINING_STEP
+from ..results.backend_verdict import TRAINING_STEP
 from ..wording import EPOCHS, STATE
+from .backend_wording import BY_HAND
 from .content import Answer, CaptionedFigure, Section
 from .findings import findings
 from .sweeps import SweepView
@@ -61,7 +62,7 @@ def sections(
     later: list[Answer],
     drawn: list[CaptionedFigure],
 ) -> Iterator[Section]:
-    """In the order of the `first` answers. Each of the `later` ones opens its own section."""
+    """Order the sections as the `first` answers are. Each `later` answer opens its own section."""
     steps = {verdict.kind for view in views for _, verdict in view.contests}
     paragraphs = {
         "backends": [STEPS, BY_HAND] if TRAINING_STEP in steps else [BY_HAND] if steps else [],

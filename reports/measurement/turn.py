@@ -77,7 +77,7 @@ class Turn(NamedTuple):
         if (file := Path(self.notes, "point.npz")).exists():
             return prepare(config.but(at=file)).setup
         setup = prepare(config).setup
-        np.savez(file, allow_pickle=False, **setup.point.compact_arrays)
+        np.savez(file, allow_pickle=False, **setup.point.arrays)
         return setup
 
 

@@ -10,7 +10,7 @@ from .reducer import Reducer
 def usual_reducer(source: Source) -> Reducer:
     """Return the reducer that suits a source, short of those that must prove themselves in a trial."""
     setup = source.setup
-    is_long = not (setup.point.has_matrices or setup.uses_factors)
+    is_long = not (setup.family.affords_matrices(setup.model.d) or setup.uses_factors)
     if is_long and source.loop_backend.device == "cpu" and source.block_size <= 4:
         return RunningReducer(source)
     return CompiledReducer(source) if isinstance(source, RuleSource) else PlainReducer(source)

@@ -1,4 +1,4 @@
-"""The small pictures that stand beside an answer."""
+"""These small pictures stand beside an answer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,8 +11,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...results.backend_verdict import BACKEND_TITLES, BackendVerdict
+from ...results.backend_verdict import BackendVerdict
 from ...wording import number
+from ..backend_wording import backend_title
 from .bounds import BAND, BAND_EDGE, PAPER
 from .style import BACKEND_COLOURS, literal_text, log_ticks, scientific, small_figure, text_inches
 
@@ -22,7 +23,7 @@ MOST_SPACIOUS_ROWS = 6  # with more, a number above its dot would cover the next
 
 
 def backend_map(verdicts: pd.DataFrame, x_label: str) -> Figure:
-    """A grid of `BackendVerdict`s, each drawn as its fastest backend and that one's lead over the next."""
+    """Draw a grid of `BackendVerdict`s, each as its fastest backend and that one's lead over the next."""
     cells = [_map_cell(verdict) for verdict in verdicts.to_numpy().ravel()]
     texts, colours = (np.array(column, object) for column in zip(*cells, strict=True))
 
@@ -54,8 +55,8 @@ def _map_cell(verdict: Any) -> tuple[str, str]:
         return "", "white"
     if verdict.outcome == "faster":
         colour = sns.light_palette(BACKEND_COLOURS[verdict.best.name], 5).as_hex()[2]
-        return f"{verdict.best.title}\n{number(verdict.lead, 2)}×", colour
-    first, second = (each.title for each in verdict.fastest[:2])
+        return f"{backend_title(verdict.best.name)}\n{number(verdict.lead, 2)}×", colour
+    first, second = (backend_title(each.name) for each in verdict.fastest[:2])
     if len(verdict.fastest) > 2:
         return "the\nsame" if verdict.outcome == "same" else "too\nnoisy", UNDECIDED
     return f"{first} =\n{second}" if verdict.outcome == "same" else f"{first} or\n{second}?", UNDECIDED
@@ -67,7 +68,7 @@ def ratio_chart(
     intervals: Mapping[str, tuple[float, float]] | None = None,
     scores: Sequence[str] | None = None,
 ) -> Figure:
-    """For each label a dot for every ratio, a large one and a number for their median, and any interval.
+    """Draw a row for each label, with a dot for every ratio, their median, and any interval.
 
     Where the rows are ranked by other `scores`, those are written in place of the medians.
     A ratio of zero is drawn in a band at the left edge.
@@ -75,7 +76,7 @@ def ratio_chart(
     intervals = intervals or {}
     zero = min([1.0, *(value for values in ratios.values() for value in values if value > 0)]) / 10
     has_zero = any(value <= 0 for values in ratios.values() for value in values)
-    labels = [literal_text(BACKEND_TITLES.get(name, name), 16) for name in ratios]
+    labels = [literal_text(backend_title(name), 16) for name in ratios]
     medians = [*(scores or (f"{_short(float(np.median(values)))}×" for values in ratios.values()))]
     crowded = len(ratios) > MOST_SPACIOUS_ROWS or bool(scores)
     ratios = {name: [max(value, zero) for value in values] for name, values in ratios.items()}
@@ -117,7 +118,7 @@ def ratio_chart(
 
 
 def bracket_chart(ratios: pd.DataFrame) -> Figure:
-    """For each row, the columns of `brackets` as multiples of the measured variance."""
+    """Draw each row's columns of `brackets`, as multiples of the measured variance."""
     labels = [literal_text(name, 18) for name in ratios.index]
 
     def draw(ax: Axes) -> None:

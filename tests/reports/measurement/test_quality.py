@@ -9,13 +9,17 @@ from pages import measured
 from support import ROOT, colliding_ticks, dense_point, skipped_without_data
 
 from gradnoise.datasets import InputError, InputWarning
+from gradnoise.datasets.errors import options_spelled
 from gradnoise.estimators import Quadratic, from_jax, from_numpy, from_torch
 from gradnoise.estimators.fitting.coverage import Coverage, coverage
 from gradnoise.estimators.fitting.curvature import diagnose_scaling
 from gradnoise.estimators.fitting.elbo import Elbo
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.variational.bases import GAUSSIAN, UNIFORM
 from gradnoise.estimators.variational.families import DENSE
 from gradnoise.reports import Results, fit, measure, run
+from gradnoise.reports.cli import FLAGS
+from gradnoise.reports.html.display.fit import what_to_try
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.preparing import prepare
 from gradnoise.reports.options.user_code import find_model
@@ -167,10 +171,10 @@ def test_an_improper_posterior_is_reported_as_not_converged_and_not_diagnosed():
 @pytest.mark.filterwarnings("ignore:The fit has not converged")
 def test_a_remedy_is_offered_only_where_it_can_help():
     def remedies(data, **options):
-        return " ".join(measure(data, at="fit", draws=8, **options).fit.quality.remedies)
+        return what_to_try(measure(data, at="fit", draws=8, **options).fit.quality.remedies)
 
     assert "non-centred" in remedies("eight-schools-centred")
-    assert remedies("eight-schools-non-centred") == "MCMC, as a check"
+    assert remedies("eight-schools-non-centred") == "Try MCMC, as a check."
     assert "student-t" in remedies("synthetic", rows=20, dim=2)
     assert "Try a fit that converges" in " ".join(str(fit("quadratic", steps=3, step_size=1e-4)).split())
     with pytest.raises(InputError, match="there is no ELBO"):
@@ -181,7 +185,7 @@ def test_a_fit_that_has_not_converged_gets_no_verdict_on_its_coverage():
     """q is still twice as wide as the posterior, which gives a low k̂."""
     with pytest.warns(InputWarning, match="has not converged"):
         q = fit(Quadratic(400 * np.eye(2)), steps=3, step_size=0.001)
-    assert q.pareto_k < 0.5
+    assert q.pareto_k < 0.5 and q.status is Status.STOPPED_SHORT
     assert "no verdict" in str(q) and "covers" not in str(q)
     assert q.quality.to_dict()["coverage"] == "unclear"
 
@@ -198,3 +202,15 @@ def test_a_page_does_not_judge_a_point_that_is_not_the_fit(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "There is no verdict." in page and "q is not a converged fit" in page
     assert "k̂ is no verdict either way" in page
+
+
+def test_a_remedy_is_spelled_for_whoever_reads_it():
+    result = measure(Quadratic(PRECISION, MEAN), at="fit", draws=128)
+    assert "rescale=True undoes this" in " ".join(str(result.fit).split())
+    with options_spelled(FLAGS):
+        assert "--rescale undoes this" in " ".join(str(result.fit).split())
+
+
+def test_a_fit_of_another_objective_is_unverified():
+    q = fit("quadratic", dim=2, estimator="iwae", particles=4, steps=20, step_size=0.1, backend="numpy")
+    assert (q.status, q.converged, q.diverged) == (Status.UNVERIFIED, False, False)
