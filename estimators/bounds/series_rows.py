@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import row_dots, squared
 from ..backends.numpy import OPS
+from ..models.prior import Pull
 from ..models.regression import Regression
 from ..setup import Setup
 from .affine import affine_rows
@@ -56,7 +57,7 @@ class Rows(Protocol):
     lengths: np.ndarray  # ‖x_n‖
     tilt: np.ndarray  # Σ_i x_ni² T_ni
     free_squares: np.ndarray  # Σ_i x_ni² p_i
-    prior: tuple[np.ndarray, np.ndarray]  # its a and B
+    prior: Pull  # its a and B
 
     def score(self) -> np.ndarray:
         """Return C⁻ᵀ, in the form of the prior's B."""

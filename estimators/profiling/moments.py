@@ -84,7 +84,7 @@ class RunningScatter:
 
 
 class GroupStatistics(NamedTuple):
-    count: int
+    draws: int
     esn: float
     variance: float
     projection: float  # of the group's mean on the probe
@@ -177,8 +177,8 @@ class Moments:
 def esn_and_variance(*parts: Moments) -> tuple[Estimate, Estimate]:
     """Return the mean squared norm and the unbiased variance of the parts together."""
     totals = np.sum([_esn_and_variance(part.total, part.mean) for part in parts if part.total], axis=0)
-    counts = np.array([group.count for group in parts[0].groups])
-    _, esn, variance, _ = np.sum([part.groups for part in parts], axis=0).T
+    counts = np.array([group.draws for group in parts[0].groups])
+    _, esn, variance, _ = np.array([part.groups for part in parts]).sum(0).T
     return (
         Estimate(float(totals[0]), _standard_error(esn, counts)),
         Estimate(float(totals[1]), _standard_error(variance, counts)),

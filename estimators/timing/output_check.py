@@ -144,7 +144,7 @@ class Reference:
 
 def _sample(parts: list[Moments]) -> _Sample:
     return _Sample(
-        sum(group.count for group in parts[0].groups),
+        sum(group.draws for group in parts[0].groups),
         tuple(part.mean for part in parts),
         tuple(esn_and_variance(part)[1] for part in parts),
         tuple(part.projection for part in parts),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from gradnoise.estimators.fitting.training import AVERAGING, BETA1, BETA2, DECAY
+from gradnoise.estimators.fitting.adam import AVERAGING, BETA1, BETA2, DECAY
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.variational.families import DIAGONAL
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputWarning, option
-from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.profiling.bias import cancellation_error, profile_with_bias, with_second_point

@@ -137,7 +137,7 @@ def _across_processes(turns: list[list[Row]]) -> list[Row]:
         repeats[row["metric"], row.get("name"), row.get("note")].append(row)
     joined = []
     for first, *later in repeats.values():
-        values = [row.get("value") for row in (first, *later)]
+        values = [row.get("value", math.nan) for row in (first, *later)]
         if first.get("samples"):
             value, se = across_processes(values)
             first = first | {"value": value, "se": se if later else None, "samples": values}

@@ -60,7 +60,8 @@ def regression(
 def _features(data: Dataset, intercept: bool, may_be_sparse: bool) -> Matrix:
     """Copy the features, in a form that depends on the values alone and not on how they were stored."""
     X, ones = data.X, np.ones((len(data.y), int(intercept)))
-    if may_be_sparse and sparse_pays(*X.shape, X.nnz if is_sparse(X) else int(np.count_nonzero(X))):
+    nonzeros = X.nnz if is_sparse(X) else int(np.count_nonzero(X))
+    if may_be_sparse and sparse_pays(X.shape[0], X.shape[1], nonzeros):
         return scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in (X, ones)], format="csr")
     if is_sparse(X) and math.prod(X.shape) > MAX_VALUES:
         raise InputError(

@@ -31,16 +31,17 @@ class PiecewiseReducer(CompiledReducer):
     name = IN_PIECES
 
     def __init__(self, setup: Setup, dtype: str) -> None:
-        self.backend: Any = copy.copy(find_backend("jax", dtype))
-        self.backend.piece = max(PIECE // (setup.model.width * setup.particles), 1)
-        super().__init__(RuleSource(setup, self.backend))
+        backend: Any = copy.copy(find_backend("jax", dtype))
+        backend.piece = max(PIECE // (setup.model.width * setup.particles), 1)
+        super().__init__(RuleSource(setup, backend))
+        self.jax = backend
         self.traced, self.tracing = set[int](), threading.Lock()
 
     @cached_property
     def thread_safe(self) -> bool:
         with self.backend.context():
             u = self.backend.put(self.inputs(Group(0, 0, 0, 2))(2).values)
-            return self.backend.is_self_contained(self.reduce, self.source.fixed, u, None)
+            return self.jax.is_self_contained(self.reduce, self.source.fixed, u, None)
 
     def block_sums(self, inputs: Inputs) -> Sums:
         """The user's Python runs whenever a block has a new size, and must do so on one thread at a time."""

@@ -9,8 +9,8 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from gradnoise.datasets.errors import option
+from gradnoise.estimators.fitting.adam import BETA2, DECAY
 from gradnoise.estimators.fitting.solution import Status
-from gradnoise.estimators.fitting.training import BETA2, DECAY
 from gradnoise.estimators.sampling import row_share
 from gradnoise.estimators.timing.sampler import TIE
 

@@ -7,6 +7,8 @@ from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from gradnoise.estimators.bounds.theory import Theory
+
 from ...wording import (
     EPOCHS,
     STATE,
@@ -127,10 +129,9 @@ def _bracket(result: Measurement) -> str:
         return ""  # what is proved is about another estimator
     if result.exact:
         return f"Its exact value is {number(result.exact.variance, 4)}."
-    proved = [bound for bound in result.bounds if (bound.of, bound.status) == ("variance", "proved")]
-    floor = max((bound.value for bound in proved if bound.side == "lower"), default=0.0)
-    if ceilings := [bound.value for bound in proved if bound.side == "upper"]:
-        ends = number(floor, 4), number(min(ceilings), 4)
+    known = Theory(bounds=result.bounds)
+    if math.isfinite(known.ceiling):
+        ends = number(known.floor, 4), number(known.ceiling, 4)
         if ends[0] == ends[1]:
             return f"It is proved to be {ends[0]}, to four digits."
         return f"It is proved to lie between {ends[0]} and {ends[1]}."
