@@ -39,8 +39,8 @@ class PiecewiseReducer(CompiledReducer):
 
     @cached_property
     def thread_safe(self) -> bool:
-        with self.backend.context():
-            u = self.backend.put(self.inputs(Group(0, 0, 0, 2))(2).values)
+        with self.jax.context():
+            u = self.jax.put(self.inputs(Group(0, 0, 0, 2))(2).values)
             return self.jax.is_self_contained(self.reduce, self.source.fixed, u, None)
 
     def block_sums(self, inputs: Inputs) -> Sums:
