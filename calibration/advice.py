@@ -9,7 +9,7 @@ import math
 from dataclasses import fields
 from typing import Any
 
-from sizes import make_parser, size
+from trial_sizes import make_parser, size
 
 from gradnoise.reports import advise
 from gradnoise.reports.advice.budget import Budget

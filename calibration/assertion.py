@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from sizes import make_parser, size
+from trial_sizes import make_parser, size
 
 from gradnoise.estimators import from_gradient
 from gradnoise.reports import assert_estimator

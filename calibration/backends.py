@@ -9,7 +9,7 @@ import math
 import statistics
 from collections import Counter
 
-from sizes import TINY, make_parser, size
+from trial_sizes import TINY, make_parser, size
 
 from gradnoise.estimators.timing.ratios import Ratio
 from gradnoise.reports import run

@@ -5,7 +5,7 @@ import time
 import tracemalloc
 from typing import Any
 
-from sizes import make_parser, size
+from trial_sizes import make_parser, size
 
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.threads import limit_threads

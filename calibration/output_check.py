@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-from sizes import add_trials, make_parser
+from trial_sizes import add_trials, make_parser
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators.timing.output_check import Reference, WrongOutput

@@ -7,7 +7,7 @@ known one, so its rows show only how steady the verdict is.
 from collections import Counter
 
 import numpy as np
-from sizes import make_parser, size
+from trial_sizes import make_parser, size
 
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.fitting.coverage import coverage

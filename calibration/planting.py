@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from sizes import size
+from trial_sizes import size
 
 from gradnoise.reports.gate.commits import export
 from gradnoise.reports.running.jobs import PACKAGES, make_jobs

@@ -16,7 +16,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from sizes import make_parser, size
+from trial_sizes import make_parser, size
 
 from gradnoise.datasets import Dataset, synthetic
 from gradnoise.estimators.backends import find_backend

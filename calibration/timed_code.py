@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from planting import MODES, commit_on_base, rows_of, scratch_repository
-from sizes import add_trials, make_parser, size
+from trial_sizes import add_trials, make_parser, size
 
 from gradnoise.reports import compare
 from gradnoise.reports.gate.judging import judge

@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from sizes import make_parser, size
+from trial_sizes import make_parser, size
 
 from gradnoise.reports.measurement.measuring import measure_config
 from gradnoise.reports.measurement.rows import variance_rows

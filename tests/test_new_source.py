@@ -27,7 +27,7 @@ class ByHand(LogisticPeer):
     def native_gradient(self, *arguments):
         return tuple(part[0] for part in self.native_block(1, *arguments))
 
-PEER, SPREAD = peer_estimator("by hand", "numpy", ByHand), 1
+PEER, SPREAD = peer_estimator("numpy", ByHand), 1
 """
 STUDY = """
 data = "synthetic"
@@ -41,6 +41,7 @@ draws = 2048
 SCRIPT = """
 import json, sys
 from gradnoise.reports import asv_benchmarks, compare, measure
+from gradnoise.reports.asv.tracked import TRACKED
 from gradnoise.reports.measurement.peers import comparisons
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.options.config import Config
@@ -54,7 +55,7 @@ for name in dir(suite):
     if name.startswith(("track_variance__", "track_step_seconds__", "track_output_bias_z__")):
         method = getattr(suite, name)
         tracked[name.split("__")[0]] = method(cache, *(values[0] for values in method.params))
-comparisons.peer_names = lambda names=comparisons.peer_names(): [x for x in names if "hand" in x]
+comparisons.peer_titles = lambda names=comparisons.peer_titles(): [x for x in names if "hand" in x]
 beside = execute(Cell("peers-profile", Config("synthetic", backend="numpy", **options)))
 gate = compare("right", "HEAD", measure=True, study="variance.toml")
 print(json.dumps({
@@ -62,6 +63,7 @@ print(json.dumps({
     "implements": profiled.implements.verdict,
     "tracked": tracked,
     "beside": [row.get("name") for row in beside if row.get("metric") == "draw_seconds"],
+    "tracked beside": TRACKED["peers-profile"]["draw_seconds"].names,
     "regressions": [finding.kind for finding in gate.regressions],
 }))
 """
@@ -89,5 +91,6 @@ def test_a_new_peer_is_one_file(tmp_path):
     assert found["tracked"]["track_variance"] == found["variance"]
     assert len(found["tracked"]["track_step_seconds"]["samples"]) == 4  # one from each fresh process
     assert found["tracked"]["track_output_bias_z"] < 5
-    assert found["beside"] == ["gradnoise", "by hand"]
+    assert found["beside"] == ["gradnoise", "peer:by-hand"]
+    assert found["tracked beside"][-1] == "peer:by-hand"
     assert "variance" in found["regressions"]

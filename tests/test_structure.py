@@ -52,7 +52,7 @@ def test_an_import_inside_a_function_is_for_a_heavy_optional_library():
     ]
     deferred = {module.lstrip(".") for function in functions for module in imported(function)}
     for_some_data = {"pandas", "sklearn.datasets", "readers.files", "preparation"}  # the last two load those
-    for_some_data |= {"arviz_stats.base", "asv.config", "asv.util"}
+    for_some_data |= {"arviz_stats.base", "asv.config", "asv.util", "pooch"}
     assert deferred == {"jax", "torch", "numpyro", "pyro", "distributed"} | for_some_data
 
 

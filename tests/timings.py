@@ -28,7 +28,7 @@ def scripted_times(seconds, load=0.0, compiling=1.0):
                 times["first_step_seconds"] = step + (compiling if name == "jax" else 0)
             rows = [timed_row(metric, [x]) for metric, x in times.items()]
             rows += [{"metric": "output_bias_z", "value": 1.0}, {"metric": "other_load", "value": load}]
-            cell = Cell(request["task"], Config(**options, backend=name))
+            cell = Cell(request["task"], Config(**{"data": "quadratic"} | options, backend=name))
             return {"rows": cell.rows([columns | row for row in rows])}
 
         own, *rivals = map(reply, names)

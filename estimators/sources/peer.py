@@ -21,11 +21,10 @@ from ..variational.families import TRIANGULAR
 from .source import ExternalEstimator, Source
 
 
-def peer_estimator(
-    name: str, framework: str, source: Callable[[Setup, Backend], "Peer"]
-) -> ExternalEstimator:
+def peer_estimator(framework: str, source: Callable[[Setup, Backend], "Peer"]) -> ExternalEstimator:
+    """Return the `PEER` of a file in peers/. It is named after that file when it is found."""
     return ExternalEstimator(
-        name, pathwise=REPARAM.pathwise, source=source, framework=framework, implements=REPARAM
+        "", pathwise=REPARAM.pathwise, source=source, framework=framework, implements=REPARAM
     )
 
 

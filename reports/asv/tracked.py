@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.bounds.kinds import BOUNDS, PROVED
 from gradnoise.estimators.rules.objectives import OBJECTIVES
+from gradnoise.estimators.sources.peers import peer_titles
 
 from ..results.schema import FLOOR, OURS, Row
 from ..studies.study import Sweep
 
 BACKENDS = ("numpy", "jax", "torch")
-PEERS = ("NumPyro", "BlackJAX", "plain JAX", "Pyro", "plain PyTorch")
+PEERS = tuple(peer_titles().values())
 
 
 class Tracked(NamedTuple):

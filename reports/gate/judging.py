@@ -83,9 +83,11 @@ def judge(
         findings += [*_bias(key, before, after), *_memory(key, before, after)]
         times = time_changes(before, after) if before.machine == after.machine else []
         apart += bool(before.times) and before.machine != after.machine
-        unjudged += bool(before.times) and all(math.isnan(change.error) for change in times)
+        # A time that is measured again needs no error of its own, since its rounds give it one.
+        once = sum(math.isnan(change.error) for change in times) if confirmed is None else 0
+        unsampled += once
+        unjudged += bool(before.times) and once == len(times)
         for change in times:
-            unsampled += math.isnan(change.error)
             if confirmed is None:
                 findings += _time(key, change, _time_limit(change.name, before, after), fail_on_time)
             elif paired := confirmed.get((key, change.name)):

@@ -63,8 +63,8 @@ class Config:
     estimator: Any = _option(
         "reparam",
         str,
-        "reparam, energy, stl, score, vargrad, taylor, price, learned, joint, measure-valued, iwae, dreg "
-        "or file.py:name.",
+        "reparam, energy, stl, score, vargrad, taylor, price, learned, joint, measure-valued, iwae, dreg, "
+        "file.py:name, or another library's gradient, such as peer:numpyro.",
     )
     base: str = _option(
         "gaussian", str, "gaussian, uniform, laplace, student-t:NU, rademacher or exponential."

@@ -158,7 +158,7 @@ def test_the_assertion(estimator, options, fault):
         assert_estimator(estimator, MODEL, **OPTIONS | options)
 
 
-def diagonal_gradient(model, sticks):
+def diagonal_function(model, sticks):
     """It is `stl` if it `sticks`, and `reparam` if it has lost its stop-gradient."""
 
     def gradient(m, s, seed):
@@ -166,7 +166,11 @@ def diagonal_gradient(model, sticks):
         g = model.gradient(model.arrays, (m + s * u)[None], None)[0] - sticks * u / s
         return g, g * u - (not sticks) / s
 
-    return from_gradient(gradient, name="ours", implements="stl")
+    return gradient
+
+
+def diagonal_gradient(model, sticks):
+    return from_gradient(diagonal_function(model, sticks), name="ours", implements="stl")
 
 
 DIAGONAL = {"family": "diagonal", "draws": 4096}
@@ -183,7 +187,7 @@ def test_a_gradient_that_has_lost_its_stop_gradient_fails_and_a_right_one_passes
 
 
 def test_an_estimator_is_judged_at_the_fit_unless_a_point_is_named():
-    lost = from_gradient(diagonal_gradient(MODEL, False).function, name="ours")
+    lost = from_gradient(diagonal_function(MODEL, False), name="ours")
     assert_estimator(lost, MODEL, no_noisier_than="stl", at="start", **DIAGONAL)
     with pytest.raises(AssertionError, match=r"^At the fit, ours is too noisy: .* stl's is exactly"):
         assert_estimator(lost, MODEL, no_noisier_than="stl", **DIAGONAL)
@@ -221,7 +225,7 @@ def test_nor_is_it_under_subsampling():
 
 
 def test_what_cannot_be_matched_does_not_pass():
-    plain = diagonal_gradient(MODEL, False).function
+    plain = diagonal_function(MODEL, False)
     with pytest.raises(AssertionError, match="could not be judged, because taylor needs second derivatives"):
         assert_estimator(from_gradient(plain, implements="taylor"), WITHOUT_BOUNDS, **DIAGONAL)
 

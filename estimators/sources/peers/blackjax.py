@@ -36,4 +36,4 @@ class BlackJax(JaxPeer):
         return jnp.diag(entries[: self.d]).at[np.tril_indices(self.d, -1)].set(entries[self.d :])
 
 
-PEER = peer_estimator("BlackJAX", "jax", BlackJax)
+PEER = peer_estimator("jax", BlackJax)

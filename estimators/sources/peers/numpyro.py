@@ -75,4 +75,4 @@ def _source(setup: Setup, backend: Backend) -> Peer:
     return NumPyroLogistic(setup, backend)
 
 
-PEER = peer_estimator("NumPyro", "jax", _source)
+PEER = peer_estimator("jax", _source)

@@ -23,4 +23,4 @@ class PlainJax(JaxPeer):
         return g, add_to_diagonal(jnp.tril(G), on_diagonal)
 
 
-PEER = peer_estimator("plain JAX", "jax", PlainJax)
+PEER = peer_estimator("jax", PlainJax)

@@ -35,4 +35,4 @@ def _joined(g: Array, G: Array, on_diagonal: Array) -> Gradient:
     return g, G
 
 
-PEER = peer_estimator("plain PyTorch", "torch", PlainTorch)
+PEER = peer_estimator("torch", PlainTorch)

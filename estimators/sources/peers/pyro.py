@@ -45,4 +45,4 @@ class Pyro(TorchPeer):
         return g, G.tril_()
 
 
-PEER = peer_estimator("Pyro", "torch", Pyro)
+PEER = peer_estimator("torch", Pyro)

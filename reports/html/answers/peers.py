@@ -61,5 +61,5 @@ def _answer(question: str, ratios: dict[str, list[float]], profiling: bool) -> A
     )
     if (count := len(ratios[nearest])) > 1:
         text += f" These are medians over {count} problems."
-    text += " All ran in one process, so a difference under about a quarter may be chance."
+    text += " A difference under about a quarter may be chance."
     return Answer("peers", question, headline, text, lambda: figures.ratio_chart(ratios, "their time ÷ ours"))

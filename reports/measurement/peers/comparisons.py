@@ -16,7 +16,7 @@ from gradnoise.estimators.rules.reparam import REPARAM
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.sources import source_for
 from gradnoise.estimators.sources.peer import Peer
-from gradnoise.estimators.sources.peers import find_peer, peer_names
+from gradnoise.estimators.sources.peers import find_peer, peer_titles
 from gradnoise.estimators.sources.source import Source
 from gradnoise.estimators.timing.backend_choice import usable_backends
 from gradnoise.estimators.timing.output_check import GROUP, Reference
@@ -63,7 +63,7 @@ def _peers(config: Config, setup: Setup, turn: Turn) -> list[Peer]:
     if setup.estimator is not REPARAM or setup.coordinates != "plain":
         raise InputError("The peers are compared with reparam, in plain coordinates.")
     peers, reasons = [], []
-    for estimator in sorted(map(find_peer, peer_names()), key=lambda peer: (peer.framework, peer.name)):
+    for estimator in sorted(map(find_peer, peer_titles()), key=lambda peer: (peer.framework, peer.name)):
         try:
             peer = source_for(setup.but(estimator=estimator), turn.backend(estimator.framework, config))
         except InputError as reason:

@@ -52,7 +52,7 @@ def test_a_profile_is_the_same_with_and_without_them(name, dtype, tolerance, mon
     fast = profiler(find_backend(name, dtype))
     monkeypatch.setattr("gradnoise.estimators.models.likelihoods.logistic.find_patterns", lambda X: None)
     dense = profiler(find_backend("numpy"))
-    assert "patterns" in fast.fixed["arrays"] and "patterns" not in dense.fixed["arrays"]
+    assert "patterns" in fast.source.fixed["arrays"] and "patterns" not in dense.source.fixed["arrays"]
     found, wanted = fast.run(16), dense.run(16)
     assert found.variance == pytest.approx(wanted.variance, rel=tolerance)
     np.testing.assert_allclose(found.mean[0], wanted.mean[0], atol=100 * tolerance)

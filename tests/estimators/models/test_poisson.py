@@ -83,7 +83,7 @@ def test_a_rate_that_overflows_has_no_bracket():
 
 def test_counts_are_read_as_linear_with_a_hint(recwarn):
     X, counts = np.arange(10.0)[:, None], np.array([0, 2, 5, 1, 3] * 2)
-    with pytest.warns(InputWarning, match="--model poisson"):
+    with pytest.warns(InputWarning, match="model='poisson'"):
         assert load(X, counts).model == "linear"
     for y, model in ((counts, "linear"), (counts, "poisson"), (counts + 0.5, None), (counts + 1990, None)):
         assert load(X, y, model=model).y.tolist() == y.tolist()

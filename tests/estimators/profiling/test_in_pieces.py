@@ -31,7 +31,7 @@ def test_the_profile_is_the_same_and_the_users_python_runs_on_one_thread_at_a_ti
 
     setup = setup_of(log_density, family="triangular")
     pieces = PiecewiseReducer(setup, "float64")
-    assert (pieces.thread_safe, pieces.backend.piece) == (True, 5)
+    assert (pieces.thread_safe, pieces.jax.piece) == (True, 5)
     assert find_backend("jax").piece is None
     found, expected = Profiler(pieces).run(768), Profiler.of(setup, find_backend("jax")).run(768)
     assert found.variance == pytest.approx(expected.variance, rel=1e-10)

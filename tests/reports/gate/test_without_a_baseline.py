@@ -52,7 +52,7 @@ def test_a_variance_that_leaves_its_bracket_fails(name, size):
 def test_a_new_cell_is_judged_even_if_the_two_sides_share_none():
     old, new = results(measured("quadratic")), results(measured(at="fit", estimator=with_noise("reparam", 9)))
     assert [finding.kind for finding in compare(old, new).regressions] == ["vanished", "bound"]
-    with pytest.raises(InputError, match="--alone"):
+    with pytest.raises(InputError, match="old=None"):
         compare(old, results(measured()))
 
 

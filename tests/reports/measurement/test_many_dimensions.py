@@ -14,6 +14,8 @@ from gradnoise.estimators.memory_budget import largest_dimension
 from gradnoise.estimators.models.layout import ArrayLayout
 from gradnoise.estimators.profiling.moments import Estimate, PooledErrors
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler, _group_sizes
+from gradnoise.estimators.profiling.reducers.plain import RunningReducer
+from gradnoise.estimators.sources.source import Group
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.families import find_family
 from gradnoise.estimators.variational.point import Point
@@ -54,19 +56,21 @@ def test_the_variance_is_exact_and_every_output_is_small(large, tmp_path):
 def test_long_gradients_have_the_moments_of_their_own_noise(large, family):
     model, h = large
     setup = prepare(Config(model, family=family)).setup
-    profiler = Profiler(setup, NUMPY)
+    profiler = Profiler.of(setup, NUMPY)
     sizes = _group_sizes(9)
-    u = np.concatenate([profiler._noise((0, group))(size)[0] for group, size in enumerate(sizes)])[:, 0]
+    u = np.concatenate(
+        [profiler.source.inputs(Group(0, i, 0, size))(size).values for i, size in enumerate(sizes)]
+    )[:, 0]
     g = h * (0.1 * u[:, :D] - 1)
     in_C = (g * u[:, :D]).var(0, ddof=1) + sum((g * f[:, None]).var(0, ddof=1) for f in u[:, D:].T)
     profile = profiler.run(9)
-    assert profiler.summed_on_host
+    assert isinstance(profiler.reducer, RunningReducer)
     np.testing.assert_allclose(profile.by_coordinate[[0, 2]], [g.var(0, ddof=1), in_C], rtol=1e-9)
     np.testing.assert_allclose(profile.mean[0], g.mean(0), rtol=1e-12)
 
 
 def test_memory_does_not_grow_with_the_draws():
-    profiler = Profiler(prepare(Config(gaussian(WIDE)[0], family="diagonal")).setup, NUMPY)
+    profiler = Profiler.of(prepare(Config(gaussian(WIDE)[0], family="diagonal")).setup, NUMPY)
     profiler.block = 2
     tracemalloc.start()
     profiler.run(512)
@@ -102,7 +106,7 @@ def test_a_finished_gradient_and_constants_need_no_matrix():
         return h * (m + s * u - 1), h * (m + s * u - 1) * u - 1 / s
 
     setup = prepare(Config(model, family="diagonal", estimator=from_gradient(gradient))).setup
-    assert Profiler(setup, NUMPY).run(8).variance_m.value == pytest.approx(0.01 * h @ h, rel=0.01)
+    assert Profiler.of(setup, NUMPY).run(8).variance_m.value == pytest.approx(0.01 * h @ h, rel=0.01)
 
 
 def test_a_gradient_that_is_not_finite_names_its_draw():

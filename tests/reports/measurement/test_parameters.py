@@ -13,6 +13,7 @@ from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.profiling.profiler import Profiler, _group_sizes
+from gradnoise.estimators.sources.source import Group
 from gradnoise.reports import measure
 from gradnoise.reports.cli import main
 
@@ -35,9 +36,9 @@ def test_each_row_has_the_variance_of_single_gradients(family, estimator, partic
     setup = random_setup(
         "logistic", 9, 8, estimator=estimator, family=family, particles=particles, sampling=sampling
     )
-    profiler, gradients = Profiler(setup, find_backend(backend)), []
+    profiler, gradients = Profiler.of(setup, find_backend(backend)), []
     for group, size in enumerate(_group_sizes(32)):
-        u, batch = profiler._noise((0, group))(size)
+        u, batch = profiler.source.inputs(Group(0, group, 0, size))(size)
         gradients += [
             gradient_at(setup, NUMPY, u[i], batch and Batch(*(x[i] for x in batch))) for i in range(size)
         ]
@@ -48,13 +49,13 @@ def test_each_row_has_the_variance_of_single_gradients(family, estimator, partic
 def test_the_errors_cover_the_exact_variances():
     precisions = np.geomspace(1, 1e4, 300)
     setup = make_setup(Quadratic(np.diag(precisions)), np.zeros(300), np.eye(300), family="diagonal")
-    in_m, in_m_se, in_C, in_C_se = Profiler(setup, NUMPY).run(8192).by_coordinate
+    in_m, in_m_se, in_C, in_C_se = Profiler.of(setup, NUMPY).run(8192).by_coordinate
     for found, se, exact in ((in_m, in_m_se, precisions**2), (in_C, in_C_se, 2 * precisions**2)):
         assert 0.9 < np.mean(np.abs(found - exact) < 2 * se) < 0.99
 
 
 def test_no_matrix_is_formed_for_each_draw():
-    profiler = Profiler(make_setup(Quadratic(np.ones(200)), np.zeros(200), np.eye(200)), NUMPY)
+    profiler = Profiler.of(make_setup(Quadratic(np.ones(200)), np.zeros(200), np.eye(200)), NUMPY)
     tracemalloc.start()
     profiler.run(8192)
     peak = tracemalloc.get_traced_memory()[1]
