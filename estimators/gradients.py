@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .arrays import Array, Arrays, Ops
 from .backends.backend import Backend
-from .backends.numpy import OPS
 from .batches import Batch
 from .drawing import checked_terms, make_draws, stacked
 from .refusals import backend_refusal, refuse
 from .rules.rule import Draws, SurrogateInputs, Terms
 from .setup import Setup
-from .state import next_state, prepared_state
+from .state import next_state
 from .variational.coordinates import convert
 from .variational.families import Family
 
@@ -96,14 +93,3 @@ def gradient_function(setup: Setup, backend: Backend) -> Callable[..., Gradient]
         return g, convert(xp, family, setup.coordinates, C, G)
 
     return by_autodiff if backend.autodiff and surrogate else by_hand
-
-
-def gradient_at(
-    setup: Setup, backend: Backend, u: np.ndarray, batch: Batch | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient on given noise u (K, d) and batch, as a vector and a full matrix."""
-    with backend.context():
-        function = backend.compile(gradient_function(setup, backend))
-        state = prepared_state(setup, backend)
-        g, G = function(*map(backend.put, (setup.model.arrays, setup.m, setup.packed, u, batch, state)))
-        return backend.get(g), setup.family.unpack(OPS, backend.get(G))

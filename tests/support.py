@@ -17,9 +17,11 @@ from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.drawing import draw
+from gradnoise.estimators.gradients import gradient_function
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.state import prepared_state
 from gradnoise.estimators.variational.bases import BASES, find_base
 from gradnoise.estimators.variational.families import DENSE, DIAGONAL, TRIANGULAR, find_family
 from gradnoise.estimators.variational.point import Point
@@ -204,3 +206,12 @@ def colliding_ticks(figure):
                 if touching:
                     found.append((a.get_text(), b.get_text()))
     return found
+
+
+def gradient_at(setup, backend, u, batch=None):
+    """Return the gradient on given noise u (K, d) and batch, as a vector and a full matrix."""
+    with backend.context():
+        function = backend.compile(gradient_function(setup, backend))
+        state = prepared_state(setup, backend)
+        g, G = function(*map(backend.put, (setup.model.arrays, setup.m, setup.packed, u, batch, state)))
+        return backend.get(g), setup.family.unpack(OPS, backend.get(G))

@@ -33,9 +33,6 @@ PATIENCE = 40  # iterations without progress: more than one round of L-BFGS
 BARRIER = 1e30  # the loss where the model is not finite
 
 
-Fit = Solution  # ALIAS
-
-
 class _WarmUp(NamedTuple):
     """A warm-up is a cheap search, on fewer draws, that gives the real search its starting point."""
 

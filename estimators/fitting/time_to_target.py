@@ -30,10 +30,6 @@ class TimedFit:
     trace: tuple[Checkpoint, ...]
 
     @property
-    def outcome(self) -> Status:  # ALIAS
-        return self.status
-
-    @property
     def gap(self) -> float:
         return self.trace[-1].gap
 

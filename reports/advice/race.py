@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.fitting.time_to_target import TimedFit
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.timing.sampler import tied
@@ -46,12 +47,12 @@ class Entry:
     def steps(self) -> Estimate | None:
         return _ratio([run.steps for run in self.runs], self.runs)
 
-    def count(self, outcome: str) -> int:
-        return sum(run.outcome == outcome for run in self.runs)
+    def count(self, status: Status) -> int:
+        return sum(run.status is status for run in self.runs)
 
     @property
     def always_arrived(self) -> bool:
-        return self.count("reached") == len(self.runs)
+        return self.count(Status.CONVERGED) == len(self.runs)
 
     @property
     def rank_key(self) -> tuple[bool, bool, float]:
@@ -64,7 +65,7 @@ def expected_time(runs: Sequence[TimedFit]) -> Estimate | None:
 
 
 def _ratio(amounts: list[float], runs: Sequence[TimedFit]) -> Estimate | None:
-    arrived = np.array([run.outcome == "reached" for run in runs])
+    arrived = np.array([run.status is Status.CONVERGED for run in runs])
     if not arrived.any():
         return None
     value = sum(amounts) / arrived.sum()
@@ -74,7 +75,7 @@ def _ratio(amounts: list[float], runs: Sequence[TimedFit]) -> Estimate | None:
 
 def rank_key(runs: Sequence[TimedFit]) -> tuple[bool, bool, float]:
     """Lower is better: arriving, then never diverging, then time or else the gap that was left."""
-    seconds, diverged = expected_time(runs), any(run.outcome == "diverged" for run in runs)
+    seconds, diverged = expected_time(runs), any(run.status is Status.DIVERGED for run in runs)
     if seconds is None:
         return True, diverged, min((run.gap for run in runs), default=math.inf)
     return False, diverged, seconds.value
@@ -96,7 +97,7 @@ class Race:
     def ranked(self) -> list[Entry]:
         """Best first. The search's best time is too good by chance, so an entry with finals comes first."""
         entries = [entry for entry in self.entries.values() if entry.runs]
-        entries = [entry for entry in entries if entry.count("cut") < len(entry.runs)] or entries
+        entries = [entry for entry in entries if entry.count(Status.OUT_OF_TIME) < len(entry.runs)] or entries
         return sorted(entries, key=lambda e: (*e.rank_key[:2], not e.finals, e.rank_key[2]))
 
     @property
@@ -143,11 +144,11 @@ class Race:
             if time.perf_counter() > deadline:
                 break
             run = self.evaluator.run(entry.candidate, step_size, seed, limit, deadline)
-            if run.outcome == "cut" and entry.search:
+            if run.status is Status.OUT_OF_TIME and entry.search:
                 break
             entry.search.append(run)
             runs.append(run)
-            if run.outcome != "reached" or run.seconds > self.least_limit:
+            if run.status is not Status.CONVERGED or run.seconds > self.least_limit:
                 break
         return runs
 
@@ -191,14 +192,14 @@ class Race:
                 continue
             seed = self.first_seed + 2 + len(entry.finals)
             run = self.evaluator.run(entry.candidate, entry.step_size, seed, limit, deadline)
-            if run.outcome != "cut":
+            if run.status is not Status.OUT_OF_TIME:
                 entry.finals.append(run)
 
     def challenge_target(self, deadline: float) -> bool:
         """Run a fit of the leader's well past its arrival. It is False if none has arrived."""
         for entry in self.ranked[:1]:
             for run in entry.runs:
-                if run.outcome == "reached":
+                if run.status is Status.CONVERGED:
                     self.evaluator.challenge_target(entry.candidate, run, deadline)
                     return True
         return False

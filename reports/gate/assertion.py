@@ -12,7 +12,7 @@ from gradnoise.estimators.rules.objectives import objective_of
 from gradnoise.estimators.rules.rule import Estimator
 from gradnoise.estimators.threads import limit_threads
 
-from ..measurement.implements import both_variances
+from ..html.display.implements import both_variances
 from ..measurement.measuring import measure_config
 from ..measurement.profilers import make_profiler
 from ..measurement.record import Measurement

@@ -66,6 +66,3 @@ def interval(ratio: Ratio, unit: str = "") -> str:
     """Write a ratio and its interval, with enough digits to tell the ends from 1."""
     value, low, high = (number(x, 3 if 1 <= x < 2 else 2) for x in ratio)
     return f"{value}{unit} ({low} to {high})"
-
-
-BackendVerdict.headline, BackendVerdict.compiling = headline, compiling  # type: ignore[attr-defined]  # ALIAS

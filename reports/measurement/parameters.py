@@ -10,7 +10,6 @@ from gradnoise.estimators.models.layout import Layout
 from gradnoise.estimators.profiling.profiler import Profile
 from gradnoise.estimators.setup import Setup
 
-from ..html import display  # ALIAS
 from .tables import MOST_LISTED, Columns, Row, as_rows, finite_or, listed_in_full
 
 
@@ -131,6 +130,3 @@ class ParameterNoise:
     @property
     def has_spread(self) -> bool:
         return bool(self._known("sd").any())
-
-    def groups(self, most: int) -> Any:  # ALIAS
-        return display.parameters.dots(self, most)

@@ -22,8 +22,7 @@ def make_profiler(config: Config, setup: Setup, long_job: bool = False) -> Profi
         names = ["numpy"]
     if config.backend == "auto" and can_fuse(setup, config.dtype, config.device):
         names.insert(1, NUMBA)
-    is_rule = not setup.estimator.framework
-    if is_rule and names == ["jax"] and suits_pieces(setup, config.device, math.inf if long_job else draws):
+    if names == ["jax"] and suits_pieces(setup, config.device, math.inf if long_job else draws):
         names.append(IN_PIECES)
     return fastest_backend(
         names,

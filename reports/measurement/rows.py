@@ -10,10 +10,10 @@ from gradnoise.estimators.timing.backend_choice import usable_backends
 from gradnoise.estimators.timing.output_check import CheckedOutput
 from gradnoise.estimators.timing.sampler import summarize
 
+from ..html.display.implements import match_sentence
 from ..options.config import Config
 from ..results.provenance import provenance
 from ..results.schema import Row
-from .implements import match_sentence
 from .record import ESTIMATES, Measurement
 
 

@@ -94,7 +94,7 @@ class Config:
     draws: int | None = _option(
         None,
         int,
-        "Independent estimates to draw. Default: 10,000, or a cap of 10,000,000 with --precision.",
+        "Independent estimates to draw. Default: 10,000, or a cap of 10,000,000 if a precision is given.",
         4,
     )
     precision: float | None = _option(

@@ -5,7 +5,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputWarning, option
-from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
@@ -21,7 +21,7 @@ from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, rea
 class Prepared(NamedTuple):
     problem: Problem
     setup: Setup
-    fit: Fit | None  # the search for the point, if the point is the fit
+    fit: Solution | None  # the search for the point, if the point is the fit
 
 
 def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:

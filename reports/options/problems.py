@@ -15,7 +15,7 @@ from gradnoise.datasets.loading import load_with
 from gradnoise.datasets.posteriors import GROUP_FEATURES, grouped_data
 from gradnoise.datasets.sparse import sparse_pays
 from gradnoise.estimators.fitting.curvature import rescale_by_curvature
-from gradnoise.estimators.fitting.optimum import Fit
+from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.memory_budget import WHOLE, largest_dimension
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.models.gram import Gram, choose_gram
@@ -136,7 +136,9 @@ class Problem:
     rescaled: Rescaled | None = None
     rescaling_seconds: float = 0.0
     fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
-    learning: Fit | None = None  # the search that gave the model's `param` sites their values, if one did
+    learning: Solution | None = (
+        None  # the search that gave the model's `param` sites their values, if one did
+    )
 
     @property
     def original(self) -> Model:

@@ -4,11 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import NUMPY, one_draw, random_setup
+from support import NUMPY, gradient_at, one_draw, random_setup
 
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.sources import source_for
 from gradnoise.estimators.timing.workloads import loop_steps, single_calls
 from gradnoise.estimators.variational.families import find_family

@@ -6,10 +6,9 @@ Where a peer has an autoguide or a state, the comparison is in the coordinates t
 
 import numpy as np
 import pytest
-from support import NUMPY, make_model, make_setup
+from support import NUMPY, gradient_at, make_model, make_setup
 
 from gradnoise.estimators.batches import Batch
-from gradnoise.estimators.gradients import gradient_at
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 import pytest
-from support import NUMPY, all_batches, make_setup, one_draw, random_setup
+from support import NUMPY, all_batches, gradient_at, make_setup, one_draw, random_setup
 
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Estimator, Quadratic, Terms
@@ -12,7 +12,6 @@ from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.state import initial_state, prepared_state, state_function

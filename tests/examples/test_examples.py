@@ -11,6 +11,7 @@ from support import ROOT
 
 import gradnoise.estimators
 from gradnoise.reports import measure
+from gradnoise.reports.html import display
 from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.studies.reading import read_study
 
@@ -60,7 +61,7 @@ def test_the_neural_network_has_named_layers_and_rows():
     assert (result.n, result.d, result.sites.loc["second_weights", "size"]) == (128, d, 100**2)
     found = result.parameters.loc["last_biases[0]"]
     assert abs(found.variance_m - 128**2 * y.var() / 32 / 0.3**4) < 4 * found.variance_m_se
-    dots, note = result.noise.groups(10)
+    dots, note = display.parameters.dots(result.noise, 10)
     assert len(dots["second_weights"]) <= 301 and "and 300 at random" in note
 
 

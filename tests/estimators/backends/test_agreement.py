@@ -13,6 +13,7 @@ from support import (
     FAMILIES,
     NUMPY,
     all_batches,
+    gradient_at,
     make_model,
     make_setup,
     one_draw,
@@ -25,7 +26,6 @@ from gradnoise.datasets import InputError
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.backends.jax_softplus import softplus
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from support import NUMPY, make_setup, one_draw
+from support import NUMPY, gradient_at, make_setup, one_draw
 
 from gradnoise.datasets import Dataset, InputError
 from gradnoise.estimators.backends import find_backend
@@ -13,7 +13,6 @@ from gradnoise.estimators.bounds import series
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import optimum
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.models import gram
 from gradnoise.estimators.models.gram import Gram, MatrixFreeGram
 from gradnoise.estimators.models.likelihoods import LIKELIHOODS, regression

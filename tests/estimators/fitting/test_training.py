@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 import pytest
-from support import NUMPY, dense_point, random_setup
+from support import NUMPY, dense_point, gradient_at, random_setup
 
 from gradnoise.estimators import from_numpy
 from gradnoise.estimators.backends import BACKENDS, find_backend, missing
@@ -16,7 +16,6 @@ from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.fitting.target import find_target, mixture_moments
 from gradnoise.estimators.fitting.time_to_target import run_to_target
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.variational.bases import GAUSSIAN
 from gradnoise.estimators.variational.coordinates import from_scale, to_scale
@@ -109,19 +108,19 @@ def test_the_clock_stops_while_the_elbo_is_evaluated(monkeypatch):
     trainer.loop = steps_of_one_second
     monkeypatch.setattr("time.perf_counter", lambda: now[0])
     run = run_to_target(trainer, 0.1, 0, slow_gap, first, 0.05, limit=5000)
-    assert run.outcome == "reached"
+    assert run.status == "reached"
     assert run.seconds == pytest.approx(run.steps)
     assert run.trace[-2][0] < run.seconds <= run.trace[-1][0]
     assert run.trace[-2][1] > 0.05 >= run.gap
-    assert run_to_target(trainer, 1e-5, 0, slow_gap, first, 0.05, limit=50).outcome == "slow"
-    assert run_to_target(trainer, 1e-5, 0, gap, first, 0.05, 5000, deadline=now[0] + 50).outcome == "cut"
-    assert run_to_target(trainer, 30, 0, gap, first, 0.05, limit=50).outcome == "diverged"
+    assert run_to_target(trainer, 1e-5, 0, slow_gap, first, 0.05, limit=50).status == "slow"
+    assert run_to_target(trainer, 1e-5, 0, gap, first, 0.05, 5000, deadline=now[0] + 50).status == "cut"
+    assert run_to_target(trainer, 30, 0, gap, first, 0.05, limit=50).status == "diverged"
 
 
 def test_a_singular_scale_is_a_divergence_and_not_a_crash():
     setup = problem(estimator="stl")
     assert (
-        run_to_target(Trainer.of(setup, NUMPY), 1e4, 0, *judged(setup), 0.05, limit=60).outcome == "diverged"
+        run_to_target(Trainer.of(setup, NUMPY), 1e4, 0, *judged(setup), 0.05, limit=60).status == "diverged"
     )
 
 

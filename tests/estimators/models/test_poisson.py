@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support import enumerate_moments, make_model, one_draw, random_setup
+from support import enumerate_moments, gradient_at, make_model, one_draw, random_setup
 
 from gradnoise.datasets import InputError, InputWarning, load
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.elbo import Elbo
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.models.evaluation import Evaluator
 from gradnoise.estimators.models.rescaling import rescale
 from gradnoise.estimators.variational.bases import GAUSSIAN

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import NUMPY, make_setup, one_draw, skipped_without_data
+from support import NUMPY, gradient_at, make_setup, one_draw, skipped_without_data
 
 from gradnoise.datasets import InputError
 from gradnoise.datasets.posteriors import EIGHT_SCHOOLS, FILES, grouped_data
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.batches import Batch
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.models.evaluation import Evaluator
 from gradnoise.estimators.models.posteriors.eight_schools import exact_moments
 from gradnoise.reports import measure

@@ -4,13 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import FAMILIES, NUMPY, make_setup, random_setup, usable
+from support import FAMILIES, NUMPY, gradient_at, make_setup, random_setup, usable
 
 from gradnoise.estimators import Estimator, Quadratic, Terms
 from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.batches import Batch
 from gradnoise.estimators.bounds.theory import theory
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.threads import available_threads, limit_threads

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import NUMPY, base_nodes, make_setup, one_draw, random_setup
+from support import NUMPY, base_nodes, gradient_at, make_setup, one_draw, random_setup
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import Estimator, Quadratic, Terms
 from gradnoise.estimators.backends.numpy import OPS
 from gradnoise.estimators.drawing import checked_terms, make_draws
-from gradnoise.estimators.gradients import gradient_at, scale_gradients
+from gradnoise.estimators.gradients import scale_gradients
 from gradnoise.estimators.profiling.bias import profile_with_bias
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.rules import ESTIMATORS

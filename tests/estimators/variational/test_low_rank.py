@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from support import NUMPY, enumerate_moments, one_draw, random_setup
+from support import NUMPY, enumerate_moments, gradient_at, one_draw, random_setup
 
 from gradnoise.datasets import load
 from gradnoise.datasets.errors import InputError
@@ -13,7 +13,6 @@ from gradnoise.estimators.bounds.exact import true_gradient
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.fitting.optimum import optimum
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.profiling.bias import profile_with_bias
 from gradnoise.estimators.profiling.profiler import Profiler

@@ -6,12 +6,11 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from support import FAMILIES, NUMPY, colliding_ticks, make_setup, random_setup
+from support import FAMILIES, NUMPY, colliding_ticks, gradient_at, make_setup, random_setup
 
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.batches import Batch
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.profiling.profiler import Profiler, _group_sizes
 from gradnoise.estimators.sources.source import Group
 from gradnoise.reports import measure

@@ -10,6 +10,7 @@ from timings import scripted_times, timed_rows
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.threads import available_threads
 from gradnoise.reports import run
+from gradnoise.reports.html.backend_wording import compiling, headline
 from gradnoise.reports.results.backend_verdict import BackendTimes, BackendVerdict
 from gradnoise.reports.running.process import CellProcess
 from gradnoise.reports.running.timing import Effort
@@ -24,7 +25,7 @@ def test_a_clear_lead_needs_the_fewest_processes_however_much_they_differ():
     rows = timed_rows(lambda name, _, process: base[name] * (1 + process))
     verdict = BackendVerdict.of(rows)
     assert processes(rows) == {Effort().fewest}
-    assert (verdict.outcome, verdict.headline()) == ("faster", "Use JAX.")
+    assert (verdict.outcome, headline(verdict)) == ("faster", "Use JAX.")
     assert {each.name: each.ratio.value for each in verdict.times} == pytest.approx(
         {"jax": 0.25, "numpy": 1, "torch": 2}
     )
@@ -34,12 +35,12 @@ def test_an_open_verdict_gets_more_processes_and_then_says_that_it_is_open():
     rows = timed_rows(lambda name, _, process: {"numpy": 1, "jax": (0.5, 2)[process % 2], "torch": 50}[name])
     assert processes(rows) == {Effort().most}
     assert sorted(each.name for each in BackendVerdict.of(rows).fastest) == ["jax", "numpy"]
-    assert "too noisy to tell" in BackendVerdict.of(rows).headline()
+    assert "too noisy to tell" in headline(BackendVerdict.of(rows))
 
 
 def test_the_same_is_said_only_when_it_is_shown():
     verdict = BackendVerdict.of(timed_rows(lambda name, *_: {"numpy": 1, "jax": 1.1, "torch": 3}[name]))
-    assert verdict.headline() == "Use NumPy or JAX: they are the same within 15%."
+    assert headline(verdict) == "Use NumPy or JAX: they are the same within 15%."
 
 
 @pytest.mark.parametrize(("truth", "wrong", "most"), [(1.0, "faster", 0.06), (1.3, "same", 0.01)])
@@ -63,7 +64,7 @@ def test_compiling_pays_against_the_best_backend_that_does_not_compile():
         None,
         None,
     ]
-    assert "pays after about 10,000 steps. A shorter fit ends sooner on NumPy" in verdict.compiling()
+    assert "pays after about 10,000 steps. A shorter fit ends sooner on NumPy" in compiling(verdict)
 
 
 def test_one_process_shows_only_a_large_lead():
@@ -73,7 +74,7 @@ def test_one_process_shows_only_a_large_lead():
             for name, step, compiling in (("numpy", 3e-4, 0), ("jax", jax, 1))
         )
 
-    assert (verdict(2e-4).outcome, verdict(1e-4).headline()) == ("noisy", "Use JAX.")
+    assert (verdict(2e-4).outcome, headline(verdict(1e-4))) == ("noisy", "Use JAX.")
     assert verdict(1e-4).pays_after(verdict(1e-4).best).value == pytest.approx(5000)
 
 

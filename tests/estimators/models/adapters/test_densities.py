@@ -7,14 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.special import expit
-from support import NUMPY, make_model, make_setup, one_draw, usable
+from support import NUMPY, gradient_at, make_model, make_setup, one_draw, usable
 
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Constants, Quadratic, Rows, from_jax, from_numpy, from_torch
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import optimum
-from gradnoise.estimators.gradients import gradient_at
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.variational.bases import GAUSSIAN
