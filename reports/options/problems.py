@@ -136,9 +136,7 @@ class Problem:
     rescaled: Rescaled | None = None
     rescaling_seconds: float = 0.0
     fits: dict[object, Any] = field(default_factory=dict)  # its optima and trajectories, once computed
-    learning: Solution | None = (
-        None  # the search that gave the model's `param` sites their values, if one did
-    )
+    learning: Solution | None = None  # the search, if any, that gave the model's `param` sites their values
 
     @property
     def original(self) -> Model:

@@ -22,7 +22,7 @@ WORTH_COMPILING_AGAIN = 10**8  # draws × the model's width: a few seconds of wo
 
 def suits_pieces(setup: Setup, device: str, draws: float) -> bool:
     model = setup.model
-    is_users_jax = model.backends == ("jax",) and not model.built_in
+    is_users_jax = model.backends == ("jax",) and not model.built_in and not setup.estimator.framework
     plain = setup.sampler is None and setup.estimator.pathwise in ("energy", "energy + log q")
     return is_users_jax and plain and device == "cpu" and WORTH_COMPILING_AGAIN / draws < model.width <= PIECE
 
