@@ -90,5 +90,3 @@ CATALOGUE: dict[str, Entry] = {
     ),
 }
 # fmt: on
-
-PAPER_SETS: tuple[str, ...] = tuple(name for name, entry in CATALOGUE.items() if entry.url)

@@ -12,6 +12,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gradnoise.datasets import Dataset
+from gradnoise.datasets.catalogue import CATALOGUE
 from gradnoise.datasets.errors import Unavailable
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
@@ -215,3 +216,6 @@ def gradient_at(setup, backend, u, batch=None):
         state = prepared_state(setup, backend)
         g, G = function(*map(backend.put, (setup.model.arrays, setup.m, setup.packed, u, batch, state)))
         return backend.get(g), setup.family.unpack(OPS, backend.get(G))
+
+
+PAPER_SETS = tuple(name for name, entry in CATALOGUE.items() if entry.url)

@@ -66,7 +66,7 @@ class Gram:
 
 
 class MatrixFreeGram(Gram):
-    """This form iterates with products, and makes its `matrix` only for a caller that asks for it."""
+    """This form iterates with products, and makes its `matrix` only for a caller that holds one as large."""
 
     fewest_rows = 1
 

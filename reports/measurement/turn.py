@@ -19,7 +19,7 @@ from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.output_check import CHECKED_SHARE, Reference
-from gradnoise.estimators.timing.sampler import Workload, interleave
+from gradnoise.estimators.timing.sampler import Periodic, Workload, interleave
 
 from ..options.config import Config
 from ..options.preparing import prepare
@@ -108,8 +108,13 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
                     _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
                 for entrant in entrants[cell] if turn.check else ():
                     rows[cell] += [row | _labels(entrant) for row in entrant.check(reference()) or ()]
-        load = _OtherLoad()
-        times = _sample([(cell, entrant) for cell in entrants for entrant in entrants[cell]], turn.rounds)
+        load, times = _OtherLoad(), None
+        while times is None:
+            try:
+                times = _sample([(cell, each) for cell in entrants for each in entrants[cell]], turn.rounds)
+            except _WorkloadFailed as failure:  # Its rivals start again without it.
+                cell, errors[cell] = failure.args
+                del entrants[cell]
         share = load.share()
         for cell, own in list(entrants.items()):
             with on_its_own(cell):
@@ -135,7 +140,9 @@ def _sample(entrants: list[tuple[int, Entrant]], rounds: int) -> dict[int, list[
     rows: dict[int, list[Row]] = {cell: [] for cell, _ in entrants}
     for metric, seconds in SAMPLE_SECONDS.items():
         works = {
-            i: each.workloads[metric] for i, (_, each) in enumerate(entrants) if metric in each.workloads
+            i: _blaming(cell, each.workloads[metric])
+            for i, (cell, each) in enumerate(entrants)
+            if metric in each.workloads
         }
         # A profile's samples are ten times as long, so fewer of them are needed.
         for i, samples in interleave(works, rounds // 2 if metric == DRAW else rounds, seconds).items():
@@ -144,6 +151,20 @@ def _sample(entrants: list[tuple[int, Entrant]], rounds: int) -> dict[int, list[
     for cell, entrant in entrants:
         rows[cell] += [timed_row(metric, [x]) | _labels(entrant) for metric, x in entrant.timed_once.items()]
     return rows
+
+
+class _WorkloadFailed(Exception):
+    """Its arguments are the cell whose workload raised an error, and that error."""
+
+
+def _blaming(cell: int, work: Workload) -> Workload:
+    def run(count: int) -> object:
+        try:
+            return work(count)
+        except Exception as error:
+            raise _WorkloadFailed(cell, error) from error
+
+    return Periodic(run, work.period) if isinstance(work, Periodic) else run
 
 
 def _labels(entrant: Entrant) -> Row:

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support import PAPER_SETS
 
 from gradnoise.datasets import load
-from gradnoise.datasets.catalogue import CATALOGUE, PAPER_SETS
+from gradnoise.datasets.catalogue import CATALOGUE
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -63,8 +63,9 @@ def _peers(config: Config, setup: Setup, turn: Turn) -> list[Peer]:
     if setup.estimator is not REPARAM or setup.coordinates != "plain":
         raise InputError("The peers are compared with reparam, in plain coordinates.")
     peers, reasons = [], []
-    for estimator in sorted(map(find_peer, peer_titles()), key=lambda peer: (peer.framework, peer.name)):
+    for name in peer_titles():
         try:
+            estimator = find_peer(name)
             peer = source_for(setup.but(estimator=estimator), turn.backend(estimator.framework, config))
         except InputError as reason:
             reasons.append(str(reason))
@@ -73,7 +74,7 @@ def _peers(config: Config, setup: Setup, turn: Turn) -> list[Peer]:
             peers.append(peer)
     if not peers:
         raise InputError(" ".join(dict.fromkeys(reasons)))
-    return peers
+    return sorted(peers, key=lambda peer: (peer.backend.name, peer.setup.estimator.name))
 
 
 class PeerSums(NamedTuple):

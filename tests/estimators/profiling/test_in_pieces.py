@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import make_setup
 
-from gradnoise.estimators import from_jax
+from gradnoise.estimators import from_gradient, from_jax
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.profiling.reducers.in_pieces import PiecewiseReducer, suits_pieces
@@ -37,6 +37,8 @@ def test_the_profile_is_the_same_and_the_users_python_runs_on_one_thread_at_a_ti
     assert found.variance == pytest.approx(expected.variance, rel=1e-10)
     assert suits_pieces(setup, "cpu", 10**6)
     assert not suits_pieces(setup, "cpu", 10**4)
+    external = from_gradient(lambda m, C, seed: (m, C), backend="jax", implements="reparam")
+    assert not suits_pieces(setup.but(estimator=external), "cpu", 10**6)
 
 
 def test_a_model_that_calls_lapack_stays_on_one_thread():

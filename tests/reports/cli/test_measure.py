@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from support import REFERENCE, ROOT
+from support import PAPER_SETS, REFERENCE, ROOT
 
 from gradnoise.datasets import InputError, InputWarning
-from gradnoise.datasets.catalogue import CATALOGUE, PAPER_SETS
+from gradnoise.datasets.catalogue import CATALOGUE
 from gradnoise.datasets.errors import Unavailable
 from gradnoise.estimators import Quadratic
 from gradnoise.reports import measure

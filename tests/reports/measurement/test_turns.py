@@ -97,3 +97,14 @@ def test_a_timed_profile_is_checked(monkeypatch):
     )
     (row,) = execute(Cell("throughput", CONFIG.but(backend="jax")))
     assert row["note"].startswith("The output of the profiler on jax")
+
+
+def test_an_entrant_that_crashes_while_it_is_timed_leaves_its_rivals_their_times(monkeypatch):
+    def make(config, *_):
+        return [turn.Entrant(config.backend, {turn.STEP: lambda count: 1 / (config.backend != "jax")})]
+
+    monkeypatch.setattr(turn, "interleave", lambda works, *_: {i: [work(1)] for i, work in works.items()})
+    configs = [CONFIG.but(backend=name) for name in ("numpy", "jax", "torch")]
+    first, crashed, last = turn.take_turn(make, configs, Turn(check=0))
+    assert isinstance(crashed, ZeroDivisionError)
+    assert first[0]["metric"] == last[0]["metric"] == turn.STEP

@@ -1,9 +1,8 @@
 """The registry of built-in problems."""
 
 import pytest
-from support import skipped_without_data
+from support import PAPER_SETS, skipped_without_data
 
-from gradnoise.datasets.catalogue import PAPER_SETS
 from gradnoise.reports.options.config import Config
 from gradnoise.reports.options.problems import PROBLEMS, find_problem
 
