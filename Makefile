@@ -4,10 +4,9 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
 OLD ?= HEAD~1
 NEW ?= HEAD
-BENCHMARKS ?= ^(variance|step|costs|peers)\.(?!.*bound_(is_proved|ratio))
 ONLY ?= assertion output_check pareto_k verdicts brackets gate timed_code backends advice scale
 
-.PHONY: install report test test-slow lint docs calibrate gate asv-quick wheel-check machine browser
+.PHONY: install report report-full test test-slow lint docs calibrate gate asv-quick wheel-check machine browser
 
 install: .venv/installed
 
@@ -23,11 +22,12 @@ install: .venv/installed
 machine: install
 	test -f ~/.asv-machine.json && grep -qF "\"$$(uname -n)\"" ~/.asv-machine.json || $(BIN)/asv machine --yes
 
-# asv exits with 2 if a benchmark failed. The report is still made, and lists the failure.
-# `make report BENCHMARKS=.` adds asv's own timer, as `asv run` does.
 report: machine
-	$(BIN)/asv run --bench '$(BENCHMARKS)'; status=$$?; \
-	$(BIN)/asv publish && $(BIN)/gradnoise report .asv/results --out out/report.html && exit $$status
+	bash benchmarks/report.sh default
+
+# This adds the rival estimators, the posteriors, the peers, the costs and asv's own timer.
+report-full: machine
+	bash benchmarks/report.sh full
 
 # The page tests use the Chromium on PATH, or else Playwright's own.
 browser: install
@@ -63,7 +63,7 @@ gate: install
 
 # Every benchmark once, on the working tree, with nothing saved.
 asv-quick: machine
-	GRADNOISE_QUICK=1 $(BIN)/asv run --quick --python=same --show-stderr --dry-run
+	GRADNOISE_QUICK=1 GRADNOISE_STUDY=full $(BIN)/asv run --quick --python=same --show-stderr --dry-run
 
 wheel-check: install
 	bash .ci/wheel

@@ -2,4 +2,6 @@
 
 from . import SUITE
 
-globals().update(SUITE.tracked_classes(__name__, ["first-gradient", "throughput", "memory"]))
+globals().update(
+    SUITE.tracked_classes(__name__, ["first-gradient", "throughput", "memory"], ["time", "variance"])
+)

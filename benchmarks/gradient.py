@@ -1,9 +1,10 @@
 """These benchmarks time a single gradient with asv's own timer, on one backend after another.
 
 They show each backend's history. To compare the backends, use step.py, where they take turns.
+Each cell costs a process that imports its framework, so they belong to the full study alone.
 """
 
-from . import SUITE
+from . import STUDY, SUITE
 
 _SWEEPS = [
     "Time by dimension",
@@ -13,4 +14,4 @@ _SWEEPS = [
     "Rival estimators",
     "Dependent noise",
 ]
-globals().update(SUITE.timed_classes(_SWEEPS))
+globals().update(SUITE.timed_classes(_SWEEPS if STUDY.stem == "full" else ()))

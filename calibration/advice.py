@@ -11,6 +11,7 @@ from typing import Any
 
 from trial_sizes import make_parser, size
 
+from gradnoise.estimators.fitting.solution import Status
 from gradnoise.reports import advise
 from gradnoise.reports.advice.budget import Budget
 from gradnoise.reports.advice.candidates import AXES, Candidate
@@ -51,7 +52,7 @@ def fresh_race(data: str, advice: dict[str, Any], seed: int, seeds: int) -> floa
     print(f"{data}, to within {evaluator.within:g} nats, {seeds} seeds, on {provenance()['hardware']}")
     for entry in race.ranked:
         time = duration(*entry.seconds) if entry.seconds else "did not arrive"
-        tally = f"{entry.count('reached')}/{len(entry.runs)}"
+        tally = f"{entry.count(Status.CONVERGED)}/{len(entry.runs)}"
         label = f"{entry.candidate.label}, {entry.candidate.backend}, step size {entry.step_size:g}"
         print(f"{'*' if entry is own else ' '} {label:76} {time:>18} {tally:>6}")
     times = [entry.seconds.value for entry in finalists if entry.seconds]

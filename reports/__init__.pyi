@@ -5,9 +5,9 @@ from .advice.backend_comparison import backends as backends
 from .asv.projects import asv_benchmarks as asv_benchmarks
 from .gate.assertion import assert_estimator as assert_estimator
 from .gate.comparing import compare as compare
+from .gate.history import load_results as load_results
 from .gate.verdict import Comparison as Comparison
 from .html.report import Results as Results
-from .html.report import load_results as load_results
 from .measurement.fitting import Fitted as Fitted
 from .measurement.fitting import fit as fit
 from .measurement.measuring import measure as measure

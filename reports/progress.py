@@ -12,8 +12,10 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 SECONDS_BETWEEN_LINES = 5.0
+LEAST_SHARE = 0.02  # Less of the work says little about the rest.
 Show = Callable[[int, str], None]
-_detail_of_outer: ContextVar[Callable[[str], None] | None] = ContextVar("detail_of_outer", default=None)
+Update = Callable[..., None]
+_outer: ContextVar[Callable[[str, float | None], None] | None] = ContextVar("outer", default=None)
 
 
 def note(text: str) -> None:
@@ -21,44 +23,52 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[..., None]]:
-    """Yields `update(done, detail="")`: a bar on a terminal, and elsewhere a line every few seconds.
+def progress(label: str, total: int, later: float = 0.0) -> Iterator[Update]:
+    """Yield `update(done, detail="", share=None)`, which shows a bar, or off a terminal a line now and then.
 
-    Inside another's block it shows as that one's detail.
+    Inside another's block it shows as that one's detail. Given the `share` of the work that is done, it
+    says how long is left, counting `later` times as much work that is to follow the block.
     """
-    if outer := _detail_of_outer.get():
-        outer(_line(label, 0, total, ""))
+    if outer := _outer.get():
+        outer(_line(label, 0, total, ""), None)
         try:
-            yield lambda done, detail="": outer(_line(label, done, total, detail))
+            yield lambda done, detail="", share=None: outer(_line(label, done, total, detail), share)
         finally:
-            outer("")
+            outer("", None)
         return
     with (_bar if sys.stderr.isatty() else _lines)(label, total) as show:
-        latest = 0
+        latest, left, begin = 0, "", time.monotonic()
 
-        def update(done: int, detail: str = "") -> None:
-            nonlocal latest
+        def update(done: int, detail: str = "", share: float | None = None) -> None:
+            nonlocal latest, left
+            if share and share > LEAST_SHARE:
+                left = _time_left((time.monotonic() - begin) * (1 + later - share) / share)
             latest = done
-            show(done, detail)
+            show(done, f"{detail}{left}")
 
-        with _nesting(lambda detail: show(latest, detail)):
+        with _nesting(lambda detail, share: update(latest, detail, share)):
             yield update
 
 
 @contextmanager
 def no_progress() -> Iterator[None]:
-    """For a process whose parent shows the progress."""
-    with _nesting(lambda detail: None):
+    """This is for a process whose parent shows the progress."""
+    with _nesting(lambda detail, share: None):
         yield
 
 
 @contextmanager
-def _nesting(show_detail: Callable[[str], None]) -> Iterator[None]:
-    token = _detail_of_outer.set(show_detail)
+def _nesting(show: Callable[[str, float | None], None]) -> Iterator[None]:
+    token = _outer.set(show)
     try:
         yield
     finally:
-        _detail_of_outer.reset(token)
+        _outer.reset(token)
+
+
+def _time_left(seconds: float) -> str:
+    amount = f"{seconds / 60:.0f} min" if seconds > 90 else f"{max(round(seconds, -1), 10):.0f} s"
+    return f", about {amount} left"
 
 
 def _line(label: str, done: int, total: int, detail: str) -> str:
@@ -71,7 +81,7 @@ def _bar(label: str, total: int) -> Iterator[Show]:
     columns = label, BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1) as bar:
         task = bar.add_task("", total=total)
-        yield lambda done, detail: bar.update(task, completed=done, description=escape(detail[:60]))
+        yield lambda done, detail: bar.update(task, completed=done, description=escape(detail[-70:]))
 
 
 @contextmanager

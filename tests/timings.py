@@ -10,7 +10,10 @@ from gradnoise.reports.running.timing import Effort, time_in_turns
 
 
 def scripted_times(seconds, load=0.0, compiling=1.0):
-    """A `CellProcess.ask`. `seconds(backend, options, process)` is a step's time, or a reply in its place."""
+    """A `CellProcess.ask`. `seconds(backend, options, process)` is a step's time, or a reply in its place.
+
+    `load` is the share of the cores that other programs use, or a function of the process that gives it.
+    """
     asked = Counter()
 
     def ask(self, request, time_limit):
@@ -20,6 +23,8 @@ def scripted_times(seconds, load=0.0, compiling=1.0):
         asked[repr(options)] += 1
         columns = {"n": 10, "d": options.get("dim", 16), "model": "logistic", "threads": 2}
 
+        share = load(number) if callable(load) else load
+
         def reply(name):
             if isinstance(step := seconds(name, options, number), dict):
                 return step
@@ -27,7 +32,7 @@ def scripted_times(seconds, load=0.0, compiling=1.0):
             if turn["compiles"]:
                 times["first_step_seconds"] = step + (compiling if name == "jax" else 0)
             rows = [timed_row(metric, [x]) for metric, x in times.items()]
-            rows += [{"metric": "output_bias_z", "value": 1.0}, {"metric": "other_load", "value": load}]
+            rows += [{"metric": "output_bias_z", "value": 1.0}, {"metric": "other_load", "value": share}]
             cell = Cell(request["task"], Config(**{"data": "quadratic"} | options, backend=name))
             return {"rows": cell.rows([columns | row for row in rows])}
 

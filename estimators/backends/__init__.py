@@ -1,5 +1,8 @@
 """A backend is a runtime for gradients. A framework is imported only when its backend is asked for."""
 
+import os
+import shutil
+import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,6 +16,7 @@ DTYPES = ("float64", "float32", "tf32")
 DEVICES = ("cpu", "cuda")
 # By default JAX takes three quarters of a GPU's memory at once, so a second process could not start.
 NO_PREALLOCATION = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+USUAL_COMPILER = {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")  # the one that PyTorch seeks
 _CLASSES = {
     "numpy": "NumpyBackend",
     "jax": "JaxBackend",
@@ -33,6 +37,8 @@ def missing(backend: str) -> str | None:
     library = framework(backend)
     if find_spec(library) is None:
         return f"{library} is not installed. Install the extra gradnoise[{library}]."
+    if backend == "torch-compile" and not shutil.which(compiler := os.environ.get("CXX", USUAL_COMPILER)):
+        return f"torch.compile needs a C++ compiler. Install {compiler}, or name another in the variable CXX."
     return None
 
 

@@ -151,7 +151,7 @@ class TorchBackend(Backend):
 
 
 class CompiledTorchBackend(TorchBackend):
-    """This backend runs only on request, because it needs a C++ compiler and takes many seconds to start."""
+    """`auto` never chooses this backend, because it needs a C++ compiler and takes many seconds to start."""
 
     name = "torch-compile"
 

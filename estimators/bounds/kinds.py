@@ -82,6 +82,10 @@ BOUNDS = {
     "convexity-floor": BoundKind("lower"),
     "worst-case": BoundKind(
         "lower",
-        Status("worst-case", "Some model as smooth as this one is this noisy. This model may be quieter."),
+        Status(
+            "worst-case",
+            "This is the worst case over all targets as smooth as this one, which Domke (2019) calls a lower "
+            "bound. This target may be far quieter.",
+        ),
     ),
 }

@@ -14,6 +14,8 @@ from scipy import special
 from ..profiling.moments import Estimate
 from .sampler import TIE
 
+SETTLED = 1.05  # Timing goes on until a slower rival's whole interval is above this.
+
 
 class Ratio(NamedTuple):
     """One time ÷ another, with its 95% interval."""
@@ -33,9 +35,9 @@ class Ratio(NamedTuple):
         return self.low > 1 and self.value > TIE
 
     @property
-    def is_open(self) -> bool:
-        """Whether a ratio to the fastest is too noisy to tell."""
-        return not (self.is_same or self.is_slower)
+    def is_settled(self) -> bool:
+        """Whether timing may stop. That takes more than a verdict, since every look is a chance to err."""
+        return self.is_same or (self.is_slower and self.low > SETTLED)
 
 
 def paired_ratio(above: Sequence[float], below: Sequence[float]) -> Ratio:

@@ -1,6 +1,5 @@
 """`backends` finds the backend that runs a training step of the user's own problem fastest."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -22,11 +21,12 @@ from ..results.cells import Cell
 from ..results.schema import Row
 from ..results.table import make_table
 from ..running import TIME_LIMIT
+from ..running.contest import Report
 from ..running.timing import Effort, time_cells
 from ..wording import counted, precision
 
 VERSION = 1
-EFFORT = Effort(fewest=5, most=10, seconds=45.0, compiling=2)
+EFFORT = Effort(fewest=5, seconds=60.0, compiling=2)
 SWEEP = "Training step"
 
 
@@ -92,7 +92,7 @@ def backends(data: Any, y: Any = None, **options: Any) -> BackendComparison:
     """Find the backend with the fastest training step, by how much, and when compiling is worth it.
 
     `data` and `options` are those of `measure`. A `backend` that is given is compared with the reference
-    alone, except that "torch-compile" joins all the others.
+    alone, except that "torch-compile" joins all the others, as it does by default wherever it can run.
     """
     config = configure(data, y, options)
     problem, setup, _ = prepare(config)
@@ -102,19 +102,27 @@ def backends(data: Any, y: Any = None, **options: Any) -> BackendComparison:
         )
     names = usable_backends(setup.model, config.device)
     left_out = {name: missing(name) or "" for name in setup.model.backends if missing(name)}
-    if config.backend != "auto":
+    if config.backend == "auto" and "torch" in names:
+        if reason := backend_refusal(setup.model, "torch-compile") or missing("torch-compile"):
+            left_out["torch-compile"] = reason
+        else:
+            names.append("torch-compile")
+    elif config.backend != "auto":
         refuse(backend_refusal(setup.model, config.backend) or missing(config.backend))
         names = [
             *dict.fromkeys([*(names if config.backend == "torch-compile" else names[:1]), config.backend])
         ]
     with progress("Processes", EFFORT.fewest) as update:
         rows = time_backends(
-            config, setup, names, EFFORT, TIME_LIMIT, lambda done, _: update(min(done, EFFORT.fewest))
+            config, setup, names, EFFORT, TIME_LIMIT, lambda done, *_: update(min(done, EFFORT.fewest))
         )
     reasons = {
         outcome: {row["backend"]: row["note"] for row in rows if row["outcome"] == outcome}
         for outcome in ("failed", "skipped")
     }
+    if config.backend == "auto" and "torch-compile" in reasons["failed"]:  # Nobody asked for it by name.
+        left_out["torch-compile"] = f"torch.compile was left out. {reasons['failed'].pop('torch-compile')}"
+        rows = [row for row in rows if row["backend"] != "torch-compile"]
     if not any(row["outcome"] == "ok" for row in rows):
         raise InputError(f"No backend could be timed. {rows[0]['note']}")
     batch = "full batch" if config.sampling == "full" else f"{config.sampling} batches of {config.batch_size}"
@@ -135,7 +143,7 @@ def time_backends(
     names: list[str],
     effort: Effort,
     time_limit: float,
-    report: Callable[[int, str], None] = lambda done, detail: None,
+    report: Report = lambda *_: None,
 ) -> list[Row]:
     """The rows of a `time` cell on each of these backends. `setup` is what `config` describes."""
     cells = [Cell("time", config.but(backend=name), SWEEP, "backend", ("backend",)) for name in names]

@@ -1,31 +1,37 @@
 """This module makes the methods that asv looks for in a benchmark class.
 
-asv calls `setup_cache` once, which measures the sweeps. It then starts a process for each combination of
-each `track_` method's parameters, and that process only reads its number from the cache.
+asv calls `setup_cache` once, which measures the sweeps and stores their table. It then starts a process
+for each combination of each `track_` method's parameters, which only reads its number from the cache.
 """
 
 import math
+import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, redirect_stderr, suppress
+from itertools import product
 from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gradnoise.datasets.errors import InputError
+
 from ..options.config import OBJECT_FIELDS, named_file, split_reference
+from ..progress import progress
 from ..results.asv_results import Version
+from ..results.asv_tables import Cells, cell_key, write_table
+from ..results.cells import Cell
 from ..results.schema import Row
 from ..results.table import to_rows
-from ..running.runner import run
+from ..running.runner import run, work_of
+from ..running.timing import Effort
 from ..studies.study import Study, Sweep
+from .invocation import destination
 from .tracked import Tracked
 
-Cache = dict[str, list[Row]]  # It has the rows of each cell, by the cell's key.
-# Every process loads the whole cache, so it has only the columns that a tracked number may read.
-CACHED_COLUMNS = (
-    *("outcome", "note", "metric", "name", "of", "status", "value", "se", "high", "samples"),
-    *("n", "d", "draws", "objective"),
-)
-MOST_PROCESSES = 8  # A cell may be timed in this many processes, each under the time limit.
+# asv's own file says where a cell was measured and names it, in a way that is the same in every checkout.
+NOT_STORED = ("cell", "sweep", "axis", "swept", "task", *OBJECT_FIELDS, "machine", "commit", "date")
 
 
 class Grid(NamedTuple):
@@ -48,16 +54,19 @@ class Grid(NamedTuple):
     def attributes(self, names: Sequence[str] = ()) -> dict[str, Any]:
         """Return the attributes by which asv files a benchmark's results. `names` are a further parameter."""
         parameters = self._parameters() | ({"name": list(names)} if names else {})
-        version = Version(self.task, self.sweep.name, list(self.sweep.axes), self.place)
-        return {"params": list(parameters.values()), "param_names": list(parameters), "version": str(version)}
+        return {"params": list(parameters.values()), "param_names": list(parameters), "version": self.version}
 
-    def cell_key(self, chosen: Sequence[Any]) -> str:
-        """Return the key of the cell for which asv has chosen these parameters."""
-        values = [
-            self.sweep.axes[option][labels.index(label)]
-            for (option, labels), label in zip(self._parameters().items(), chosen, strict=False)
-        ]
-        return self.sweep.cell(self.task, tuple(values)).key
+    @property
+    def version(self) -> str:
+        return str(Version(self.task, self.sweep.name, list(self.sweep.axes), self.place))
+
+    def cells(self) -> dict[str, Cell]:
+        """Return the grid's cells, by their keys in a table."""
+        labels, values = product(*self._parameters().values()), product(*self.sweep.axes.values())
+        return {
+            cell_key(self.version, label): self.sweep.cell(self.task, value)
+            for label, value in zip(labels, values, strict=True)
+        }
 
     def _parameters(self) -> dict[str, list[Any]]:
         axes = self.sweep.axes
@@ -72,39 +81,64 @@ class Grid(NamedTuple):
         return Path(relpath(file, self.folder)).as_posix() + (f":{name}" if name else "")
 
 
-def measure_grids(grids: Sequence[Grid], time_limit: float, quick: bool = False) -> Cache:
-    """Measure every cell of the grids in one run."""
-    study = Study("asv", "", tuple(grid.sweep for grid in grids))
-    cache = defaultdict(list)
-    for row in to_rows(run(study, quick=quick, time_limit=time_limit).table):
-        cache[row["cell"]].append({column: row[column] for column in CACHED_COLUMNS})
-    return dict(cache)
+def stop_unless_storable() -> None:
+    """End asv's run while it is still listing the benchmarks, before it can replace any stored result."""
+    try:
+        if sys.argv[1:2] == ["discover"]:
+            destination()
+    except InputError as error:
+        raise SystemExit(str(error)) from None
+
+
+def measure_grids(
+    grids: Sequence[Grid], time_limit: float, quick: bool = False, later: Sequence[Grid] = ()
+) -> Cells:
+    """Measure every cell of the grids in one run, and store the table. The time left counts `later` too."""
+    study, wanted = Study("asv", "", tuple(grid.sweep for grid in grids)), destination()
+    afterwards = sum(work_of(grid.cells().values()) for grid in later) / work_of(study.cells())
+    with ExitStack() as stack:
+        with suppress(OSError):  # asv hides what a benchmark prints, but there may be no terminal.
+            shown = stack.enter_context(Path(os.environ.get("GRADNOISE_PROGRESS", "/dev/tty")).open("a"))
+            stack.enter_context(redirect_stderr(shown))
+        with progress("Measuring:", 1, afterwards):
+            table = run(study, quick=quick, time_limit=time_limit).table
+    measured = defaultdict(list)
+    for row in to_rows(table):
+        measured[row["cell"]].append(_stored(row))
+    cells = {key: measured[cell.key] for grid in grids for key, cell in grid.cells().items()}
+    if wanted:
+        destination()  # The files may have been edited meanwhile.
+        write_table(*wanted, cells)
+    return cells
+
+
+def _stored(row: Row) -> Row:
+    return {name: value for name, value in row.items() if name not in NOT_STORED and value not in (None, "")}
 
 
 def cache_method(
-    module: str, grids: Sequence[Grid], time_limit: float, measure: Callable[[], Cache]
-) -> Callable[[Any], Cache]:
+    module: str, grids: Sequence[Grid], time_limit: float, measure: Callable[[], Cells]
+) -> Callable[[Any], Cells]:
     """Return a `setup_cache` that calls `measure`, and that asv allows enough time for the grids."""
 
-    def setup_cache(self: Any) -> Cache:
+    def setup_cache(self: Any) -> Cells:
         return measure()
 
     # asv shares one cache among the benchmarks whose `setup_cache` has the same module and line.
     setup_cache.__module__ = module
-    cells = sum(grid.sweep.size for grid in grids)
-    vars(setup_cache)["timeout"] = (cells + 1) * time_limit * MOST_PROCESSES
+    cells = sum(grid.sweep.size for grid in grids)  # Each may be timed in many processes.
+    vars(setup_cache)["timeout"] = (cells + 1) * time_limit * Effort().most
     return setup_cache
 
 
 def track_method(method_name: str, grid: Grid, number: Tracked) -> Callable[..., Any]:
     """Return a `track_` method that reads one number from the cache."""
 
-    def track(self: Any, cache: Cache, *chosen: Any) -> Any:
-        rows = cache[grid.cell_key(chosen)]
+    def track(self: Any, cache: Cells, *chosen: Any) -> Any:
+        rows = cache[cell_key(grid.version, chosen[: len(grid.sweep.axes)])]
         if rows[0]["outcome"] == "failed":  # asv would take a NaN for a skip, and pass it.
             raise RuntimeError(rows[0]["note"])
-        name = chosen[-1] if number.names else None
-        found = number.read(rows, name) if rows[0]["outcome"] == "ok" else None
+        found = number.read(rows, chosen[-1] if number.names else None)
         return math.nan if found is None else found
 
     track.__name__ = method_name

@@ -7,19 +7,22 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
+from gradnoise.estimators.backends import BACKENDS
 
 from ..measurement.entrants import gradient_call
-from ..results.asv_environments import configured_folders
+from ..results.asv_tables import Cells
 from ..running import TIME_LIMIT
 from ..studies.reading import read_study
 from ..studies.study import Sweep
-from .generator import Cache, Grid, cache_method, measure_grids, track_method
+from .generator import Grid, cache_method, measure_grids, track_method
+from .invocation import destination
 from .tracked import tracked_numbers
 
 
@@ -47,7 +50,7 @@ class Suite:
         self,
         module: str,
         tasks: Collection[str],
-        omitted: Callable[[Sweep], Collection[str]] = lambda sweep: (),
+        followed_by: Collection[str] = (),
         libraries: Collection[str] = (),
     ) -> dict[str, type]:
         """Return a module's classes, by name. They are measured together, if asv runs any one of them.
@@ -55,31 +58,39 @@ class Suite:
         Args:
             module: This is the module's `__name__`.
             tasks: Each sweep gets a class for whichever of these tasks it has.
-            omitted: Given a sweep, this names the numbers, bounds or peers that are not tracked in it.
+            followed_by: asv measures these tasks afterwards, so they count towards the time left.
             libraries: If any of these is not installed, every cell is skipped.
         """
         grids = [grid for grid in self.grids if grid.task in tasks]
 
-        def measure() -> Cache:
+        def measure() -> Cells:
             _check_against_asvs_list(module, classes)
             if all(map(find_spec, libraries)):
-                return measure_grids(grids, TIME_LIMIT, self.quick)
-            return {cell.key: cell.skipped("") for grid in grids for cell in grid.sweep.cells()}
+                later = [grid for grid in self.grids if grid.task in followed_by]
+                return measure_grids(grids, TIME_LIMIT, self.quick, later)
+            return {key: cell.skipped("") for grid in grids for key, cell in grid.cells().items()}
 
         shared = {"__module__": module, "setup_cache": cache_method(module, grids, TIME_LIMIT, measure)}
         classes = {}
         for grid in grids:
             name = _class_name(grid.sweep)
-            classes[name] = type(name, (), shared | _track_methods(grid, omitted(grid.sweep)))
+            classes[name] = type(name, (), shared | _track_methods(grid))
         return classes
 
     def timed_classes(self, sweeps: Collection[str]) -> dict[str, type]:
         """Return a class for each of these sweeps, in which asv's own timer times a single gradient."""
-        return {
-            _class_name(grid.sweep): type(_class_name(grid.sweep), (GradientTimer,), grid.attributes())
-            for grid in self.grids
-            if grid.task == "time" and grid.sweep.name in sweeps
-        }
+        classes = {}
+        for grid in self.grids:
+            if grid.task == "time" and grid.sweep.name in sweeps:
+                # torch.compile is left out, since it would compile anew in each cell's process.
+                sweep = replace(
+                    grid.sweep,
+                    axes=grid.sweep.axes
+                    | {"backend": [x for x in grid.sweep.axes["backend"] if x in BACKENDS]},
+                )
+                name, own = _class_name(sweep), grid._replace(sweep=sweep)
+                classes[name] = type(name, (GradientTimer,), own.attributes())
+        return classes
 
 
 class GradientTimer:
@@ -108,26 +119,20 @@ def _class_name(sweep: Sweep) -> str:
     return re.sub(r"\W", "", sweep.name.title())
 
 
-def _track_methods(grid: Grid, omitted: Collection[str]) -> dict[str, Callable[..., Any]]:
-    methods = {}
-    for metric, number in tracked_numbers(grid.sweep, users_code=False).items():
-        if metric not in omitted:
-            names = tuple(name for name in number.names if name not in omitted)
-            methods[f"track_{metric}"] = track_method(f"track_{metric}", grid, number._replace(names=names))
-    return methods
+def _track_methods(grid: Grid) -> dict[str, Callable[..., Any]]:
+    numbers = {f"track_{number.metric}": number for number in tracked_numbers(grid.task)}
+    return {name: track_method(name, grid, number) for name, number in numbers.items()}
 
 
 def _check_against_asvs_list(module: str, classes: Mapping[str, type]) -> None:
     """Refuse to measure a commit that gives a benchmark other parameters than asv has listed.
 
     asv lists the parameters once, with one commit installed, and then asks every commit for a combination
-    by its position. A commit that knows fewer bounds or peers would have its numbers stored under others.
+    by its position. A commit that knows fewer peers would have its numbers stored under others.
     """
-    if os.environ.get("ASV_ENV_TYPE", "existing") == "existing":  # The same code made the list.
-        return
-    with chdir(os.environ["ASV_CONF_DIR"]):
-        folders = configured_folders()
-        listed = json.loads((folders.results / "benchmarks.json").read_bytes()) if folders else {}
+    if os.environ.get("ASV_ENV_TYPE") == "existing" or not (stored := destination()):
+        return  # The same code made the list, or nothing is stored.
+    listed = json.loads((stored.results / "benchmarks.json").read_bytes())
     for class_name, members in classes.items():
         for method_name, method in vars(members).items():
             name = f"{module.partition('.')[2]}.{class_name}.{method_name}"

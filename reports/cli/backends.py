@@ -13,9 +13,7 @@ from .options import Data, Json, Page, check_page, given, with_options
 from .output import print_evidence, print_json, stray_output_to_stderr, write_if_asked
 
 HELP = {
-    "backend": (
-        "Compare only this one with the reference, or add torch-compile. Default: all that are installed."
-    ),
+    "backend": "Compare only this one with the reference. Default: all that can run, with torch-compile.",
     "draws": "Each timed function's output is checked on a tenth of this many draws. Default: 10,000.",
 }
 

@@ -46,10 +46,11 @@ def _show_bounds(result: "reports.Measurement") -> None:
     on_variance = [bound for bound in result.bounds if bound.of == "variance"]
     on_esn = {bound.name: number(bound.value, 4) for bound in result.bounds if bound.of == "esn"}
     rows = []
-    for bound in sorted(on_variance, key=lambda bound: (bound.side, bound.value)):
+    for bound in sorted(on_variance, key=lambda x: (x.status == "worst-case", x.side, x.value)):
         ratio = number(bound.value / result.variance.value) if result.variance.value else "–"
         esn = on_esn.get(bound.name, "–")
-        rows.append([bound.name, bound.side, number(bound.value, 4), ratio, esn, bound.status])
+        side, status = ("–", "all targets") if bound.status == "worst-case" else (bound.side, bound.status)
+        rows.append([bound.name, side, number(bound.value, 4), ratio, esn, status])
     header = ["bound", "side", "on variance", "÷ measured", "on squared norm", "status"]
     print_table(header, rows, TERMINAL_COLUMNS)
     for text in dict.fromkeys(bound.note for bound in result.bounds if bound.note):

@@ -16,7 +16,8 @@ from gradnoise.estimators.timing.sampler import summarize
 from ..results.schema import Row
 
 VARIANCES = ("variance", "variance_m", "variance_C", "output_variance")
-NOT_MEASURED = ("", "warning", "no_bounds", "params", "bound", "exact")  # metrics that are notes, or theory
+# These metrics are notes, or theory.
+NOT_MEASURED = ("", "warning", "estimator_name", "no_bounds", "params", "bound", "exact")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
@@ -64,3 +65,18 @@ def export(name: str, folder: Path) -> str:
                 GIT_INDEX_FILE=f"{scratch}/index",
             )
     return commit
+
+
+def uncommitted_files(besides: Iterable[Path]) -> list[str]:
+    """Return the files that differ from HEAD, and the new modules of any package, outside these folders."""
+    top, folders = checkout(), [folder.resolve() for folder in besides]
+    changed, new = (
+        os.fsdecode(_git("-C", top, *command)).split("\0")
+        for command in (("diff", "-z", "--name-only", "HEAD"), ("ls-files", "-zo", "--exclude-standard"))
+    )
+    modules = [
+        name for name in new if name.endswith(".py") and (top / name).with_name("__init__.py").exists()
+    ]
+    return [
+        name for name in (*changed, *modules) if name and not any(map((top / name).is_relative_to, folders))
+    ]

@@ -8,10 +8,12 @@ from gradnoise.datasets.errors import InputError, option
 
 from ..html.report import Results
 from ..options.config import named_file, split_reference
+from ..results.schema import Row
 from ..running import TIME_LIMIT
 from ..running.runner import check_time_limit
 from ..studies.reading import StudySource, read_study, read_study_safely
 from ..studies.study import Study
+from ..wording import counted
 from .commits import require
 from .judging import judge, judge_alone
 from .measuring import compare_commits
@@ -73,9 +75,25 @@ def compare(
     sides = stored_rows(old, folder), stored_rows(new, folder)
     for rows, name in zip(sides, names, strict=True):
         check_one_commit(rows, name)
-    before, after = matching_settings(*sides)
+    baseline, left_out = _without_the_full_study(*sides)
+    before, after = matching_settings(baseline, sides[1])
     result = judge(before, after, names, fail_on_time)
-    return replace(result, notes=(*dropped_settings(sides[0], before), *result.notes))
+    return replace(result, notes=(*left_out, *dropped_settings(baseline, before), *result.notes))
+
+
+def _without_the_full_study(old: list[Row], new: list[Row]) -> tuple[list[Row], list[str]]:
+    """If the new side measured the default study, the rest of the full one has not vanished from it."""
+    measured = {row["cell"] for row in new}
+    if not (absent := {row["cell"] for row in old} - measured):
+        return old, []
+    full, default = (
+        {cell.key for quick in (False, True) for cell in read_study(name, quick).cells()}
+        for name in ("full", "default")
+    )
+    if not (absent := absent & (full - default)) or measured & (full - default) or not measured & default:
+        return old, []
+    text = f"{counted(len(absent), 'old cell')} went unjudged, since only the full study has them."
+    return [row for row in old if row["cell"] not in absent], [text]
 
 
 def _study(study: StudySource | None, quick: bool, of_gradnoise: bool, commits: tuple[str, str]) -> Study:

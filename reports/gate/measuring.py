@@ -1,13 +1,16 @@
 """Measuring two commits side by side. What looks changed is measured again before it counts."""
 
 import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.profiling.matching import TOLERANCE
+from gradnoise.estimators.timing.output_check import CHECKED_SHARE
 from gradnoise.estimators.timing.sampler import TIE
 
 from ..measurement.turn import Turn
@@ -15,10 +18,11 @@ from ..options.config import Config
 from ..progress import note, progress
 from ..results.bound_checks import exceeded_bounds
 from ..results.table import make_table
-from ..running.contest import hold, in_order
+from ..running.contest import BUSY_ROUNDS, hold, in_order, was_busy
 from ..running.jobs import Job, make_jobs
 from ..running.preflight import inspect_inputs
 from ..running.process import CellProcess
+from ..running.runner import work_of
 from ..studies.study import Study
 from ..wording import counted
 from .changes import (
@@ -30,14 +34,15 @@ from .changes import (
     time_changes,
     variance_changes,
 )
-from .judging import TIME_RATIO, judge
+from .judging import TIME_RATIO, Confirmed, judge
 from .sides import ProjectSide, Side
 from .verdict import Comparison
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
 SUSPECT_OUTPUT = 3.0  # the same for a timed function's mean, whose score is the largest of four
-FEWEST_ROUNDS, ROUNDS = 4, 10  # for a suspect time; every time has two
+FEWEST_ROUNDS, ROUNDS = 4, 12  # A time fails only after the fewest quiet rounds.
+SAMPLES = 5  # of each time in a round
 
 
 class Pair(NamedTuple):
@@ -52,12 +57,19 @@ class CommitPair:
     sides: tuple[Side, Side]
     time_limit: float
 
-    def measure(self, job: Job, round: int, turn: Turn | None = None) -> Pair:
-        """Run the job on one side straight after the other."""
+    def measure(self, jobs: Sequence[Job], round: int, turn: Turn | None = None) -> dict[Job, Pair]:
+        """Run jobs that differ only in their backend, on one side straight after the other."""
         replies = {
-            side: side.ask(job, self.time_limit, turn or Turn()) for side in in_order(self.sides, round)
+            side: side.ask(jobs, self.time_limit, turn or Turn()) for side in in_order(self.sides, round)
         }
-        return Pair(*(CellResult(job.rows(replies[side])) for side in self.sides))
+        return {
+            job: Pair(*(CellResult(job.rows(replies[side][place])) for side in self.sides))
+            for place, job in enumerate(jobs)
+        }
+
+    def check_imports(self, job: Job) -> None:
+        for side in self.sides:
+            side.check_imports(job, self.time_limit)
 
     @property
     def processes(self) -> list[CellProcess]:
@@ -66,27 +78,58 @@ class CommitPair:
 
 @dataclass
 class TimeContest:
-    """One cell is timed on both commits, for as long as any of its times may have risen."""
+    """One setting's backends are timed on both commits, for as long as any of their times may have risen.
+
+    A round in which the machine was busy for either commit is discarded and repeated.
+    """
 
     commits: CommitPair
-    job: Job
-    times: dict[str, PairedTimes]  # those that are still in doubt, by name
-    suspects: int = 0  # the times that were in doubt after two rounds
+    jobs: list[Job]
+    folder: Path  # Both commits find compiled code here, and the backend that `auto` chose.
+    first: dict[Job, Pair] = field(default_factory=dict)  # the round that also checked the output
+    doubtful: dict[tuple[Job, str], PairedTimes] = field(default_factory=dict)  # by job and name of the time
+    suspects: int = 0  # the times that were still in doubt after two quiet rounds
+    busy: list[bool] = field(default_factory=list)  # for each round so far
 
     def wants_turn(self, round: int) -> bool:
-        return bool(self.times)
+        return not round or (bool(self.doubtful) and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
 
     def take_turn(self, round: int) -> None:
-        pair = self.commits.measure(self.job, round, Turn(check=0))  # the first round checked the output
-        times = {name: own.after(*pair, name) for name, own in self.times.items()}
-        if round == 1:
-            times = {name: own for name, own in times.items() if max(own.fastest, *own.ratios) > TIME_RATIO}
-            self.suspects = len(times)
-        elif round + 1 >= FEWEST_ROUNDS:
-            times = {
-                name: own for name, own in times.items() if own.fastest > TIE or own.typical > TIME_RATIO
-            }
-        self.times = times
+        (cache := self.folder / "compiled").mkdir(parents=True, exist_ok=True)
+        turn = Turn(SAMPLES, 0 if round else CHECKED_SHARE, notes=str(self.folder), compiled=str(cache))
+        due = [*dict.fromkeys(job for job, _ in self.doubtful)] if round else self.jobs
+        pairs = self.commits.measure(due, round, turn)
+        if not round:
+            self.first = pairs
+            self.commits.check_imports(due[0])
+            self.doubtful = {(job, x.name): PairedTimes() for job in pairs for x in time_changes(*pairs[job])}
+        self.busy.append(was_busy(row for pair in pairs.values() for side in pair for row in side.rows))
+        if not self.busy[-1]:
+            times = {(job, name): own.after(*pairs[job], name) for (job, name), own in self.doubtful.items()}
+            self.doubtful = {key: own for key, own in times.items() if _may_be_slower(own)}
+            self.suspects += len(self.doubtful) * (self.busy.count(False) == 2)
+
+    @property
+    def confirmed(self) -> Confirmed:
+        return {
+            (job.cell.key, name): own
+            for (job, name), own in self.doubtful.items()
+            if len(own.ratios) >= FEWEST_ROUNDS and min(own.fastest, own.typical) > TIME_RATIO
+        }
+
+    @property
+    def unjudged(self) -> int:
+        """Count the times that are in doubt for want of quiet rounds."""
+        return sum(len(own.ratios) < FEWEST_ROUNDS for own in self.doubtful.values())
+
+
+def _may_be_slower(times: PairedTimes) -> bool:
+    """One round can clear a time that has not risen. One that has is cleared only by several."""
+    if len(times.ratios) < 2:
+        return not times.ratios or max(times.fastest, times.typical) > TIE
+    if len(times.ratios) < FEWEST_ROUNDS:
+        return max(times.fastest, *times.ratios) > TIME_RATIO
+    return times.fastest > TIE or times.typical > TIME_RATIO
 
 
 def compare_commits(old: str, new: str, study: Study, time_limit: float, of_gradnoise: bool) -> Comparison:
@@ -103,26 +146,50 @@ def compare_commits(old: str, new: str, study: Study, time_limit: float, of_grad
             stack.callback(process.stop)
         if reason := first.process.start():
             raise InputError(f"{old} cannot be measured. {reason}")
-        pairs = {}
-        with progress("Cells", len(jobs)) as update:
-            for turn, job in enumerate(jobs):
-                pairs[job] = commits.measure(job, turn)
-                update(turn + 1, job.cell.sweep)
-        for side in commits.sides:
-            side.check_imports(jobs[-1], time_limit)
+        pairs, contests = _measure(commits, jobs, scratch)
         if not of_gradnoise and all(pair.old.outcome != "ok" for pair in pairs.values()):
             raise InputError(f"No cell could be measured at {first.label}. {pairs[jobs[0]].old.reason}")
-        suspects, confirmed = _retime(commits, pairs)
         redrawn = _redraw(commits, pairs)
+    confirmed = {key: times for contest in contests for key, times in contest.confirmed.items()}
+    suspects, unjudged = sum(x.suspects for x in contests), sum(x.unjudged for x in contests)
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
     result = judge(old_rows, new_rows, (first.label, second.label), confirmed=confirmed)
     notes = {
         f"Measured again with {MORE_DRAWS} times the draws: {counted(redrawn, 'cell')}.": redrawn,
         f"Timed again: {counted(suspects, 'suspect')}, of which {len(confirmed):,} held up.": suspects,
+        f"No verdict on {counted(unjudged, 'time')}, because other programs kept the machine busy. Run the "
+        "gate on an idle machine to judge them.": unjudged,
     }
     return replace(
         result, notes=(*first.notes, *second.notes, *result.notes, *(text for text in notes if notes[text]))
     )
+
+
+def _measure(
+    commits: CommitPair, jobs: list[Job], scratch: Path
+) -> tuple[dict[Job, Pair], list[TimeContest]]:
+    """Return every job's first results on both commits, and the contests that went on to judge its times."""
+    untimed, rivals = [job for job in jobs if not job.rivals], defaultdict(list)
+    for job in jobs:
+        if job.rivals:
+            rivals[job.contest].append(job)
+    contests = [TimeContest(commits, own, scratch / f"timing-{k}") for k, own in enumerate(rivals.values())]
+    pairs: dict[Job, Pair] = {}
+    whole, before = (work_of(job.cell for job in some) for some in (jobs, untimed))
+
+    def show(round: int, detail: str, share: float) -> None:
+        update(len(pairs), detail, (before + share * (whole - before)) / whole)
+
+    with progress("Cells", len(jobs)) as update:
+        for place, job in enumerate(untimed):
+            pairs |= commits.measure([job], place)
+            update(len(pairs), job.cell.sweep, len(pairs) / whole)
+        commits.check_imports(jobs[-1])
+        for process in commits.processes:
+            process.stop()
+        hold(contests, commits.processes, range(ROUNDS), show)
+    pairs |= {job: pair for contest in contests for job, pair in contest.first.items()}
+    return {job: pairs[job] for job in jobs}, contests
 
 
 def _with(job: Job, **options: Any) -> Job:
@@ -149,34 +216,17 @@ def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
     """Replace each suspect by a larger sample from another seed, which owes nothing to the suspicion."""
     suspects = [job for job, pair in pairs.items() if _usable(pair) and _suspect(*pair)]
     with progress("Suspect variances", len(suspects)) as update:
-        for turn, job in enumerate(suspects):
+        for place, job in enumerate(suspects):
             config = job.cell.config
             draws = (
                 max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job].old.draws)
             )
             larger = _with(job, draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
-            pair = commits.measure(larger, turn)
+            pair = commits.measure([larger], place)[larger]
             # With more draws, a timed function may fail its own check, and that counts.
             if _usable(pair) or (job.rivals and pair.old.outcome == "ok"):
                 pairs[job] = Pair(
                     *(CellResult([row | {"cell": job.cell.key} for row in x.rows]) for x in pair)
                 )
-            update(turn + 1, job.cell.sweep)
+            update(place + 1, job.cell.sweep)
     return len(suspects)
-
-
-def _retime(commits: CommitPair, pairs: dict[Job, Pair]) -> tuple[int, dict[tuple[str, str], PairedTimes]]:
-    """Return the number of suspect times, and those that held up, by cell and name."""
-    contests = [
-        TimeContest(commits, job, {x.name: PairedTimes().after(*pair, x.name) for x in time_changes(*pair)})
-        for job, pair in pairs.items()
-    ]
-    with progress("Rounds of timing", ROUNDS) as update:
-        hold(contests, commits.processes, range(1, ROUNDS), update)
-    held = {
-        (contest.job.cell.key, name): times
-        for contest in contests
-        for name, times in contest.times.items()
-        if min(times.fastest, times.typical) > TIME_RATIO
-    }
-    return sum(contest.suspects for contest in contests), held

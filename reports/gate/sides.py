@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from gradnoise.estimators import Estimator, Model
 
 from ..measurement.turn import Turn
 from ..options.config import OBJECT_FIELDS, split_reference
-from ..running.contest import ask_cell
+from ..running.contest import ask_rivals
 from ..running.inputs import Input
 from ..running.jobs import PACKAGES, Job
 from ..running.libraries import is_installed
@@ -48,8 +49,10 @@ class Side:
     def _request(self, job: Job) -> Message:
         return job.request()
 
-    def ask(self, job: Job, time_limit: float, turn: Turn) -> Message:
-        return ask_cell(self.process, self._request(job) | {"turn": turn._asdict()}, time_limit)
+    def ask(self, jobs: Sequence[Job], time_limit: float, turn: Turn) -> list[Message]:
+        """Return a reply for each of these jobs, which differ only in their backend."""
+        backends = [job.cell.config.backend for job in jobs]
+        return ask_rivals(self.process, self._request(jobs[0]), backends, turn, time_limit)
 
     def check_imports(self, job: Job, time_limit: float) -> None:
         """Refuse a side that has run any code of the working tree. gradnoise's program checks this itself."""

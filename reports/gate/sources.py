@@ -11,6 +11,7 @@ from gradnoise.datasets.errors import InputError, option
 from ..html.report import Results
 from ..results.asv_environments import configured_folders
 from ..results.asv_results import read_asv
+from ..results.asv_tables import MISSING
 from ..results.schema import Row
 from ..results.store import is_run, read_run
 from ..results.table import to_rows
@@ -41,7 +42,7 @@ def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | No
     if path.is_file() and is_run(path.parent):
         raise InputError(f"{path} is part of a run. Give its folder, {path.parent}.")
     if path.is_file():
-        return read_asv(path)
+        return _with_tables(read_asv(path), str(path))
     commit = resolve(str(source))
     if path.is_dir() and commit is None:
         raise InputError(
@@ -49,6 +50,12 @@ def stored_rows(source: str | os.PathLike[str] | Results, asv_results: Path | No
             f"For asv's results, give two result files, or two commits and {option('asv_results')}."
         )
     return _of_commit(str(source), commit, asv_results or _configured_folder())
+
+
+def _with_tables(rows: list[Row], name: str) -> list[Row]:
+    if any(row.get("note") == MISSING for row in rows):
+        raise InputError(f"{name} cannot be judged. {MISSING}")
+    return rows
 
 
 def _configured_folder() -> Path:
@@ -65,7 +72,7 @@ def _of_commit(name: str, commit: str | None, folder: Path) -> list[Row]:
     if len({row["commit"] for row in rows}) > 1:
         raise InputError(f"Several commits in {folder} begin with {name}. Give more of the hash.")
     if rows:
-        return rows
+        return _with_tables(rows, name)
     if commit:
         raise InputError(
             f"{folder} has no results for {name}. Run `asv run {name}^!`, or add {option('measure', True)}."

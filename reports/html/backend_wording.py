@@ -26,6 +26,20 @@ def headline(verdict: BackendVerdict) -> str:
     }[verdict.outcome]
 
 
+def choice(verdict: BackendVerdict) -> str:
+    """Say which backend to use, with compiling counted."""
+    if verdict.outcome == "faster" and (steps := verdict.pays_after(verdict.best)):
+        return by_length(verdict.best.name, verdict.soonest.name, steps.value, 2)
+    return headline(verdict)
+
+
+def by_length(long: str, short: str, steps: float, digits: int, most: bool = False) -> str:
+    return (
+        f"Use {backend_title(long)} for {'most long fits' if most else 'a long fit'}, and "
+        f"{backend_title(short)} for a fit of under about {number(steps, digits)} steps."
+    )
+
+
 def margins(verdict: BackendVerdict) -> str:
     """Say by how much the best backend is faster than each that is shown to be slower."""
     leads = [
@@ -46,10 +60,8 @@ def compiling(verdict: BackendVerdict) -> str:
     wait = rough_duration(compiled.compile_seconds)
     cost = f"{backend_title(compiled.name)} needs {wait} before its first step"
     if steps := verdict.pays_after(compiled):
-        return (
-            f"{cost}, which pays after about {number(steps.value, 2)} steps. "
-            f"A shorter fit ends sooner on {backend_title(verdict.soonest.name)}."
-        )
+        rival = backend_title(verdict.soonest.name)
+        return f"{cost}, and overtakes {rival} after about {number(steps.value, 2)} steps."
     return f"{cost}, and is not shown to earn that back."
 
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 
 ANSWERS_FIRST = 3  # on the first screen
+LATEST_COMMITS = 30  # The history goes back this far.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,7 @@ class Results:
     table: pd.DataFrame = field(repr=False)
     site: Path | None = field(default=None, repr=False)  # the front page of asv's own site
     reused: int = 0  # the cells that `run` found stored, and did not measure again
+    regressions: tuple[Statement, ...] = ()  # those in asv's history
 
     def figures(self) -> dict[str, "Figure"]:
         """Return the page's Matplotlib figures, by title."""
@@ -64,7 +66,7 @@ class Results:
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write the report, as one self-contained HTML page."""
-        path, current = Path(path), self._current
+        path, current = Path(path), self.current
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name the page's file, such as {path / 'report.html'}.")
         # The page itself gives what is the same in every row.
@@ -100,7 +102,7 @@ class Results:
 
     @cached_property
     def _coverage(self) -> str:
-        measured = self._current[self._current.outcome == "ok"]
+        measured = self.current[self.current.outcome == "ok"]
         names = [short("data", name) for name in measured.data.unique()]
         where = listed(names) if len(names) <= 5 else f"{len(names)} problems"
         return f"Measured: {counted(measured.cell.nunique(), 'cell')}{f' on {where}' if names else ''}."
@@ -108,24 +110,24 @@ class Results:
     @cached_property
     def _notices(self) -> list[Statement]:
         """The page shows one environment, and gives the faults of the same commit in every other too."""
-        now, found = self._current, notices(self._current)
+        now, found = self.current, notices(self.current)
         others = self.table[self.table.commit.isin(now.commit) & ~self.table.index.isin(now.index)]
         for (machine, versions), rows in others.groupby(["machine", "versions"]):
             where = f"That is in another environment: {machine}, {versions}."
             alarms = [each for each in notices(rows) if each.alarm]
             found = [*(each._replace(text=f"{each.text} {where}".strip()) for each in alarms), *found]
-        return found
+        return [*self.regressions, *found]
 
     @cached_property
     def _views(self) -> list[SweepView]:
-        return [*sweep_views(self._current)]
+        return [*sweep_views(self.current)]
 
     @cached_property
     def _answers(self) -> list[Answer]:
         return answers(self._views)
 
     @cached_property
-    def _current(self) -> pd.DataFrame:
+    def current(self) -> pd.DataFrame:
         """These are the rows that the page shows. Among asv's results, they are the latest commit's.
 
         If it has several environments, the one with the most rows wins, and then the newest libraries.
@@ -147,13 +149,13 @@ class Results:
         drawn = [each for view in self._views for each in figures.sweep_figures(view)]
         return (
             drawn
-            if self._current is self.table
-            else [*drawn, *figures.history_figures(self.table, self._current)]
+            if self.current is self.table
+            else [*drawn, *figures.history_figures(self.table, self.current, LATEST_COMMITS)]
         )
 
 
-def load_results(source: str | PathLike[str]) -> Results:
-    """Open the folder of a `gradnoise run`, or asv's results folder."""
+def open_results(source: str | PathLike[str]) -> Results:
+    """Read the folder of a run or asv's results folder, without judging its history."""
     path = Path(source)
     if not path.exists():
         raise InputError(

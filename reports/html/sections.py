@@ -30,7 +30,10 @@ MARKS = (
     "How to read the figures: less variance and less time are better, and most axes are logarithmic. Error "
     "bars are two standard errors, and may be hidden by their mark. A ± is one standard error."
 )
-BOUND_MARKS = " ▼ is an upper bound and ▲ a lower one. A hollow one is not proved for that model."
+BOUND_MARKS = (
+    " ▼ is an upper bound and ▲ a lower one. A hollow one is not proved for that model. × is the worst case "
+    "over all targets, and this target may be far quieter."
+)
 STEPS = (
     "A training step draws the noise, takes the gradient and makes an update of Adam, inside a loop. JAX "
     "compiles the loop, while NumPy and PyTorch run it in Python. The backends took turns in each of "
@@ -41,8 +44,8 @@ BOUNDS = (
     "to be, and how noisy it can be, with no draws: a measurement outside the proved range would be a "
     "fault. A range that is too narrow to see is drawn as a pale, thick line. The paper is Domke (2019). "
     "Its bounds give every row of the data its largest curvature, so they are attained by a quadratic, "
-    "and are far too high where most rows lie in a flat part of their loss. Its lower bound is for the "
-    "worst model that is as smooth, so it may lie above the measurement."
+    "and are far too high where most rows lie in a flat part of their loss. What the paper calls its lower "
+    "bound is the worst case over all targets that are as smooth, so it may lie far above the measurement."
 )
 FINISHED = (
     "A finished function is timed as it is, so where one takes part, every rival is ranked by the time of a "

@@ -1,5 +1,6 @@
 """The table seen one sweep at a time: what varies in it, and what to call each value."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -145,6 +146,7 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
     cancelled &= ~table.estimator.isin(plain)
     cancelled &= table.value < rounding
     table = table.assign(value=table.value.mask(cancelled, 0.0), se=table.se.mask(cancelled, 0.0))
+    table = table.assign(estimator=table.estimator.replace(_own_names(table)))
     for name, rows in table.groupby("sweep", sort=False):
         if {"time", "loop"} <= set(rows.task):  # each has its own kind of step, under one metric
             yield SweepView(str(name), rows[rows.task != "loop"])
@@ -153,9 +155,18 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
             yield SweepView(str(name), rows)
 
 
+def _own_names(table: pd.DataFrame) -> dict[str, str]:
+    """Return the name of each estimator that was given as `file.py:name`, unless another has it too."""
+    names = {reference: reference.rpartition(".py:")[2] for reference in table.estimator.unique()}
+    stated = table[table.metric == "estimator_name"]
+    names |= dict(zip(stated.estimator, stated.note, strict=True))
+    taken = Counter([*names.values(), *(name for name in ESTIMATORS if name not in names)])
+    return {reference: name for reference, name in names.items() if taken[name] == 1 and name != reference}
+
+
 def short(option: str, value: Any) -> str:
     """A value where its option is clear from the context."""
-    if option in ("data", "estimator", "at"):
+    if option in ("data", "at") or (option == "estimator" and ".py:" in str(value)):
         return PurePath(str(value)).name or str(value)
     if isinstance(value, float):
         return "default" if pd.isna(value) else f"{value:g}"

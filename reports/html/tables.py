@@ -138,7 +138,7 @@ def _variances(view: SweepView) -> Table:
     if names:
         note += (
             " The last columns give each bound ÷ the measured variance. A bound is proved unless marked: "
-            "† unproved; ‡ a floor for the worst model that is as smooth, not for this one."
+            "† unproved; ‡ the worst case over all targets that are as smooth, and no floor for this one."
         )
     note = " ".join([note, *view.metric("no_bounds").note.unique()])
     return Table(

@@ -14,8 +14,10 @@ from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.backend_choice import backends_for
 
 from ..options.config import QUICK_DRAWS, Config
+from ..options.names import user_files
 from ..options.preparing import prepare
 from ..options.problems import find_problem
+from ..options.user_code import find_estimator
 from ..results.cells import Cell
 from ..results.schema import Row
 from .accuracy import accuracy
@@ -143,6 +145,7 @@ def _rows(cell: Cell, results: list[Row] | Exception, warnings: list[str]) -> li
         if not all(math.isfinite(row.get(column) or 0) for column in ("value", "se")):
             return cell.failed(f"{row['metric']} is not finite: {row['value']} ± {row.get('se')}.")
     shared = {name: results[0][name] for name in ("n", "d", "model", "backend", "threads", "objective")}
-    return cell.rows(
-        with_product_share(results) + [shared | {"metric": "warning", "note": x} for x in warnings]
-    )
+    notes = [{"metric": "warning", "note": text} for text in warnings]
+    if "estimator" in user_files(cell.config):
+        notes.append({"metric": "estimator_name", "note": find_estimator(cell.config.estimator).name})
+    return cell.rows(with_product_share(results) + [shared | row for row in notes])

@@ -29,6 +29,7 @@ from .rows import size_columns, timed_row
 T = TypeVar("T")
 STEP, CALL, DRAW = "step_seconds", "gradient_seconds", "draw_seconds"
 SAMPLE_SECONDS = {STEP: 0.02, CALL: 0.01, DRAW: 0.2}  # how long one sample of each metric lasts
+SHORTEST_LOAD = 0.1  # The system's clock ticks too slowly to show a load over fewer seconds of the cores.
 
 
 @dataclass
@@ -108,19 +109,19 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
                     _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
                 for entrant in entrants[cell] if turn.check else ():
                     rows[cell] += [row | _labels(entrant) for row in entrant.check(reference()) or ()]
-        load, times = _OtherLoad(), None
+        starting, load, times = _load_at_the_start(), _OtherLoad(), None
         while times is None:
             try:
                 times = _sample([(cell, each) for cell in entrants for each in entrants[cell]], turn.rounds)
             except _WorkloadFailed as failure:  # Its rivals start again without it.
                 cell, errors[cell] = failure.args
                 del entrants[cell]
-        share = load.share()
+        share = max(load.share(), starting)
         for cell, own in list(entrants.items()):
             with on_its_own(cell):
                 for entrant in own:
                     entrant.check_afterwards()
-                if any(entrant.workloads for entrant in own):
+                if any(entrant.workloads or entrant.timed_once for entrant in own):
                     rows[cell].append({"metric": "other_load", "value": share, "backend": own[0].backend})
     return [
         errors.get(cell) or [size_columns(config, setup) | row for row in times[cell] + rows[cell]]
@@ -179,7 +180,7 @@ class _OtherLoad:
 
     def share(self) -> float:
         busy, own, whole = self._seconds() - self.before
-        return max(float((busy - own) / whole), 0.0) if whole > 0 else 0.0
+        return max(float((busy - own) / whole), 0.0) if whole > SHORTEST_LOAD else 0.0
 
     @staticmethod
     def _seconds() -> np.ndarray:
@@ -189,4 +190,10 @@ class _OtherLoad:
         busy = sum(
             core.user + core.system + getattr(core, "nice", 0) + getattr(core, "steal", 0) for core in cores
         )
-        return np.array([busy, time.process_time(), len(cores) * time.monotonic()])
+        # A compiler that this process has run is not another program.
+        own = time.process_time() + os.times().children_user + os.times().children_system
+        return np.array([busy, own, len(cores) * time.monotonic()])
+
+
+# A process that set up its threads on a busy machine keeps the wrong speeds after the machine is idle again.
+_load_at_the_start = cache(_OtherLoad().share)

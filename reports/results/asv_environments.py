@@ -9,6 +9,7 @@ from gradnoise.datasets.errors import InputError
 from .provenance import LIBRARIES
 
 ResultFile = dict[str, Any]  # This is the JSON that asv stores for one commit in one environment.
+UNRECORDED = "libraries not recorded (an existing environment)"
 
 
 class AsvFolders(NamedTuple):
@@ -18,15 +19,15 @@ class AsvFolders(NamedTuple):
     site: Path
 
 
-def configured_folders() -> AsvFolders | None:
+def configured_folders(file: str | None = None) -> AsvFolders | None:
     """Read asv's configuration in the working directory by asv's own rules. Return None if there is none."""
-    if not any(Path(name).exists() for name in ("asv.conf.json", "asv.conf.jsonc")):
+    if not file and not any(Path(name).exists() for name in ("asv.conf.json", "asv.conf.jsonc")):
         return None
     from asv.config import Config  # Deferred, because it loads all of asv's commands.
     from asv.util import UserError
 
     try:
-        config = Config.load()
+        config = Config.load(file)
     except (UserError, ValueError, OSError) as error:
         raise InputError(f"asv's configuration cannot be read. {error}") from None
     return AsvFolders(Path(config.results_dir), Path(config.html_dir))
@@ -50,7 +51,7 @@ def describe_environments(contents: list[ResultFile]) -> list[str]:
         named = [*(name for name in LIBRARIES if own.get(name)), *(name for name in varied if name in own)]
         libraries = [f"{name} {own[name] or 'of any version'}" for name in dict.fromkeys(named)]
         variables = [f"{name}={value}" for name, value in sorted((content.get("env_vars") or {}).items())]
-        libraries = libraries or ["libraries not recorded (an existing environment)"]
+        libraries = libraries or [UNRECORDED]
         described.append(", ".join([python, *libraries, *variables]))
     names = defaultdict(set)
     for content, text in zip(contents, described, strict=True):

@@ -1,7 +1,8 @@
 """This module reads asv's result files into the tidy table.
 
 A benchmark's version says what the benchmark measured. A result file is therefore readable alone, whatever
-has happened to the suite since.
+has happened to the suite since. Each cell's rows come from the table that was stored beside it. Results from
+before there were tables have every error, flag and bound as a tracked number of its own.
 """
 
 import ast
@@ -24,7 +25,8 @@ from gradnoise.estimators.timing.sampler import quartile_error
 from ..options.config import Config
 from ..options.names import resolve_names
 from ..options.problems import built_in_problem
-from .asv_environments import ResultFile, describe_environments
+from .asv_environments import UNRECORDED, ResultFile, describe_environments
+from .asv_tables import MISSING, cell_key, gave, read_tables
 from .cells import Cell
 from .schema import Row
 
@@ -79,7 +81,7 @@ def read_asv(path: str | PathLike[str]) -> list[Row]:
     rows = []
     for file, versions in zip(contents, describe_environments([*contents.values()]), strict=True):
         with _naming(file):
-            rows += _read_file(contents[file], versions)
+            rows += _read_file(contents[file], versions, file.resolve().parents[1])
     if not rows:
         raise InputError(f"{path} holds no gradnoise results. Make some with `asv run` or `gradnoise run`.")
     return rows
@@ -96,7 +98,7 @@ def _naming(file: Path) -> Iterator[None]:
         raise InputError(f"{file} is damaged, or is not one of asv's result files ({error!r}).") from None
 
 
-def _read_file(content: ResultFile, versions: str) -> list[Row]:
+def _read_file(content: ResultFile, versions: str, results: Path) -> list[Row]:
     by_version: dict[str, dict[str, Record]] = {}
     columns = content["result_columns"]
     records = {name: dict(zip(columns, values, strict=False)) for name, values in content["results"].items()}
@@ -114,11 +116,18 @@ def _read_file(content: ResultFile, versions: str) -> list[Row]:
         "commit": content["commit_hash"],
         "date": datetime.fromtimestamp(content["date"] / 1000, UTC).isoformat(timespec="seconds"),
     }
+    tables = read_tables(results, content["commit_hash"], content.get("env_name", ""))
     ordered = sorted(by_version, key=lambda text: Version.parse(text).place)
-    return [row | origin for text in ordered for row in _read_sweep(Version.parse(text), by_version[text])]
+    rows = [row for text in ordered for row in _read_sweep(Version.parse(text), by_version[text], tables)]
+    if UNRECORDED in versions and tables:  # asv knows nothing of an environment that it did not build.
+        latest = next(iter(tables.values()))[0][0]["versions"]
+        origin["versions"] = versions.replace(UNRECORDED, latest.partition(", ")[2])
+    return [row | origin for row in rows]
 
 
-def _read_sweep(version: Version, records: dict[str, Record]) -> Iterator[Row]:
+def _read_sweep(
+    version: Version, records: dict[str, Record], tables: dict[str, list[list[Row]]]
+) -> Iterator[Row]:
     """Yield the rows of each cell of one sweep and task. `records` has its benchmarks, by metric."""
     options = version.options
     cells: dict[str, Cell] = {}
@@ -131,11 +140,20 @@ def _read_sweep(version: Version, records: dict[str, Record]) -> Iterator[Row]:
         for index, values in enumerate(itertools.product(*params)):
             config = Config(**dict(zip(options, values, strict=False)))
             cell = Cell(version.task, config, version.sweep, options[0], swept)
-            key, name = cell.key, values[-1] if len(values) > len(options) else ""
+            key, name = cell_key(str(version), values[: len(options)]), "".join(values[len(options) :])
             cells.setdefault(key, cell)
             entries.setdefault(key, {})[Quantity(metric, name)] = _entry(record, index)
     for key, cell in cells.items():
-        yield from _cell_rows(cell, entries[key])
+        own_timer = {x: entry for x, entry in entries[key].items() if x.metric == "gradient"}
+        tracked = [entry["value"] for x, entry in entries[key].items() if x not in own_timer]
+        stored = next((rows for rows in tables.get(key, ()) if tracked and gave(rows, tracked)), None)
+        # asv's own timer gives way to the call that was timed in turns, but its failure still counts.
+        if stored and (
+            stored[0]["outcome"] != "ok" or all(x["value"] is not None for x in own_timer.values())
+        ):
+            yield from cell.rows(stored)
+        else:
+            yield from _cell_rows(cell, entries[key])
 
 
 def _cell_rows(cell: Cell, entries: Entries) -> list[Row]:
@@ -146,7 +164,10 @@ def _cell_rows(cell: Cell, entries: Entries) -> list[Row]:
     if any(entry["value"] is None or math.isinf(entry["value"]) for entry in present.values()):
         return cell.failed("The benchmark failed. `asv run --show-stderr` gives the cause.")
     columns = _size(cell) | _tracked_columns(present)
-    return cell.rows([columns | row for row in _metrics(cell, present)])
+    rows = [*_metrics(cell, present)]
+    if [*entries] == [Quantity("variance")]:
+        rows.append({"metric": "warning", "note": MISSING})
+    return cell.rows([columns | row for row in rows])
 
 
 def _metric_of(benchmark: str) -> str:

@@ -30,14 +30,20 @@ def bound_ratios(table: pd.DataFrame) -> pd.DataFrame:
     # Heavy tails make an estimate and its error too small together, so a floor is judged
     # by the error that the estimate would have if it stood at the floor.
     error = rows.measured_se * ratio.fillna(1).clip(lower=1)
-    rounding = (rows.value + 1e-3) * np.where(rows["dtype"] == "float64", 1e-9, 1e-3)
-    # Where terms cancel, the variance that is left may be no more than their rounding error.
     blur = rows[RUN].merge(table[table.metric == "rounding"][[*RUN, "value"]], "left", RUN).value.fillna(0)
-    rounding += blur * (2 * np.sqrt(rows.value) + blur)
+    rounding = rounding_allowance(rows.value, rows["dtype"], blur)
     heavy = table[(table.metric == "heavy_tails") & (table.value > 0)].set_index(RUN).index
     judged = ~(rows.draws.astype(float) < FEWEST_TO_JUDGE) & ~rows.set_index(RUN).index.isin(heavy)
     allowed = SIGMAS * error + rounding
     return rows.assign(ratio=ratio, judged=judged, allowed=allowed, exceeded=judged & (excess > allowed))
+
+
+def rounding_allowance(bound: Any, dtype: Any, blur: Any) -> Any:
+    """Return how far rounding may take a measurement past a bound. `blur` is the metric `rounding`.
+
+    Where terms cancel, the variance that is left may be no more than their rounding error.
+    """
+    return (bound + 1e-3) * np.where(dtype == "float64", 1e-9, 1e-3) + blur * (2 * np.sqrt(bound) + blur)
 
 
 def exceeded_bounds(table: pd.DataFrame) -> pd.DataFrame:

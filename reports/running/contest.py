@@ -7,14 +7,19 @@ job, and one slow spell of the machine cannot hit them all.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from ..measurement.tasks import TASKS
+from ..measurement.turn import Turn
+from ..results.backend_verdict import BUSY
+from ..results.schema import Row
 from .process import Message
 
 T = TypeVar("T")
-Report = Callable[[int, str], None]  # it is told the number of the round, and what is being timed
+Report = Callable[[int, str, float], None]  # It is told the round, what is being timed, and the share done.
+BUSY_ROUNDS = 3  # A contest gives up once the machine has been busy in so many of its turns in a row.
+FIRST_SHARE = 0.4  # Each round takes about this share of the time that was left before it.
 
 
 class Process(Protocol):
@@ -51,7 +56,9 @@ def hold(
         for process in processes if round != rounds[0] else ():
             process.stop()
         for done, contest in enumerate(due, start=1):
-            report(round, f"timing {done} of {len(due)} in process {round + 1}")
+            # The first round compiles and checks, and later ones have ever fewer contests.
+            share = 1 - (1 - FIRST_SHARE * (done - 1) / len(due)) * (1 - FIRST_SHARE) ** (round - rounds[0])
+            report(round, f"timing {done} of {len(due)} in process {round + 1}", share)
             contest.take_turn(round)
         last = time.monotonic() - started
 
@@ -60,6 +67,25 @@ def in_order(entrants: Sequence[T], round: int) -> list[T]:
     """Each round lets another entrant go first."""
     first = round % len(entrants)
     return [*entrants[first:], *entrants[:first]]
+
+
+def was_busy(rows: Iterable[Row]) -> bool:
+    """Say whether other programs used too much of the cores for the times in these rows to be compared."""
+    return any(row.get("metric") == "other_load" and row["value"] > BUSY for row in rows)
+
+
+def ask_rivals(
+    process: Process, request: Message, backends: Sequence[str], turn: Turn, time_limit: float
+) -> list[Message]:
+    """Return a reply for each backend. They take turns in one process, unless each needs a cold start."""
+    replies = []
+    for first, *rivals in (
+        [[name] for name in backends] if TASKS[request["task"]].cold_backend else [backends]
+    ):
+        own = {"options": request["options"] | {"backend": first}, "rivals": rivals, "turn": turn._asdict()}
+        reply = ask_cell(process, request | own, time_limit)
+        replies += [reply, *reply.get("rivals", [reply] * len(rivals))]  # A failed process fails them all.
+    return replies
 
 
 def ask_cell(process: Process, request: Message, time_limit: float) -> Message:

@@ -15,7 +15,7 @@ from ..html.report import Results
 from ..measurement.tasks import TASKS
 from ..progress import note, progress
 from ..results import store
-from ..results.cells import mark_swept
+from ..results.cells import Cell, mark_swept
 from ..results.provenance import provenance
 from ..results.schema import Row
 from ..results.table import make_table
@@ -32,9 +32,9 @@ from .process import CellProcess, Message
 from .timing import QUICK_EFFORT, Effort, time_in_turns, was_measured
 
 UNFINISHED = "Not measured: the run was interrupted or is still going. The same command resumes it."
-Runner = Callable[
-    [list[Job], Callable[[str], None]], Iterator[tuple[Job, Message]]
-]  # it reports its progress
+TIMED_WORK = 2.5  # A timed cell takes about this many times as long as another.
+# A runner reports what it is doing and, while it times many jobs together, how much of that work is done.
+Runner = Callable[[list[Job], Callable[..., None]], Iterator[tuple[Job, Message]]]
 
 
 def run(
@@ -102,20 +102,27 @@ def check_time_limit(seconds: float) -> None:
         raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
 
 
+def work_of(cells: Iterable[Cell]) -> float:
+    """Weigh these cells, to say how much time is left."""
+    return sum(TIMED_WORK if TASKS[cell.task].timed else 1.0 for cell in cells)
+
+
 def one_by_one(
-    process: CellProcess, time_limit: float, effort: Effort, jobs: list[Job], report: Callable[[str], None]
+    process: CellProcess, time_limit: float, effort: Effort, jobs: list[Job], report: Callable[..., None]
 ) -> Iterator[tuple[Job, Message]]:
     for assignment in assignments(jobs):
         requests = [job.request() for job in assignment.jobs]
         if assignment.task.timed:
-            replies = time_in_turns(requests, process, time_limit, effort, lambda _, detail: report(detail))
+            work = work_of(job.cell for job in assignment.jobs)
+            show = partial(lambda work, _, detail, share: report(detail, share * work), work)
+            replies = time_in_turns(requests, process, time_limit, effort, show)
         else:
             replies = [ask_cell(process, requests[0], time_limit)]
         yield from zip(assignment.jobs, replies, strict=True)
 
 
 def _with_rivals(
-    runner: Runner, jobs: list[Job], done: Collection[Job], report: Callable[[str], None]
+    runner: Runner, jobs: list[Job], done: Collection[Job], report: Callable[..., None]
 ) -> Iterator[tuple[Job, Message]]:
     """Run each job that is not done, and run again the stored rivals of any that can now be timed.
 
@@ -161,10 +168,13 @@ def _complete(
         note(f"Resuming: {folder} holds {len(done):,} of {counted(len(fingerprints), 'cell')}.")
         warn(message for rows in done.values() for message in _warnings(rows))
     with progress("Cells", len(fingerprints)) as update:
+        finished, whole = 0.0, work_of(job.cell for job in fingerprints if job not in done)
+
+        def show(detail: str, under_way: float = 0.0) -> None:
+            update(len(done), detail, min((finished + under_way) / whole, 1))
+
         update(len(done))
-        for job, reply in _with_rivals(
-            runner, [*fingerprints], set(done), lambda detail: update(len(done), detail)
-        ):
+        for job, reply in _with_rivals(runner, [*fingerprints], set(done), show):
             for source in (*job.inputs.values(), *libraries[job]):
                 source.check_unchanged()
             rows = done[job] = _with_warnings(job.rows(reply), notes.get(job, []))
@@ -173,7 +183,8 @@ def _complete(
                 if rows[0]["outcome"] == "ok":
                     write_index(folder)
             warn(_warnings(rows))
-            update(len(done), job.cell.sweep)
+            finished += work_of([job.cell])
+            show(job.cell.sweep)
     reused = sum(done[job] is rows for job, rows in stored.items())
     return mark_swept((row for job in fingerprints for row in done[job]), unfinished.values()), reused
 

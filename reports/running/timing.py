@@ -2,7 +2,6 @@
 
 import json
 import math
-import statistics
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from ..measurement.tasks import TASKS, Task
 from ..measurement.turn import STEP, Turn
 from ..results.cells import Cell
 from ..results.schema import Row
-from .contest import Process, Report, ask_cell, hold, in_order
+from .contest import BUSY_ROUNDS, Process, Report, ask_rivals, hold, in_order, was_busy
 from .jobs import make_jobs
 from .process import CellProcess, Message
 
@@ -28,14 +27,14 @@ ROUNDS_IN_A_PROCESS = 3  # more would not help: processes differ far more than t
 class Effort(NamedTuple):
     """This says how many processes time a configuration. Those after the fewest are for open verdicts."""
 
-    fewest: int = 4
-    most: int = 8
+    fewest: int = 3
+    most: int = 20
     seconds: float = math.inf  # no process after the fewest is begun if it would end later than this
     timing_calls: int = 3  # so many of them also time single calls
     compiling: int = 1  # so many compile for themselves, and so time the first step; the rest reuse that code
 
 
-QUICK_EFFORT = Effort(fewest=3, most=3)
+QUICK_EFFORT = Effort(most=3)
 
 
 def was_measured(reply: Message) -> bool:
@@ -44,7 +43,11 @@ def was_measured(reply: Message) -> bool:
 
 @dataclass
 class CellContest:
-    """The rivals are known by the backends that their cells ask for, which may be `auto`."""
+    """The rivals are known by the backends that their cells ask for, which may be `auto`.
+
+    A round in which the machine was busy is discarded and repeated. If too few others can be had, all are
+    reported with their load, and give no verdict.
+    """
 
     request: Message  # it has no backend
     process: Process
@@ -52,81 +55,95 @@ class CellContest:
     effort: Effort
     folder: Path  # its own, or it could find another's code there and not count compiling it
     check: float = CHECKED_SHARE
-    turns: dict[str, list[list[Row]]] = field(default_factory=dict)  # each process's rows, by running rival
+    results: dict[str, dict[int, list[Row]]] = field(default_factory=dict)  # by running rival, then by round
     ended: dict[str, Message] = field(default_factory=dict)  # why the others are not running
+    busy: list[bool] = field(default_factory=list)  # for each round so far
+    compiled: int = 0  # the rounds that have compiled for themselves
 
     @property
     def task(self) -> Task:
         return TASKS[self.request["task"]]
 
     def wants_turn(self, round: int) -> bool:
-        if self.task.cold_backend:  # each of its samples costs a process for each rival
-            return bool(self.turns) and round < self.effort.fewest - 1
-        return bool(self.turns) and (round < self.effort.fewest or self._is_open)
+        gave_up = self.busy[-BUSY_ROUNDS:] == [True] * BUSY_ROUNDS
+        return round == len(self.busy) and not gave_up and bool(self._due)
 
     def take_turn(self, round: int) -> None:
-        effort, order = self.effort, in_order([*self.turns], round)
-        compiled = self.folder / f"compiled-{min(round, effort.compiling - 1)}"
-        compiled.mkdir(parents=True, exist_ok=True)
+        effort, order, quiet = self.effort, in_order(self._due, round), self.busy.count(False)
+        compiles = quiet < effort.compiling and round <= effort.compiling
+        self.compiled += compiles
+        (cache := self.folder / f"compiled-{self.compiled}").mkdir(parents=True, exist_ok=True)
         turn = Turn(
             rounds=ROUNDS_IN_A_PROCESS,
             check=0 if round else self.check,
-            calls=round < effort.timing_calls,
-            compiles=round < effort.compiling,
+            calls=quiet < effort.timing_calls,
+            compiles=compiles,
             notes=str(self.folder),
-            compiled=str(compiled),
+            compiled=str(cache),
         )
-        for first, *rivals in [[name] for name in order] if self.task.cold_backend else [order]:
-            options = self.request["options"] | {"backend": first}
-            request = self.request | {"options": options, "rivals": rivals, "turn": turn._asdict()}
-            reply = ask_cell(self.process, request, self.time_limit)
-            # If the process itself failed, its one reply holds for all.
-            replies = [reply, *reply.get("rivals", [reply] * len(rivals))]
-            for name, own in zip([first, *rivals], replies, strict=True):
-                if was_measured(own):
-                    self.turns[name].append(own["rows"])
-                else:
-                    self.ended[name] = own
-                    del self.turns[name]
+        replies = ask_rivals(self.process, self.request, order, turn, self.time_limit)
+        for name, reply in zip(order, replies, strict=True):
+            if was_measured(reply):
+                self.results[name][round] = reply["rows"]
+            else:
+                self.ended[name] = reply
+                del self.results[name]
+        self.busy.append(was_busy(row for reply in replies for row in reply.get("rows", ())))
 
-    def _steps(self, name: str) -> list[float]:
-        return [row["value"] for rows in self.turns[name] for row in rows if row["metric"] == STEP]
+    @property
+    def _due(self) -> list[str]:
+        """These rivals need another round: all at first, and then the fastest and any that is close to it."""
+        quiet, has_rivals = self.busy.count(False), self.task.ranks_backends and len(self.results) > 1
+        if quiet < max(self.effort.fewest, FEWEST_FOR_A_VERDICT * has_rivals):
+            return [*self.results]
+        if not has_rivals:
+            return []
+        fastest = self._fastest
+        close = {name for name in self.results if not self._ratio(name, fastest).is_settled}
+        return [name for name in self.results if name in close or name == fastest] if close else []
+
+    def _rounds(self, name: str) -> dict[int, list[Row]]:
+        """Return the rounds that count for a rival, which are the quiet ones if there are enough of them."""
+        enough = self.busy.count(False) >= FEWEST_FOR_A_VERDICT
+        return {
+            round: rows for round, rows in self.results[name].items() if not (enough and self.busy[round])
+        }
 
     def _ratio(self, above: str, below: str) -> Ratio:
-        return paired_ratio(self._steps(above), self._steps(below))
+        first, second = (
+            {
+                round: row["value"]
+                for round, rows in self._rounds(name).items()
+                for row in rows
+                if row["metric"] == STEP
+            }
+            for name in (above, below)
+        )
+        shared = [round for round in first if round in second]
+        return paired_ratio([first[round] for round in shared], [second[round] for round in shared])
 
     @property
     def _fastest(self) -> str:
-        return min(self.turns, key=lambda name: across_processes(self._steps(name)).value)
-
-    @property
-    def _has_rivals(self) -> bool:
-        return self.task.ranks_backends and len(self.turns) > 1
-
-    @property
-    def _can_judge(self) -> bool:
-        return self._has_rivals and len(self.turns[self._fastest]) >= FEWEST_FOR_A_VERDICT
-
-    @property
-    def _is_open(self) -> bool:
-        if not self._can_judge:
-            return self._has_rivals
-        return any(self._ratio(name, self._fastest).is_open for name in self.turns)
+        """Rivals may have had different rounds, so they are compared two at a time."""
+        return min(self.results, key=lambda name: max(self._ratio(name, x).value for x in self.results))
 
     def reply(self, name: str) -> Message:
         if name in self.ended:
             return self.ended[name]
-        rows = _across_processes(self.turns[name])
-        if self._can_judge:
-            reference = "numpy" if "numpy" in self.turns else next(iter(self.turns))
+        counted = [*self._rounds(name).values()]
+        # The check of the output holds whatever the load was.
+        metrics = {row["metric"] for rows in counted for row in rows}
+        others = [
+            [row for row in rows if row["metric"] not in metrics] for rows in self.results[name].values()
+        ]
+        rows = _across_processes(counted + others)
+        if self.task.ranks_backends and len(self.results) > 1 and len(counted) >= FEWEST_FOR_A_VERDICT:
+            reference = "numpy" if "numpy" in self.results else next(iter(self.results))
             for metric, other in (("step_ratio", reference), ("step_ratio_to_fastest", self._fastest)):
-                labels = {
-                    "metric": metric,
-                    "name": self.turns[other][0][0]["backend"],
-                    "se": None,
-                    "samples": None,
-                }
-                rows.append(rows[0] | labels | self._ratio(name, other)._asdict())
+                labels = {"metric": metric, "name": self.results[other][0][0]["backend"]}
+                rows.append(
+                    rows[0] | labels | {"se": None, "samples": None} | self._ratio(name, other)._asdict()
+                )
         return {"rows": rows}
 
 
@@ -142,7 +159,7 @@ def _across_processes(turns: list[list[Row]]) -> list[Row]:
             value, se = across_processes(values)
             first = first | {"value": value, "se": se if later else None, "samples": values}
         elif first["metric"] == "other_load":
-            first = first | {"value": statistics.median(values)}
+            first = first | {"value": max(values)}
         joined.append(first)
     return joined
 
@@ -152,7 +169,7 @@ def time_in_turns(
     process: Process,
     time_limit: float,
     effort: Effort,
-    report: Report = lambda round, detail: None,
+    report: Report = lambda *_: None,
 ) -> list[Message]:
     """Return a reply to each request for a timed cell."""
     contests: dict[str, CellContest] = {}
@@ -163,7 +180,7 @@ def time_in_turns(
             backend, shared = options.pop("backend", "auto"), request | {"options": options}
             new = CellContest(shared, process, time_limit, effort, Path(scratch, str(len(contests))))
             contest = contests.setdefault(json.dumps(shared, sort_keys=True), new)
-            contest.turns[backend] = []
+            contest.results[backend] = {}
             places.append((contest, backend))
         for contest in contests.values():
             contest.check *= min(FULLY_CHECKED / len(contests), 1)
@@ -179,7 +196,7 @@ def time_in_turns(
 
 
 def time_cells(
-    cells: list[Cell], time_limit: float, effort: Effort, report: Report = lambda round, detail: None
+    cells: list[Cell], time_limit: float, effort: Effort, report: Report = lambda *_: None
 ) -> list[list[Row]]:
     """Return the rows of each of these timed cells, outside a study."""
     with tempfile.TemporaryDirectory() as scratch, CellProcess() as process:

@@ -88,7 +88,8 @@ def test_the_gate_fails_a_commit_that_loses_its_stop_gradient(implements):
 
 def test_the_gate_confirms_a_slowdown(monkeypatch):
     """A millisecond's sleep is tens of times the gradient's cost, on any machine."""
-    monkeypatch.setattr("gradnoise.reports.gate.measuring.ROUNDS", 3)
+    monkeypatch.setattr("gradnoise.reports.gate.measuring.ROUNDS", 4)
+    monkeypatch.setattr("gradnoise.reports.running.contest.BUSY", 2)  # Other tests are running.
     plant("time")
     assert kinds(compare("HEAD~1", "HEAD", measure=True, study=STUDY | {"measure": "loop"})) == {"time"}
 
@@ -151,7 +152,7 @@ def asv(*arguments):
     subprocess.run([sys.executable, "-m", "asv", *arguments], env=environment, check=True)
 
 
-def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monkeypatch):
+def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monkeypatch, capfd):
     """asv's own rules hold too: comments, its default folder for results, and ASV_PYTHONPATH."""
     monkeypatch.delenv("PYTHONPATH")
     config = Path("asv.conf.json")
@@ -163,6 +164,11 @@ def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monke
         study.read_text().replace(', "reparam", "stl"', "") + 'measure = "variance"\ndraws = 2048\n'
     )
     asv("machine", "--yes")
+    with pytest.raises(subprocess.CalledProcessError):
+        asv("run", "--python=same", "--set-commit-hash", project)
+    assert "uncommitted changes to 2 files" in "".join(capfd.readouterr())
+    assert not [*Path("results").glob(f"*/{project[:8]}*")]
+    project = commit()
     asv("run", "--python=same", "--set-commit-hash", project)
     assert compare(None, project).passed
     asv("run", "--python=same", "--set-commit-hash", plant("variance"))

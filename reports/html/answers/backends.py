@@ -1,6 +1,7 @@
 """Which backend should I use, and when?"""
 
 import statistics
+import textwrap
 from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,40 +15,68 @@ from .. import backend_wording as say
 from .. import figures
 from ..backend_wording import backend_title
 from ..content import Answer
-from ..sweeps import AXIS_TITLES, Contest, SweepView, label
+from ..sweeps import Contest, SweepView, label, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..figures import Tile
+
 QUESTION = "Which backend should I use, and when?"
-WORK = ("particles", "rows", "batch_size")  # the options that set the work in a step
-LARGEST_MAP = 6, 5  # rows and columns
+FAMILIES = ("diagonal", "triangular", "low-rank")  # Libraries offer these, and the first is the most used.
+ROW_TITLES = {"dim": "dimension", "sampling": "subsampling", "data": "data set"}
+MOST_ROWS, MOST_TILES, LONGEST_LABEL = 16, 7, 6  # of the map
 
 
 def which_backend(views: list[SweepView]) -> Answer | None:
     every = [contest for view in views for contest in view.contests]
     every = [contest for contest in every if contest.verdict.kind == TRAINING_STEP] or every
-    contests = _comparable(every)
+    used = [contest for contest in every if contest.options.family != "dense"] or every
+    contests = _comparable(used)
     if not contests:
         return _without_a_contest(views)
     if len(contests) == 1:
         verdict = contests[0].verdict
-        headline, text = say.headline(verdict), f"{say.margins(verdict)} {say.compiling(verdict)}"
+        headline, sentences = say.choice(verdict), [say.margins(verdict), say.compiling(verdict)]
     else:
-        headline, text = _over_many(contests)
-    if len(contests) < len(every):
-        text += (
-            f" That leaves out {counted(len(every) - len(contests), 'setting')} where a winner was not timed."
-        )
-    cells = {contest.options.cell for contest in contests}
-    views = [view for view in views if all(contest.options.cell in cells for contest in view.contests)]
+        headline, sentences = _over_many(contests)
+    if len(contests) < len(used):
+        left_out = counted(len(used) - len(contests), "setting")
+        sentences.append(f"That leaves out {left_out} in which other backends took part.")
+    sentences += [_with_torch_compile(used), _dense(every) if len(used) < len(every) else ""]
+    text = " ".join(filter(None, sentences))
     return Answer("backends", QUESTION, headline, text, partial(_picture, views, contests))
 
 
 def _comparable(contests: list[Contest]) -> list[Contest]:
-    """Keep the contests in which every winner took part, since a backend that was absent has not lost."""
+    """Keep the contests in which every winner took part, since a backend that was absent has not lost.
+
+    A winner that was absent from most of them is left out instead, along with the contests that it was in.
+    """
+    fields = [{time.name for time in contest.verdict.times} for contest in contests]
     winners = {verdict.best.name for _, verdict in contests if verdict.outcome == "faster"}
-    return [each for each in contests if winners <= {time.name for time in each.verdict.times}] or contests
+    rare = {name for name in winners if 2 * sum(name in field for field in fields) < len(fields)}
+    pairs = zip(contests, fields, strict=True)
+    return [each for each, field in pairs if winners - rare <= field and not rare & field] or contests
+
+
+def _dense(every: list[Contest]) -> str:
+    dense = [verdict for options, verdict in every if options.family == "dense"]
+    wins = Counter(backend_title(verdict.best.name) for verdict in dense if verdict.outcome == "faster")
+    won = listed([f"{name} won {count}" for name, count in wins.most_common()] or ["none has a winner"])
+    return f"Libraries have no dense family, so its {counted(len(dense), 'setting')} are apart: {won}."
+
+
+def _with_torch_compile(contests: list[Contest]) -> str:
+    times = [{each.name: each for each in verdict.times} for _, verdict in contests]
+    if not (both := [own for own in times if {"torch", "torch-compile"} <= own.keys()]):
+        return ""
+    gain = statistics.median(own["torch"].step.value / own["torch-compile"].step.value for own in both)
+    wait = statistics.median(own["torch-compile"].compile_seconds for own in both)
+    return (
+        f"torch.compile made PyTorch {number(gain, 2)} times as fast in {counted(len(both), 'setting')}, "
+        f"after about {rough_duration(wait, 1)} of compiling."
+    )
 
 
 def _without_a_contest(views: list[SweepView]) -> Answer | None:
@@ -66,7 +95,7 @@ def _without_a_contest(views: list[SweepView]) -> Answer | None:
     return Answer("backends", QUESTION, "These results cannot say.", text)
 
 
-def _over_many(contests: list[Contest]) -> tuple[str, str]:
+def _over_many(contests: list[Contest]) -> tuple[str, list[str]]:
     wins: dict[str, list[Contest]] = {}
     for contest in contests:
         if contest.verdict.outcome == "faster":
@@ -74,7 +103,7 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
     if not wins:
         return (
             "No backend is shown to be the fastest.",
-            f"Of {len(contests)} settings, {_undecided(contests)}.",
+            [f"Of {len(contests)} settings, {_undecided(contests)}."],
         )
     (leader, won), *others = sorted(wins.items(), key=lambda item: -len(item[1]))
     lost: list[Contest] = []
@@ -85,7 +114,12 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
         }
         (lost if behind else shared).append(contest)
     lead = statistics.median(contest.verdict.lead for contest in won)
+    paying = [(verdict, steps.value) for _, verdict in won if (steps := verdict.pays_after(verdict.best))]
     headline = f"Use {leader} for most problems." if others or lost else f"Use {leader}."
+    if paying:
+        sooner = statistics.mode(verdict.soonest.name for verdict, _ in paying)
+        steps_needed = statistics.median(steps for _, steps in paying)
+        headline = say.by_length(won[0].verdict.best.name, sooner, steps_needed, 1, most=bool(others or lost))
     if others and len(others[0][1]) == len(won):
         headline = "It depends on the problem."
     elif 2 * len(won) <= len(contests):
@@ -100,7 +134,7 @@ def _over_many(contests: list[Contest]) -> tuple[str, str]:
         sentences.append(f"{listed([f'{name} won {len(own)}' for name, own in others])}.")
     if undecided := _undecided(shared):
         sentences.append(f"{undecided.capitalize()}.")
-    return headline, " ".join([*sentences, *_compiling([contest.verdict for contest in won])])
+    return headline, [*sentences, _compiling(leader, paying)]
 
 
 def _undecided(contests: list[Contest]) -> str:
@@ -137,39 +171,47 @@ def _what_they_share(some: list[Contest], every: list[Contest]) -> str:
     return f", {'all with' if len(some) > 1 else 'with'} {listed(shared)}" if shared else ""
 
 
-def _compiling(verdicts: list[BackendVerdict]) -> list[str]:
-    paying = [(verdict, steps.value) for verdict in verdicts if (steps := verdict.pays_after(verdict.best))]
+def _compiling(leader: str, paying: list[tuple[BackendVerdict, float]]) -> str:
+    """`paying` has each verdict in which the leader compiles, with the steps that earn that back."""
     if not paying:
-        return []
+        return ""
     wait = statistics.median(verdict.best.compile_seconds for verdict, _ in paying)
-    steps_needed = statistics.median(steps for _, steps in paying)
-    compiler = backend_title(paying[0][0].best.name)
-    sooner = statistics.mode(backend_title(verdict.soonest.name) for verdict, _ in paying)
-    return [
-        f"{compiler} first compiles for about {rough_duration(wait, 1)}, so {sooner} "
-        f"typically finishes first in a fit of under {number(steps_needed, 1)} steps."
-    ]
+    fewest, most = (number(pick(steps for _, steps in paying), 1) for pick in (min, max))
+    after = f"about {most} steps" if fewest == most else f"{fewest} to {most} steps, depending on the setting"
+    return f"{leader} first compiles for about {rough_duration(wait, 1)}, which pays after {after}."
+
+
+def _map_rows(views: list[SweepView], contests: list[Contest]) -> dict[str, list["Tile"]]:
+    """Return a row of tiles for each family in each sweep, with the families that are used most first."""
+    counted_cells = {contest.options.cell for contest in contests}
+    rows = []
+    for view in views:
+        across, *others = view.besides("backend", "family") or [""]
+        for options, verdict in (each for each in view.contests if each.options.cell in counted_cells):
+            family = options.family.partition(":")[0]
+            first = ", ".join([options.family, *(label(name, options[name]) for name in others)])
+            second = f"by {ROW_TITLES.get(across, across.replace('_', ' '))}" if across else view.name
+            place = FAMILIES.index(family) if family in FAMILIES else len(FAMILIES)
+            name = "\n".join(
+                textwrap.shorten(x.removeprefix("Time "), 26, placeholder="…") for x in (first, second)
+            )
+            rows.append(
+                (place, name, figures.Tile(short(across, options[across]) if across else "", verdict))
+            )
+    grouped: dict[str, list[Tile]] = {}
+    for _, name, tile in sorted(rows, key=lambda row: row[0]):
+        grouped.setdefault(name, []).append(tile)
+    for tiles in grouped.values():
+        if any(len(tile.setting) > LONGEST_LABEL for tile in tiles):
+            tiles[:] = [tile._replace(setting="") for tile in tiles]
+    return grouped
 
 
 def _picture(views: list[SweepView], contests: list[Contest]) -> "Figure":
-    """Draw a map, if possible by dimension and work, or else each backend's distance from the fastest."""
-    by_merit = sorted(
-        views,
-        key=lambda view: ("dim" in view.swept, any(name in view.swept for name in WORK), len(view.contests)),
-    )
-    for view in reversed(by_merit):
-        across = next((name for name in ("dim", *WORK) if name in view.swept), None)
-        if across and len(view.contests) > 1:
-            grid: dict[str, dict[str, BackendVerdict]] = {}
-            for options, verdict in view.contests:
-                row = ", ".join(label(name, options[name]) for name in view.besides(across, "backend"))
-                grid.setdefault(f"{options[across]:,}", {})[row] = verdict
-            verdicts = pd.DataFrame(grid).iloc[::-1]
-            if all(size <= most for size, most in zip(verdicts.shape, LARGEST_MAP, strict=True)):
-                title = AXIS_TITLES.get(across, across.replace("_", " "))
-                if "family" not in view.swept:
-                    title += f" ({label('family', view.rows.family.iloc[0])})"
-                return figures.backend_map(verdicts, title)
+    """Draw a map of these contests or, if they do not fit, each backend's distance from the fastest."""
+    rows = _map_rows(views, contests)
+    if len(contests) > 1 and len(rows) <= MOST_ROWS and max(map(len, rows.values())) <= MOST_TILES:
+        return figures.backend_map(rows)
     ratios: dict[str, list[float]] = {}
     for _, verdict in contests:
         for each in verdict.times:

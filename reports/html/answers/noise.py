@@ -7,9 +7,10 @@ import pandas as pd
 
 from ...options.config import MODEL_OPTIONS, OPTIONS
 from ...options.problems import GENERATED
-from ...wording import listed, number
+from ...wording import number
 from .. import figures
 from ..content import Answer
+from ..plain_words import how_much
 from ..sweeps import POINT_NAMES, SweepView, label
 
 QUESTION = "How noisy is the gradient, and what drives that?"
@@ -44,7 +45,8 @@ def how_noisy(views: list[SweepView]) -> Answer | None:
     spans = dict(sorted(spans.items(), key=lambda item: -statistics.median(item[1])))
     size = _size(pd.concat([view.metric("variance", "esn") for view in views]))
     if not spans:
-        return Answer("noise", QUESTION, size, "")
+        headline, _, text = size.partition(" That is ")
+        return Answer("noise", QUESTION, headline, text and f"That is {text}")
     (first, most), *rest = (
         (DRIVERS[option], number(statistics.median(own), 2)) for option, own in spans.items()
     )
@@ -112,23 +114,17 @@ def _size(rows: pd.DataFrame) -> str:
     alike = [*MODEL_OPTIONS, *HOW_IT_IS_DRAWN]
     cells = cells[(cells[alike].map(str) == first[alike].map(str)).all(axis=1)].drop_duplicates("at")
     ends = cells[cells["at"].isin(POINT_NAMES)].sort_values("at", ascending=False)
-    parts = []
-    for _, cell in (ends if len(ends) else cells.head(1)).iterrows():
-        part = f"{_rounded(cell.value, cell.se)} {label('at', cell['at'])}"
-        signal = norms.get(cell.cell, math.nan) - cell.value
-        if (
-            cell["at"] == "start" and signal > 20 * cell.value / cell.draws
-        ):  # the mean stands clear of its error
-            part += (
-                f", where the noise is {number(math.sqrt(cell.value / signal), 2)} times the gradient's "
-                "length,"
-            )
-        parts.append(part)
+    (_, cell), *later = (ends if len(ends) else cells.head(1)).iterrows()
     named = [name for name in MODEL_OPTIONS if name != "data" and same_data[name].map(str).nunique() > 1]
     named += ["dim"] if first.data in GENERATED else []
     named += [name for name in HOW_IT_IS_DRAWN if first[name] != OPTIONS[name].default]
     where = ", ".join(label(name, first[name]) for name in dict.fromkeys(["data", *named]))
-    return f"On {where}, the variance is {listed(parts).rstrip(',')}."
+    sentences = [
+        f"On {where}, the variance is {_rounded(cell.value, cell.se)} {label('at', cell['at'])}.",
+        how_much(cell.value, norms.get(cell.cell, math.nan), cell.draws),
+        *(f"{label('at', x['at']).capitalize()} it is {_rounded(x.value, x.se)}." for _, x in later),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _rounded(value: float, se: float) -> str:

@@ -45,7 +45,7 @@ def _headline(judged: pd.DataFrame, refuted: pd.DataFrame) -> str:
         return f"No. A proved bound is exceeded in {judged.exceeded.sum()} of {len(judged):,} comparisons."
     holds = f"No proved bound is exceeded, in {counted(len(judged), 'comparison')}."
     if not len(refuted):
-        return f"Yes. {holds}"
+        return f"Yes, theory and measurement agree. {holds}"
     names, cells = listed([*refuted.name.unique()]), counted(refuted.cell.nunique(), "cell")
     return f"{holds} The unproved {names} fails in {cells}."
 
@@ -76,6 +76,10 @@ def _tightness(cells: pd.DataFrame) -> str:
     if len(loose := cells.paper_upper[cells.kind == AT_THE_FIT].dropna()):
         sentences.append(
             f"At the fit, the paper's upper bound is typically {number(loose.median(), 2)}× too high."
+        )
+    if (cells.paper_lower[~cells.paper_lower_proved] > 1).any():
+        sentences.append(
+            "The paper's “lower bound” is the worst case over all targets, and these are quieter."
         )
     return " ".join(sentences)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ...advice.race import Entry
 
 SHOWN = 6  # entries in a figure
-GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 1}
 
 
 def advice_figures(advice: Advice) -> list[CaptionedFigure]:
@@ -56,7 +55,7 @@ def _race(advice: Advice) -> CaptionedFigure:
                     axes.plot(
                         *zip(*points, strict=True), alpha=0.65, markersize=2.5, linewidth=1, **styles[label]
                     )
-        axes.axhline(advice.within, **GUIDE)
+        axes.axhline(advice.within, **figures.GUIDE)
         axes.plot([entries[next(iter(entries))].runs[0].seconds or 1e-6], [advice.first_gap], alpha=0)
         _finish(
             axes, "Progress of the fits", "time spent stepping", "nats below the best ELBO", x_seconds=True
@@ -75,7 +74,9 @@ def _race(advice: Advice) -> CaptionedFigure:
         "Right: a hollow mark is a fit that was stopped, or diverged, at that time without arriving. "
         "The clock counts steps only."
     )
-    return figures.panel_figure("The race", caption, [progress, search], styles)
+    return figures.panel_figure(
+        "The race", caption, [progress, search], styles | {"the target": figures.GUIDE}
+    )
 
 
 def _predictions(advice: Advice) -> list[CaptionedFigure]:

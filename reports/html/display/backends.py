@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...wording import duration, paragraphs
-from ..backend_wording import BY_HAND, busy_warning, compiling, headline, margins
+from ..backend_wording import BY_HAND, busy_warning, choice, compiling, headline, margins
 from ..content import Table
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def one_line(result: BackendComparison) -> str:
 def as_text(result: BackendComparison) -> str:
     verdict = result.verdict
     faults = [f"{name} FAILED. {reason}" for name, reason in result.failed.items()]
-    answer = f"{headline(verdict)} {margins(verdict)}"
+    answer = f"{choice(verdict)} {margins(verdict)}"
     return paragraphs([*faults, warning(result), answer, compiling(verdict)])
 
 

@@ -8,7 +8,9 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from gradnoise.estimators.bounds.theory import Theory
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE
 
+from ...results.bound_checks import rounding_allowance
 from ...wording import (
     EPOCHS,
     STATE,
@@ -23,6 +25,7 @@ from ...wording import (
 )
 from ..content import Answer, Statement, Table
 from ..page import write_answer_page
+from ..plain_words import agreement, how_much, proved_range
 from . import parameters
 from .fit import quality_statements, summary_table
 from .implements import match_sentence
@@ -92,10 +95,11 @@ def _statements(result: Measurement) -> list[Statement]:
 def _answer(result: Measurement) -> Statement:
     """The variance is the headline, unless the estimator is found to be at fault."""
     doubt = ", but heavy tails make that uncertain, and probably too small" if result.heavy_tails else ""
-    sentences = [f"The gradient's variance is {with_error(*result.variance)}{doubt}.", _theory(result)]
-    sentences.insert(0 if result.bias and result.bias.detected else 2, _bias(result))
+    much = how_much(result.variance.value, result.esn.value, result.draws)
+    sentences = [f"The gradient's variance is {with_error(*result.variance)}{doubt}.", much, _theory(result)]
+    sentences.insert(0 if result.bias and result.bias.detected else 3, _bias(result))
     if match := result.implements:
-        sentences.insert(0 if match.verdict in ("noisier", "quieter") else 2, match_sentence(match))
+        sentences.insert(0 if match.verdict in ("noisier", "quieter") else 3, match_sentence(match))
     if result.seconds_per_gradient:
         where = f"on {result.options['backend']}{precision(result.options['dtype'], result.rounded_data)}"
         sentences.append(f"One gradient takes {duration(*result.seconds_per_gradient)} {where}.")
@@ -127,15 +131,14 @@ def _theory(result: Measurement) -> str:
 def _bracket(result: Measurement) -> str:
     if result.implements and result.implements.verdict in ("noisier", "quieter"):
         return ""  # what is proved is about another estimator
-    if result.exact:
-        return f"Its exact value is {number(result.exact.variance, 4)}."
     known = Theory(bounds=result.bounds)
-    if math.isfinite(known.ceiling):
-        ends = number(known.floor, 4), number(known.ceiling, 4)
-        if ends[0] == ends[1]:
-            return f"It is proved to be {ends[0]}, to four digits."
-        return f"It is proved to lie between {ends[0]} and {ends[1]}."
-    return ""
+    floor, ceiling = (result.exact.variance,) * 2 if result.exact else (known.floor, known.ceiling)
+    if not math.isfinite(ceiling):
+        return ""
+    if result.heavy_tails or result.draws < FEWEST_TO_JUDGE:
+        return proved_range(floor, ceiling)
+    rounding = rounding_allowance(floor, result.options["dtype"], result.rounding)
+    return f"{proved_range(floor, ceiling)} {agreement(result.variance, floor, ceiling, rounding)}"
 
 
 def _setting(result: Measurement) -> str:

@@ -1,11 +1,13 @@
 from .accuracy import accuracy_picture as accuracy_picture
+from .backend_tiles import Tile as Tile
+from .backend_tiles import backend_map as backend_map
 from .choose import sweep_figures as sweep_figures
 from .costs import compiling_figure as compiling_figure
 from .history import history_figures as history_figures
 from .parameters import parameter_figure as parameter_figure
-from .pictures import backend_map as backend_map
 from .pictures import bracket_chart as bracket_chart
 from .pictures import ratio_chart as ratio_chart
+from .style import GUIDE as GUIDE
 from .style import encode as encode
 from .style import literal_text as literal_text
 from .style import log_ticks as log_ticks

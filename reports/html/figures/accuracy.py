@@ -13,7 +13,7 @@ from gradnoise.estimators.fitting.coverage import POOR
 from ...results.schema import NOT_CONVERGED
 from ..content import CaptionedFigure
 from ..sweeps import SweepView, grouped, short
-from .style import literal_text, log_ticks, panel_figure, series_styles, small_figure, text_inches
+from .style import GUIDE, literal_text, log_ticks, panel_figure, series_styles, small_figure, text_inches
 
 # By metric: the panel's title, its axis, and where a perfect fit lies or, for k̂, the limit.
 PANELS = {
@@ -44,7 +44,7 @@ def accuracy_figure(view: SweepView) -> CaptionedFigure:
     if unjudged:
         caption += f" Where q is not a converged fit, k̂ is no verdict either way: {'; '.join(unjudged)}."
     caption += WITH_REFERENCE * (len(metrics) > 1) + view.setting()
-    legend = styles if len(series) > 1 else {}
+    legend = (styles if len(series) > 1 else {}) | {f"k̂ = {POOR}, or a perfect fit": GUIDE}
     left, height = max(map(text_inches, labels)) + 0.3, max(0.42 * len(labels), 1.5)
     return panel_figure(view.name, caption, panels, legend, left=left, height=height)
 
@@ -69,7 +69,7 @@ def _dots(
         error = 2 * rows.se if metric == "pareto_k" else None
         ax.errorbar(rows.value, y, xerr=error, markersize=4.5, alpha=0.8, linewidth=0.8, **styles[name])
         shown += [*rows.value]
-    ax.axvline(mark, color="#888888", linewidth=1, linestyle="--", zorder=0.9)
+    ax.axvline(mark, zorder=0.9, **GUIDE)
     if metric == "sd_ratio":
         ax.set(xscale="log", xlim=(max(np.min(shown), 1e-12) / 1.3, np.max(shown) * 1.3))
         log_ticks(ax.xaxis)

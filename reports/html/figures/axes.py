@@ -50,6 +50,12 @@ class XAxis:
     def of(self, rows: pd.DataFrame) -> np.ndarray:
         return np.array([self.places[value] for value in rows[self.option]], dtype=float)
 
+    def aside(self, places: Any, shift: float) -> Any:
+        """Move places by a share of a category's width, or on a log scale by as much as will show."""
+        if not self.ordered:
+            return places + shift
+        return places * (max(self.places.values()) / min(self.places.values())) ** (shift / 12)
+
     def finish(self, ax: Axes, title: str, y_label: str, seconds: bool = False, log: bool = True) -> None:
         if self.ordered:
             ax.set_xscale("log")
@@ -78,8 +84,8 @@ def log_y(ax: Axes, seconds: bool = False) -> None:
 
 
 def draw_estimates(ax: Axes, axis: XAxis, rows: pd.DataFrame, shift: float = 0.0, **style: Any) -> None:
-    """Points with error bars, joined where the axis is ordered. `shift` moves them within a category."""
-    x, y = axis.of(rows) + (0 if axis.ordered else shift), rows.value.to_numpy()
+    """Points with error bars, joined where the axis is ordered. `shift` moves them aside."""
+    x, y = axis.aside(axis.of(rows), shift), rows.value.to_numpy()
     joined = {"linestyle": "-" if axis.ordered else ""}
     sns.lineplot(x=x, y=y, ax=ax, estimator=None, markeredgewidth=0, zorder=5, **joined | style)
     error = 2 * rows.se.fillna(0).to_numpy()
@@ -88,6 +94,7 @@ def draw_estimates(ax: Axes, axis: XAxis, rows: pd.DataFrame, shift: float = 0.0
 
 
 def draw_series(ax: Axes, axis: XAxis, parts: dict[str, pd.DataFrame], styles: dict[str, Any]) -> None:
+    """Each series stands a little aside, so that none is hidden under an equal one."""
     for name, rows in parts.items():
         shift = (list(styles).index(name) - (len(styles) - 1) / 2) * 0.6 / len(styles)
         draw_estimates(ax, axis, rows, shift, **styles[name])

@@ -20,9 +20,9 @@ BAND_LEGEND = {"the tightest proved range": {"color": BAND, "linewidth": 9, "sol
 NARROW = 1.02  # ceiling ÷ floor
 PAPER: dict[str, dict[str, Any]] = {
     "paper_upper": {"color": "#a50f3c", "marker": "v"},
-    "paper_lower": {"color": "#8a7300", "marker": "^"},
+    "paper_lower": {"color": "#8a7300", "marker": "x"},
 }
-PAPER_LABELS = {"paper_upper": "the paper's upper bound", "paper_lower": "the paper's lower bound"}
+PAPER_LABELS = {"paper_upper": "the paper's upper bound", "paper_lower": "worst case over all targets"}
 BOUND_COLOURS = {
     "scalar": "#949494",
     "matrix": "#8c564b",
@@ -38,10 +38,13 @@ BOUND_COLOURS = {
 }
 
 
-# Within a category, bounds that often coincide stand a little apart.
-ASIDE = dict.fromkeys(("matrix", "local-ceiling", "local-floor"), -0.2) | dict.fromkeys(
-    ("matrix-published", "tuned-ceiling", "worst-case"), 0.2
-)
+# Bounds that often coincide, with each other or with the measurement, stand a little apart.
+ASIDE = {
+    **dict.fromkeys(["matrix", "local-floor"], -0.3),
+    **dict.fromkeys(["local-ceiling", "series-floor", "mean-field"], -0.15),
+    **dict.fromkeys(["matrix-published", "series-ceiling", "paper_upper"], 0.15),
+    **dict.fromkeys(["tuned-ceiling", "worst-case", "paper_lower"], 0.3),
+}
 
 
 def _shown_bounds(rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,7 +61,7 @@ def _style(name: str, side: str, status: str, joined: bool) -> dict[str, Any]:
     colour, proved = BOUND_COLOURS.get(name, "#555555"), status == "proved"
     return {
         "color": colour,
-        "marker": "v" if side == "upper" else "^",
+        "marker": "x" if name == "worst-case" else "v" if side == "upper" else "^",
         "markersize": 4.5 if joined else 6.5,
         "markerfacecolor": colour if proved else "none",
         "markeredgecolor": colour,
@@ -72,8 +75,10 @@ def every_bound_legend(rows: pd.DataFrame, axis: XAxis) -> dict[str, dict[str, A
     legend: dict[str, dict[str, Any]] = {"measured": {**MEASURED, "linestyle": "-" if axis.ordered else ""}}
     kinds = set(_shown_bounds(rows)[["name", "side", "status"]].itertuples(index=False, name=None))
     for name, side, status in sorted(kinds, key=lambda kind: (kind[1] == "lower", kind)):
-        caveat = {"proved": "", "worst-case": " (other models)"}.get(status, f" ({status})")
-        legend[name + caveat] = _style(name, side, status, axis.ordered)
+        text = PAPER_LABELS["paper_lower"] if name == "worst-case" else name
+        legend[f"{text} (unproved)" if status == "unproved" else text] = _style(
+            name, side, status, axis.ordered
+        )
     return legend
 
 
@@ -83,8 +88,11 @@ def draw_bracket(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: Axes)
     known = known.assign(x=axis.of(known)).sort_values("x")
     for column, style in PAPER.items():
         shown = known[known[column] > 0]
-        aside = 0 if axis.ordered else 0.24
-        ax.plot(shown.x + aside, shown[column], **style | _line(axis, shown[f"{column}_proved"].all()))
+        ax.plot(
+            axis.aside(shown.x, ASIDE[column]),
+            shown[column],
+            **style | _line(axis, shown[f"{column}_proved"].all()),
+        )
     draw_ranges(ax, known, axis.ordered)
     _draw_measured(axis, title, known, of, ax)
 
@@ -131,9 +139,8 @@ def draw_every_bound(axis: XAxis, title: str, rows: pd.DataFrame, of: str, ax: A
         ["name", "side", "status"], sort=False
     ):
         style = _style(str(name), str(side), str(status), axis.ordered)
-        aside = 0 if axis.ordered else ASIDE.get(str(name), 0)
         order = np.argsort(places := axis.of(part))
-        ax.plot(places[order] + aside, part.value.to_numpy()[order], **style)
+        ax.plot(axis.aside(places[order], ASIDE.get(str(name), 0)), part.value.to_numpy()[order], **style)
     _draw_measured(axis, title, rows[rows.metric == of], of, ax)
 
 

@@ -13,7 +13,7 @@ from ...wording import duration
 from ..content import CaptionedFigure
 from ..sweeps import COSTS, SweepView, grouped, short
 from .axes import XAxis, draw_series
-from .style import BACKEND_COLOURS, literal_text, log_ticks, panel_figure, series_styles
+from .style import BACKEND_COLOURS, GUIDE, literal_text, log_ticks, panel_figure, series_styles
 
 
 def cost_figure(view: SweepView, metric: str, title: str) -> CaptionedFigure:
@@ -106,7 +106,7 @@ def compiling_figure(verdict: BackendVerdict, planned: int | None = None) -> Cap
         for each in verdict.times:
             ax.plot(steps, each.compile_seconds + steps * each.step.value, markevery=16, **styles[each.name])
         if planned:
-            ax.axvline(planned, color="#777777", linestyle="--", linewidth=1)
+            ax.axvline(planned, **GUIDE)
         ax.set(xscale="log", yscale="log", xlabel="steps", ylabel="compiling and steps")
         log_ticks(ax.xaxis)
         log_ticks(ax.yaxis, seconds=True)
@@ -114,6 +114,5 @@ def compiling_figure(verdict: BackendVerdict, planned: int | None = None) -> Cap
     caption = (
         "From the times to compile and to take a step. Compiling has paid where a line crosses under another."
     )
-    if planned:
-        caption += " The dashed line is the recommended number of steps."
-    return panel_figure("When compiling pays", caption, [panel], styles)
+    guides = {"the recommended number of steps": GUIDE} if planned else {}
+    return panel_figure("When compiling pays", caption, [panel], styles | guides)

@@ -15,7 +15,7 @@ from ..rankings import cost_metric, ranking, signal_to_noise
 from ..sweeps import COSTS, SweepView, grouped, problem_of, short
 from .axes import XAxis, draw_estimates, draw_series, log_y
 from .bounds import BAND_LEGEND, draw_ranges
-from .style import OTHER_COLOURS, literal_text, log_ticks, panel_figure, series_styles
+from .style import GUIDE, OTHER_COLOURS, literal_text, log_ticks, panel_figure, series_styles
 
 NOISE_MARKERS = {"iid": "o", "antithetic": "s", "sobol": "^"}
 BANDS = "A band is the range in which that variance is proved to lie, and most are narrower than their line."
@@ -54,6 +54,7 @@ def ranking_figures(view: SweepView) -> Iterator[CaptionedFigure]:
         parts, cost = [pair for pair in parts if pair[1].seconds.notna().any()], COSTS[cost_metric(view)][0]
         panels = [partial(_against_time, cost, *pair) for pair in parts]
         scales = [problem_of(part) for _, part in parts]
+        legend |= {"the least variance × time": GUIDE}
         yield panel_figure(
             f"{view.name}: time against variance", caption + ending, panels, legend, scales=scales
         )
@@ -121,9 +122,10 @@ def _by_estimator(axis: XAxis, title: str, rows: pd.DataFrame, ax: Axes) -> None
 
 def _against_time(cost: str, title: str, rows: pd.DataFrame, ax: Axes) -> None:
     rows = rows[rows.seconds.notna()]
-    for marker, part in rows.groupby("marker", sort=False):
+    # Each mark is smaller than the one before it, so that two estimators in one place both show.
+    for size, (_, row) in zip(np.geomspace(130, 25, len(rows)), rows.iterrows(), strict=True):
         sns.scatterplot(
-            x=part.seconds, y=part.value, color=list(part.colour), marker=marker, s=45, zorder=5, ax=ax
+            x=[row.seconds], y=[row.value], color=row.colour, marker=row.marker, s=size, zorder=5, ax=ax
         )
     x_error = np.minimum(2 * rows.seconds_se.fillna(0), 0.9 * rows.seconds)
     y_error = np.minimum(2 * rows.se, 0.9 * rows.value)
@@ -135,4 +137,4 @@ def _against_time(cost: str, title: str, rows: pd.DataFrame, ax: Axes) -> None:
     log_ticks(ax.xaxis, seconds=True)
     _mark_zero(ax, rows)
     if len(products := rows["product"][~rows.lifted]):
-        ax.plot(x, products.min() / x, "--", color="#999999", linewidth=0.9, scaley=False)
+        ax.plot(x, products.min() / x, scaley=False, **GUIDE)

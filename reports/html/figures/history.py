@@ -13,7 +13,6 @@ from ..content import CaptionedFigure
 from .axes import log_y
 from .style import BACKEND_COLOURS, literal_text, panel_figure
 
-LATEST_COMMITS = 30
 KINDS = {"gradient_seconds": "time per gradient", "step_seconds": "time per step", "variance": "variance"}
 CAPTION = (
     "Each faint line is one cell, as a multiple of its first value; the bold line is their geometric mean. "
@@ -21,7 +20,7 @@ CAPTION = (
 )
 
 
-def history_figures(table: pd.DataFrame, current: pd.DataFrame) -> Iterator[CaptionedFigure]:
+def history_figures(table: pd.DataFrame, current: pd.DataFrame, commits: int) -> Iterator[CaptionedFigure]:
     """On the machine of `current`, holding its commit or its versions fixed."""
     now = current.iloc[0]
     rows = table[(table.machine == now.machine) & table.metric.isin([*KINDS])]
@@ -32,7 +31,7 @@ def history_figures(table: pd.DataFrame, current: pd.DataFrame) -> Iterator[Capt
     if by_version.versions.nunique() < 2:
         by_version = rows.drop_duplicates(["cell", "metric", "versions"], keep="last")
     if by_commit.commit.nunique() > 1:
-        recent = by_commit[by_commit.commit.isin(by_commit.commit.unique()[-LATEST_COMMITS:])]
+        recent = by_commit[by_commit.commit.isin(by_commit.commit.unique()[-commits:])]
         yield _history_figure("Across commits", "commit", recent.assign(x=recent.commit.str[:8]), "")
     if by_version.versions.nunique() > 1:
         listed = {text: text.split(", ") for text in sorted(by_version.versions.unique(), key=natural_order)}
@@ -72,7 +71,7 @@ def _history_figure(title: str, x_label: str, rows: pd.DataFrame, caveat: str) -
     panels = [partial(panel, KINDS[str(metric)], part) for metric, part in rows.groupby("metric")]
     legend = {
         name: {"color": BACKEND_COLOURS.get(name, "black"), "marker": "o"} for name in rows.backend.unique()
-    }
+    } | {"one cell": {"color": "black", "alpha": 0.3, "linewidth": 0.7}}
     figure = panel_figure(
         title, CAPTION + caveat, panels, legend, 0.7 + 0.045 * min(max(map(len, order)), 30)
     )

@@ -7,59 +7,16 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...results.backend_verdict import BackendVerdict
 from ...wording import number
 from ..backend_wording import backend_title
-from .bounds import BAND, BAND_EDGE, PAPER
+from .bounds import BAND, BAND_EDGE, PAPER, PAPER_LABELS
 from .style import BACKEND_COLOURS, literal_text, log_ticks, scientific, small_figure, text_inches
 
-UNDECIDED = "#e4e4e4"
 NEUTRAL = "#33475b"
 MOST_SPACIOUS_ROWS = 6  # with more, a number above its dot would cover the next row, so it stands at the side
-
-
-def backend_map(verdicts: pd.DataFrame, x_label: str) -> Figure:
-    """Draw a grid of `BackendVerdict`s, each as its fastest backend and that one's lead over the next."""
-    cells = [_map_cell(verdict) for verdict in verdicts.to_numpy().ravel()]
-    texts, colours = (np.array(column, object) for column in zip(*cells, strict=True))
-
-    def draw(ax: Axes) -> None:
-        sns.heatmap(
-            np.arange(len(cells)).reshape(verdicts.shape),
-            cmap=ListedColormap([*colours]),
-            vmin=-0.5,
-            vmax=len(cells) - 0.5,
-            annot=texts.reshape(verdicts.shape),
-            annot_kws={"color": "black", "size": 9},
-            fmt="",
-            cbar=False,
-            linewidths=2,
-            xticklabels=False,
-            yticklabels=False,
-            ax=ax,
-        )
-        ax.set_xticks(np.arange(verdicts.shape[1]) + 0.5, [*map(literal_text, verdicts.columns)])
-        ax.set_yticks(np.arange(verdicts.shape[0]) + 0.5, labels)
-        ax.set(xlabel=x_label, title="fastest step, and its lead")
-
-    labels = [literal_text(name, 16) for name in verdicts.index]
-    return small_figure(draw, _margin(labels), above=0.3)
-
-
-def _map_cell(verdict: Any) -> tuple[str, str]:
-    if not isinstance(verdict, BackendVerdict):
-        return "", "white"
-    if verdict.outcome == "faster":
-        colour = sns.light_palette(BACKEND_COLOURS[verdict.best.name], 5).as_hex()[2]
-        return f"{backend_title(verdict.best.name)}\n{number(verdict.lead, 2)}×", colour
-    first, second = (backend_title(each.name) for each in verdict.fastest[:2])
-    if len(verdict.fastest) > 2:
-        return "the\nsame" if verdict.outcome == "same" else "too\nnoisy", UNDECIDED
-    return f"{first} =\n{second}" if verdict.outcome == "same" else f"{first} or\n{second}?", UNDECIDED
 
 
 def ratio_chart(
@@ -131,18 +88,17 @@ def bracket_chart(ratios: pd.DataFrame) -> Figure:
                 [place - 0.25, place + 0.25], left, right, facecolor=BAND, edgecolor=BAND_EDGE, linewidth=1.5
             )
         handles = {"proved range": Line2D([], [], color=BAND, linewidth=8, solid_capstyle="butt")}
+        handles["measured"] = Line2D([], [], color="#888888", linestyle="", marker="|", markersize=10)
         for column, style in PAPER.items():
             for place, value, proved in zip(places, ratios[column], ratios[f"{column}_proved"], strict=True):
                 ax.plot(value, place, **style, markersize=7, markerfacecolor=None if proved == 1 else "none")
             if ratios[column].notna().any():
-                handles[column.replace("paper_", "paper's ")] = Line2D(
-                    [], [], linestyle="", markerfacecolor="none", **style
-                )
+                handles[PAPER_LABELS[column]] = Line2D([], [], linestyle="", markerfacecolor="none", **style)
         ax.figure.legend(
             handles.values(),
             handles,
             loc="upper center",
-            ncols=3,
+            ncols=2,
             frameon=False,
             columnspacing=0.8,
             handlelength=1.2,
@@ -150,7 +106,7 @@ def bracket_chart(ratios: pd.DataFrame) -> Figure:
             borderaxespad=0,
         )
 
-    return small_figure(draw, _margin(labels), above=0.32)
+    return small_figure(draw, _margin(labels), above=0.48)
 
 
 def _short(ratio: float) -> str:

@@ -41,6 +41,7 @@ OTHER_COLOURS = (
     "#17a589",
     "#1f3f8f",
 )
+GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 1}  # a line that is not data
 TICK_GAP = 0.08  # inches between two labels
 _TEXT = TextToPath()
 MARKERS = "osD^vP*X"

@@ -92,7 +92,10 @@ def test_a_quick_candidate_that_sometimes_diverges_loses():
         race.enter(candidate, math.inf)
     assert race.ranked[0].candidate.estimator == "stl"
     race.finals(math.inf)
-    assert [(e.candidate.estimator, e.count("diverged")) for e in race.ranked] == [("reparam", 0), ("stl", 1)]
+    assert [(e.candidate.estimator, e.count(Status.DIVERGED)) for e in race.ranked] == [
+        ("reparam", 0),
+        ("stl", 1),
+    ]
 
 
 def test_a_fit_that_misses_is_paid_for():

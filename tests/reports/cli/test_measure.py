@@ -68,7 +68,7 @@ def test_the_terminal_shows_statuses_and_what_was_understood(gradnoise):
 
 def test_list_names_everything(gradnoise):
     listing = json.loads(gradnoise("list", "--json")[1])
-    assert {"default", "paper", "estimators", "posteriors", "peers"} == set(listing["studies"])
+    assert {"default", "full", "paper", "estimators", "posteriors", "peers"} == set(listing["studies"])
     assert "mushrooms" in gradnoise("list")[1]
 
 

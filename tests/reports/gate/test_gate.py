@@ -20,6 +20,7 @@ from gradnoise.reports.options.config import Config
 from gradnoise.reports.results import store
 from gradnoise.reports.results.cells import Cell
 from gradnoise.reports.results.table import make_table
+from gradnoise.reports.running.contest import hold
 from gradnoise.reports.running.jobs import Job
 
 JITTER = np.linspace(0.95, 1.05, 11)
@@ -211,30 +212,52 @@ def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys, monkeyp
     assert "Add --measure" in output(2, old, new, "--quick")
 
 
+def time_contest(old, new, folder, busy=()):
+    """Hold a contest in which each round has these times, and the machine is busy in the rounds listed."""
+
+    class Scripted:
+        def check_imports(self, job):
+            pass
+
+        def measure(self, jobs, round, turn):
+            load = cell("time").rows([{"metric": "other_load", "value": 0.5 * (round in busy)}])
+            return {jobs[0]: measuring.Pair(*(CellResult(timing(side[round]) + load) for side in (old, new)))}
+
+    contest = measuring.TimeContest(Scripted(), [Job(cell("time"), {})], folder)
+    hold([contest], [], range(measuring.ROUNDS), lambda *_: None)
+    return contest
+
+
 @pytest.mark.parametrize(
     ("old", "new", "holds"),
     [
-        ([1] * 10, [2] * 10, True),
-        ([2, 1, 2, 1, 1, 2, 1, 1, 1, 1], [2] * 10, True),  # a busy spell hides it at first
+        ([1] * 12, [2] * 12, True),
+        ([1.7, 1, 2, 1, 1, 2, 1, 1, 1, 1, 1, 1], [2] * 12, True),  # a slow spell nearly hides it at first
         ([1] * 4, [2, 1, 1, 1], False),
-        ([1] * 10, [2] * 9 + [1], False),  # it can be as fast as ever
-        ([1] + [2] * 9, [2] * 10, False),  # the old one was lucky once
+        ([1] * 12, [2] * 11 + [1], False),  # it can be as fast as ever
+        ([1] + [2] * 11, [2] * 12, False),  # the old one was lucky once
         ([1] * 2, [1.2] * 2, False),
+        ([1], [1.1], False),
     ],
 )
-def test_a_suspect_time_counts_only_if_it_stays_slow(old, new, holds):
-    class Scripted:
-        processes = ()
+def test_a_suspect_time_counts_only_if_it_stays_slow(old, new, holds, tmp_path):
+    contest = time_contest(old, new, tmp_path)
+    (pair,) = contest.first.values()
+    found = verdicts(*(side.rows for side in pair), confirmed=contest.confirmed)
+    assert (found, contest.unjudged) == ([("time", "regression")] * holds, 0)
 
-        def measure(self, job, turn, *_):
-            return measuring.Pair(CellResult(timing(old[turn])), CellResult(timing(new[turn])))
 
-    job = Job(cell("time"), {})
-    pairs = {job: Scripted().measure(job, 0)}
-    _, confirmed = measuring._retime(Scripted(), pairs)
-    assert (
-        verdicts(*(side.rows for side in pairs[job]), confirmed=confirmed) == [("time", "regression")] * holds
-    )
+@pytest.mark.parametrize(
+    ("old", "new", "busy", "confirmed", "unjudged"),
+    [
+        ([1] * 3, [9] * 3, (0, 1, 2), 0, 1),
+        ([1] * 3, [9, 9, 1], (0, 1), 0, 0),
+        ([9] + [1] * 11, [2] * 12, (0,), 1, 0),  # the busy round hid a real slowdown
+    ],
+)
+def test_a_round_on_a_busy_machine_counts_for_nothing(old, new, busy, confirmed, unjudged, tmp_path):
+    contest = time_contest(old, new, tmp_path, busy)
+    assert (len(contest.confirmed), contest.unjudged) == (confirmed, unjudged)
 
 
 @pytest.fixture(scope="module")

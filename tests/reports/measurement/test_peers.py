@@ -3,7 +3,7 @@
 import pytest
 from support import ROOT
 
-from gradnoise.estimators.sources.peers import peer_names
+from gradnoise.estimators.sources.peers import peer_titles
 from gradnoise.estimators.sources.peers.plain_torch import PlainTorch
 from gradnoise.estimators.timing.sampler import seconds_each
 from gradnoise.reports.html.answers import answers
@@ -65,7 +65,7 @@ def test_all_sides_agree_and_are_timed(task, config, ours):
 
 @pytest.mark.parametrize("task", ["peers-profile", "peers-gradient"])
 def test_a_side_with_another_answer_fails_the_cell(task, monkeypatch):
-    monkeypatch.setattr(comparisons, "peer_names", lambda: ["peer:plain-torch"])
+    monkeypatch.setattr(comparisons, "peer_titles", lambda: ["peer:plain-torch"])
     monkeypatch.setattr(PlainTorch, "prior_scale", property(lambda _: 0.1, lambda *_: None), raising=False)
     (row,) = execute(Cell(task, SMALL))
     assert row["outcome"] == "failed"
@@ -97,7 +97,7 @@ def test_the_peers_are_ranked_on_the_problems_that_they_share():
 
 
 def test_a_large_gradient_is_set_against_its_floor(monkeypatch):
-    monkeypatch.setattr(comparisons, "peer_names", lambda: ["peer:plain-jax"])
+    monkeypatch.setattr(comparisons, "peer_titles", lambda: ["peer:plain-jax"])
     rows = execute(Cell("peers-gradient", SMALL.but(dim=256), "Peers", "data"))
     seconds = {row.get("name"): row["value"] for row in rows}
     said = next(peer_findings(make_table(rows))).details[-1]
@@ -106,7 +106,7 @@ def test_a_large_gradient_is_set_against_its_floor(monkeypatch):
     assert "The floor only does the matrix products" in figure.caption
 
 
-@pytest.mark.parametrize("name", peer_names())
+@pytest.mark.parametrize("name", peer_titles())
 def test_a_peer_is_an_estimator_with_the_variance_of_reparam(name):
     config = SMALL.but(estimator=name, coordinates="log", draws=256)
     result = measure_config(config)

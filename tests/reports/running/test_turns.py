@@ -10,7 +10,7 @@ from timings import scripted_times, timed_rows
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.threads import available_threads
 from gradnoise.reports import run
-from gradnoise.reports.html.backend_wording import compiling, headline
+from gradnoise.reports.html.backend_wording import choice, compiling, headline
 from gradnoise.reports.results.backend_verdict import BackendTimes, BackendVerdict
 from gradnoise.reports.running.process import CellProcess
 from gradnoise.reports.running.timing import Effort
@@ -33,9 +33,25 @@ def test_a_clear_lead_needs_the_fewest_processes_however_much_they_differ():
 
 def test_an_open_verdict_gets_more_processes_and_then_says_that_it_is_open():
     rows = timed_rows(lambda name, _, process: {"numpy": 1, "jax": (0.5, 2)[process % 2], "torch": 50}[name])
-    assert processes(rows) == {Effort().most}
+    assert processes(rows) == {Effort().most, Effort().fewest}  # PyTorch's loss was soon clear.
     assert sorted(each.name for each in BackendVerdict.of(rows).fastest) == ["jax", "numpy"]
     assert "too noisy to tell" in headline(BackendVerdict.of(rows))
+
+
+def test_a_process_on_a_busy_machine_is_discarded_and_repeated():
+    def seconds(name, _, process):
+        return {"numpy": 3, "jax": 1, "torch": 6}[name] * (50 if process in (0, 2) and name != "jax" else 1)
+
+    rows = timed_rows(seconds, load=lambda process: 0.5 * (process in (0, 2)))
+    verdict = BackendVerdict.of(rows)
+    assert (processes(rows), verdict.outcome, verdict.load) == ({3}, "faster", 0)
+    assert verdict.lead == pytest.approx(3) and verdict.best.compile_seconds == pytest.approx(1)
+
+
+@pytest.mark.parametrize("quiet", [(), (0,), (1, 2)])
+def test_too_few_quiet_processes_give_no_verdict(quiet):
+    rows = timed_rows(lambda name, *_: len(name) ** 3, load=lambda process: 0.5 * (process not in quiet))
+    assert BackendVerdict.of(rows).outcome == "noisy" and max(processes(rows)) <= 6
 
 
 def test_the_same_is_said_only_when_it_is_shown():
@@ -64,7 +80,8 @@ def test_compiling_pays_against_the_best_backend_that_does_not_compile():
         None,
         None,
     ]
-    assert "pays after about 10,000 steps. A shorter fit ends sooner on NumPy" in compiling(verdict)
+    assert "overtakes NumPy after about 10,000 steps" in compiling(verdict)
+    assert choice(verdict) == "Use JAX for a long fit, and NumPy for a fit of under about 10,000 steps."
 
 
 def test_one_process_shows_only_a_large_lead():
