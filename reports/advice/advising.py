@@ -1,14 +1,16 @@
-"""`advise` works in stages, and each gets a share of the time that is left."""
+"""`advise` finds a rough answer first, and refines it in stages that each get a share of the time left."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputError, option
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.threads import limit_threads
-from gradnoise.estimators.timing.sampler import tied
+from gradnoise.estimators.timing.sampler import TIE, tied
 
 from ..measurement.fitting import converged_within
 from ..measurement.quality import Quality
@@ -25,15 +27,17 @@ from .counterpart import Counterpart, find_counterpart, program_of
 from .evaluator import CandidateEvaluator, TargetBeaten
 from .library_snippet import LibraryAdvice, library_advice
 from .race import FEWEST_SEEDS, Entry, Race
-from .rescaling_trial import RescalingTrial, try_rescaling
+from .rescaling_trial import RescalingTrial, plain_candidate, try_rescaling
 from .screening import Screening
 from .snippet import enough_steps, fit_options, snippet
 
+FIRST_RIVAL = "stl"  # It races beside the plain estimator before anything else is measured.
 FOR_BACKENDS = 22.0  # seconds: enough for three fresh processes on a small problem
 FOR_LIBRARY = 0.15  # of the time, to race what NumPyro or Pyro can run if the race has not
 FOR_SNIPPET = 7.0  # seconds, to try the script for that library
 STAGES = (
     "the best ELBO",
+    "a first race",
     "rescaling",
     "the variance's parts",
     "the backends",
@@ -80,7 +84,7 @@ def advise_within(
                 adviser = Adviser(evaluator, data, progress)
                 adviser.run(may_rescale=not asked & {"rescale", "at"})
     except OutOfTime:
-        if adviser is None or not adviser.screening.splits:
+        if adviser is None or not (adviser.screening.splits or adviser.race.ranked):
             raise InputError(
                 f"The budget of {number(budget.seconds)} s ran out before anything was measured. "
                 f"Raise {option('budget')}."
@@ -100,7 +104,7 @@ class Adviser:
         self, evaluator: CandidateEvaluator, data: Any, progress: Callable[[int, str], None]
     ) -> None:
         """`data` is the problem as the user gave it, which the snippets repeat."""
-        self.evaluator, self.data, self.progress, self.stage = evaluator, data, progress, 0
+        self.evaluator, self.data, self.progress, self.stage = evaluator, data, progress, STAGES[0]
         self.screening = Screening(evaluator)
         self.race = Race(evaluator)
         self.timed: Candidate | None = None
@@ -113,41 +117,60 @@ class Adviser:
         self.library = LibraryAdvice(program.library, note=no_time) if program else None
         self.quality: Quality | None = None
 
-    def _begin(self, stage: int) -> None:
+    def _begin(self, stage: str) -> None:
         self.stage = stage
-        self.progress(stage, STAGES[stage])
+        self.progress(STAGES.index(stage), stage)
 
     def run(self, may_rescale: bool) -> None:
         """If a fit beats the target, the target moves, and all that was measured against it is void."""
-        if may_rescale:
-            self._begin(1)
-            self._try_rescaling()
         while True:
             try:
+                self._begin("a first race")
+                self.screening.test_own_for_bias()
+                self._first_race(self.race)
+                if may_rescale:
+                    may_rescale = False
+                    self._begin("rescaling")
+                    self._try_rescaling()
                 return self._run_stages()
             except TargetBeaten as beaten:
                 self.evaluator.budget.held_back = 0.0
                 self.screening, self.race = Screening(self.evaluator), Race(self.evaluator)
-                self._begin(0)
+                self._begin("the best ELBO")
                 self.evaluator.set_target(beaten.point)
+
+    def _first_race(self, race: Race) -> None:
+        """Race a plain configuration and its usual rival, so that there is an answer if time runs out."""
+        evaluator = race.evaluator
+        if not evaluator.target.best.converged:
+            return
+        deadline = evaluator.budget.deadline(0.35)
+        plain = plain_candidate(evaluator, evaluator.budget.deadline(0.1))
+        race.enter(plain, deadline)
+        rival = plain.but(estimator=FIRST_RIVAL)
+        if FIRST_RIVAL in evaluator.space.estimators and evaluator.space.allows(rival):
+            race.enter(rival, evaluator.budget.deadline(0.25))
 
     def _try_rescaling(self) -> None:
         """If rescaling wins, every later stage is on the rescaled problem."""
-        if isinstance(found := try_rescaling(self.plain), str):
+        if isinstance(found := try_rescaling(self.plain, self.race.leading_time), str):
             self.rescaling = found
             return
         self.rescaling, rescaled = found
         if self.rescaling.wins:
             self.evaluator, self.screening, self.race = rescaled, Screening(rescaled), Race(rescaled)
+            if (entry := self.rescaling.rescaled) and entry.seconds:
+                self.race.entries[entry.candidate] = replace(entry, search=[*entry.search], finals=[])
+            self.screening.test_own_for_bias()
+            self._first_race(self.race)
 
     def _run_stages(self) -> None:
         evaluator, screening, budget = self.evaluator, self.screening, self.evaluator.budget
-        self._begin(2)
-        screening.test_own_for_bias()
+        self._begin("the variance's parts")
         screening.measure_variance_components(budget.deadline(0.2))
         if not evaluator.target.best.converged:
             return
-        self._begin(3)
+        self._begin("the backends")
         start, best = evaluator.start, evaluator.target.best
         self.quality = Quality.of(
             evaluator.problem,
@@ -159,14 +182,13 @@ class Adviser:
         )
         screening.choose(budget.deadline(0.35))
 
-        self._begin(4)
+        self._begin("the step sizes")
         if len(self._backends) > 1:
             budget.held_back = min(FOR_BACKENDS, budget.left / 3)
         elif self.library:
             budget.held_back = FOR_LIBRARY * budget.left + min(FOR_SNIPPET, budget.left / 3)
-        race = self.race = Race(evaluator)
+        race, deadline = self.race, budget.deadline(0.68)
         first, *rivals = screening.shortlist
-        deadline = budget.deadline(0.68)
         race.enter(first, deadline)
         race.extend_nearest_fit(deadline)
         challenged = race.challenge_target(budget.deadline(0.1))
@@ -180,14 +202,14 @@ class Adviser:
             if candidate not in race.entries and race.affords(5, deadline):
                 race.enter(candidate, deadline)
 
-        self._begin(5)
+        self._begin("the finals")
         if not race.ranked:
             raise OutOfTime
         race.finals(budget.deadline(0.85))
         if not challenged:
             race.challenge_target(budget.deadline(0.5))
 
-        self._begin(6)
+        self._begin("the checks")
         counterpart = None
         if self.library and race.leading_time:
             budget.held_back = min(FOR_SNIPPET, 0.6 * budget.left)
@@ -228,18 +250,22 @@ class Adviser:
         self.screening.left_out |= failed
         self.verdict = verdict if verdict.best.ratio else BackendVerdict.from_one_process(verdict.times)
 
-    def _on_a_fastest_backend(self, candidate: Candidate) -> Candidate:
-        """A fit needs as many steps on any backend, so one that is shown to be slower is replaced."""
-        if self.verdict is None or candidate.backend in [each.name for each in self.verdict.fastest]:
+    def _on_its_backend(self, candidate: Candidate, steps: int) -> Candidate:
+        """A fit needs as many steps on any backend. Choose the one that ends it soonest, compiling included."""
+        if self.verdict is None:
             return candidate
-        return candidate.but(backend=self.verdict.best.name)
+        seconds = {each.name: each.seconds_for(steps) for each in self.verdict.times}
+        best = min(seconds, key=seconds.__getitem__)
+        if seconds.get(candidate.backend, math.inf) <= TIE * seconds[best]:
+            return candidate
+        return candidate.but(backend=best)
 
     def _partial(self, ranked: list[Entry]) -> list[str]:
         evaluator, reasons = self.evaluator, []
         if not evaluator.target.best.converged:
             reasons.append("The search for the best ELBO did not converge, so no fits were raced.")
         elif not ranked:
-            reasons.append(f"Time ran out during {STAGES[self.stage]}, before any fit.")
+            reasons.append(f"Time ran out during {self.stage}, before any fit.")
         elif ranked[0].seconds is None:
             reasons.append(
                 f"No fit came within {number(evaluator.within)} nats of the best ELBO in its time, so they "
@@ -274,9 +300,11 @@ class Adviser:
             entry.predicted = screening.predict(entry.candidate)
         options = steps = step_size = code = None
         if ranked and ranked[0].seconds:
-            options = fit_options(given, self._on_a_fastest_backend(ranked[0].candidate), evaluator.space.own)
-            options |= {"rescale": True} if evaluator is not self.plain else {}
             steps, step_size = enough_steps(ranked[0]), ranked[0].step_size
+            options = fit_options(
+                given, self._on_its_backend(ranked[0].candidate, steps), evaluator.space.own
+            )
+            options |= {"rescale": True} if evaluator is not self.plain else {}
             loose = evaluator.within > converged_within(evaluator.start) / 2
             code = snippet(
                 self.data,

@@ -117,6 +117,8 @@ class Race:
 
     def enter(self, candidate: Candidate, deadline: float, step_size: float = FIRST_STEP_SIZE) -> None:
         """Walk along the step sizes from the leader's, until the best has a worse one on either side."""
+        if candidate in self.entries and self.entries[candidate].seconds:
+            return
         ranked = self.ranked
         place = STEP_SIZES.index(ranked[0].step_size if ranked else step_size)
         limit, tried = self.limit(), {}

@@ -15,6 +15,7 @@ from .screening import IMPORT_SECONDS
 
 SHARE, SHARE_IF_BADLY_SCALED = 0.15, 0.4  # of the time that is left
 PARTICLES = 4
+LEAST_COST = 0.1  # Finding the curvature takes at least this share of the search for the best ELBO.
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,16 @@ class RescalingTrial:
         return own is not None and (far_off or TIE * (self.seconds + own.value) < taken)
 
 
-def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateEvaluator] | str:
-    """Return the trial and the rescaled problem's evaluator, or why there was no trial."""
+def try_rescaling(
+    plain: CandidateEvaluator, fit_seconds: float | None
+) -> tuple[RescalingTrial, CandidateEvaluator] | str:
+    """Return the trial and the rescaled problem's evaluator, or why there was no trial.
+
+    `fit_seconds` is the time of the best fit so far, if any has arrived.
+    """
     budget, model = plain.budget, plain.start.model
+    if fit_seconds and fit_seconds < LEAST_COST * plain.search_seconds:
+        return "A fit without it already ends sooner than the curvature could be found."
     needed = plain.scaling is None or plain.scaling.is_bad
     deadline = budget.deadline(SHARE_IF_BADLY_SCALED if needed else SHARE)
     # Finding the curvature is a rough search for a full Gaussian, and the rescaled optimum is another.
@@ -63,7 +71,7 @@ def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateE
     seconds = rescaled.problem.rescaling_seconds
     if not plain.target.best.converged:
         return RescalingTrial(seconds, None, None), rescaled
-    candidate = _candidate(plain, deadline)
+    candidate = plain_candidate(plain, deadline)
     halfway = (time.perf_counter() + deadline) / 2
     with_it = _race(rescaled, candidate, (halfway - time.perf_counter()) / 3, halfway)
     limit = (deadline - time.perf_counter()) / 3
@@ -72,8 +80,10 @@ def try_rescaling(plain: CandidateEvaluator) -> tuple[RescalingTrial, CandidateE
     return RescalingTrial(seconds, _race(plain, candidate, limit, deadline), with_it), rescaled
 
 
-def _candidate(evaluator: CandidateEvaluator, deadline: float) -> Candidate:
+def plain_candidate(evaluator: CandidateEvaluator, deadline: float) -> Candidate:
     """Choose the first estimator, with a few particles and the most rows, on its fastest backend."""
+    if len(evaluator.backends) == 1:
+        return evaluator.space.simplest(evaluator.backends[0], PARTICLES)
     times: dict[Candidate, float] = {}
     for name in evaluator.backends:
         wait = 0.0 if framework(name) in sys.modules else IMPORT_SECONDS

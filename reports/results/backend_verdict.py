@@ -32,6 +32,10 @@ class BackendTimes(NamedTuple):
         """This is how much longer the first step took than a later one."""
         return max(self.first_step.value - self.step.value, 0.0) if self.first_step else 0.0
 
+    def seconds_for(self, steps: float) -> float:
+        """Return the time of a whole fit, compiling included."""
+        return self.compile_seconds + steps * self.step.value
+
     @property
     def is_slower(self) -> bool:
         return self.to_fastest is not None and self.to_fastest.is_slower

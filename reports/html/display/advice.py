@@ -15,7 +15,7 @@ from gradnoise.estimators.sampling import row_share
 from gradnoise.estimators.timing.sampler import TIE
 
 from ...results.backend_verdict import BackendVerdict
-from ...wording import counted, duration, estimate, listed, number
+from ...wording import counted, duration, estimate, listed, number, rough_duration
 from .. import backend_wording as say
 from ..content import Answer, Statement
 from ..page import render_for_notebook, write_answer_page
@@ -91,7 +91,7 @@ def _findings(advice: Advice) -> list[Statement]:
     found += [*_library(advice), *quality_statements(advice.quality)]
     found += [*scaling_statements(advice.scaling), *_rescaling(advice)]
     if contest:
-        found.append(_backends(contest, advice.steps))
+        found.append(_backends(contest))
     return [*found, *_noise(advice)]
 
 
@@ -168,7 +168,11 @@ def _recommendation(advice: Advice) -> Statement:
     if (raced := entry.candidate.backend) in advice.left_out:
         text += f" That was on {raced}, which then failed. {advice.left_out[raced]}"
     elif raced != advice.options["backend"]:
-        text += f" That was on {raced}, whose step was then shown to be slower."
+        text += f" That was on {raced}, and leaves out compiling."
+    if advice.verdict and advice.steps:
+        fits = sorted((each.seconds_for(advice.steps), each.name) for each in advice.verdict.times)
+        times = listed([f"{rough_duration(seconds)} on {name}" for seconds, name in fits])
+        text += f" With compiling, one fit of {advice.steps:,} steps takes about {times}."
     text += (
         f" The step size holds only with Adam's β₂ = {BETA2}, "
         f"a decay by 1/√(1 + t/{DECAY}) at step t, and the "
@@ -200,14 +204,9 @@ def _against(advice: Advice, entry: Entry) -> str:
     return f"{duration(*entry.seconds)}, {entry.seconds.value / leader.value:.2f} times as long{tie}{warning}"
 
 
-def _backends(verdict: BackendVerdict, steps: int | None) -> Statement:
-    text = f"{say.compiling(verdict)} The race's times leave out compiling."
-    paid = verdict.pays_after(verdict.best)
-    if steps and paid and steps < paid.value:
-        sooner = say.backend_title(verdict.soonest.name)
-        text += f" So a single fit of the recommended {steps:,} steps ends sooner on {sooner}."
-    ranked = "" if verdict.outcome == "faster" else f"{say.headline(verdict)} "
-    return Statement(ranked + say.margins(verdict), text.strip())
+def _backends(verdict: BackendVerdict) -> Statement:
+    """Give the evidence on the backends. Only the recommendation says which to use."""
+    return Statement(say.margins(verdict), say.compiling(verdict))
 
 
 def _noise(advice: Advice) -> list[Statement]:
