@@ -251,7 +251,7 @@ class Adviser:
         self.verdict = verdict if verdict.best.ratio else BackendVerdict.from_one_process(verdict.times)
 
     def _on_its_backend(self, candidate: Candidate, steps: int) -> Candidate:
-        """A fit needs as many steps on any backend. Choose the one that ends it soonest, compiling included."""
+        """A fit needs as many steps on any backend. Choose the one that ends it soonest, with compiling."""
         if self.verdict is None:
             return candidate
         seconds = {each.name: each.seconds_for(steps) for each in self.verdict.times}
