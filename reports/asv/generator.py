@@ -7,6 +7,7 @@ for each combination of each `track_` method's parameters, which only reads its 
 import math
 import os
 import sys
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stderr, suppress
@@ -15,7 +16,7 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 
 from ..options.config import OBJECT_FIELDS, named_file, split_reference
 from ..progress import progress
@@ -100,7 +101,8 @@ def measure_grids(
         with suppress(OSError):  # asv hides what a benchmark prints, but there may be no terminal.
             shown = stack.enter_context(Path(os.environ.get("GRADNOISE_PROGRESS", "/dev/tty")).open("a"))
             stack.enter_context(redirect_stderr(shown))
-        with progress("Measuring:", 1, afterwards):
+        with progress("Measuring:", 1, afterwards), warnings.catch_warnings():
+            warnings.simplefilter("ignore", InputWarning)  # Each is stored with its cell, for the report.
             table = run(study, quick=quick, time_limit=time_limit).table
     measured = defaultdict(list)
     for row in to_rows(table):

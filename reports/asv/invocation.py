@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from contextlib import chdir
+import sys
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ..wording import counted
 class Destination(NamedTuple):
     results: Path
     commit: str
-    environment: str
+    environment: str  # asv's name for one that it built, or else the path of its Python
 
 
 def destination() -> Destination | None:
@@ -27,31 +28,36 @@ def destination() -> Destination | None:
     Raises:
         InputError: asv would store the numbers of a changed working tree under a commit's hash.
     """
-    if "ASV_CONF_DIR" not in os.environ or (options := _options_of_asv()).dry_run:
+    asv = next((each for each in psutil.Process().parents() if _is_asv(each)), None)
+    # asv sets its variables only in an environment that it has built.
+    built, options = "ASV_ENV_NAME" in os.environ, _options(asv.cmdline() if asv else [])
+    if options.dry_run or not (built or options.set_commit_hash):
         return None
-    with chdir(os.environ["ASV_CONF_DIR"]):
-        folders, commit = configured_folders(options.config), os.environ.get("ASV_COMMIT")
-        if folders and options.set_commit_hash:
-            commit = require(options.set_commit_hash)
-            if os.environ["ASV_ENV_TYPE"] == "existing" and (changed := uncommitted_files(folders)):
-                raise InputError(
-                    f"The working tree has uncommitted changes to {counted(len(changed), 'file')}, such as "
-                    f"{changed[0]}, so its numbers are not those of the commit {commit[:8]}. Commit or stash "
-                    "the changes, or leave out --set-commit-hash to measure them without storing anything."
-                )
-        if not (folders and commit):
+    with chdir(asv.cwd() if asv else os.environ["ASV_CONF_DIR"]):
+        if not (folders := configured_folders(options.config)):
             return None
-        return Destination(folders.results.resolve(), commit, os.environ["ASV_ENV_NAME"])
+        commit = require(options.set_commit_hash) if options.set_commit_hash else os.environ.get("ASV_COMMIT")
+        if not commit:
+            return None
+        if not built and (changed := uncommitted_files(folders)):
+            raise InputError(
+                f"The working tree has uncommitted changes to {counted(len(changed), 'file')}, such as "
+                f"{changed[0]}, so its numbers are not those of the commit {commit[:8]}. Commit or stash "
+                "the changes, or leave out --set-commit-hash to measure them without storing anything."
+            )
+        return Destination(folders.results.resolve(), commit, os.environ.get("ASV_ENV_NAME", sys.executable))
 
 
-def _options_of_asv() -> argparse.Namespace:
+def _is_asv(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any(Path(word).stem == "asv" for word in process.cmdline()[:3])
+    return False
+
+
+def _options(command: list[str]) -> argparse.Namespace:
     """asv does not pass these options on to a benchmark, so they are read from its own command line."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--set-commit-hash")
     parser.add_argument("--config", type=lambda path: Path(path).name)  # asv has moved to its folder.
     parser.add_argument("--dry-run", "-n", action="store_true")
-    for process in psutil.Process().parents():
-        command = process.cmdline()
-        if any(Path(word).stem == "asv" for word in command[:3]):
-            return parser.parse_known_args(command)[0]
-    return parser.parse_args([])
+    return parser.parse_known_args(command)[0]

@@ -130,7 +130,7 @@ def _check_against_asvs_list(module: str, classes: Mapping[str, type]) -> None:
     asv lists the parameters once, with one commit installed, and then asks every commit for a combination
     by its position. A commit that knows fewer peers would have its numbers stored under others.
     """
-    if os.environ.get("ASV_ENV_TYPE") == "existing" or not (stored := destination()):
+    if "ASV_ENV_NAME" not in os.environ or not (stored := destination()):
         return  # The same code made the list, or nothing is stored.
     listed = json.loads((stored.results / "benchmarks.json").read_bytes())
     for class_name, members in classes.items():

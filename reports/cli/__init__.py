@@ -3,6 +3,7 @@
 A command reaches its work through a package's lazy names, such as `reports.run`, so that --help is instant.
 """
 
+import gc
 import os
 import sys
 import traceback
@@ -57,6 +58,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit status: 0 done, 1 a regression found, 2 bad input or nothing to judge, 3 a crash."""
     print_in_any_encoding()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # our other processes need the GPU too
+    gc.set_threshold(50_000)  # With the default of 700, collecting takes a sixth of the time to draw a page.
     said: set[str] = set()
     usual = warnings.showwarning
 

@@ -40,7 +40,10 @@ def describe_environments(contents: list[ResultFile]) -> list[str]:
     is named where the files differ in it. asv's own name settles whatever is left.
     """
     pins = [
-        {name.removeprefix("pip+").lower(): pin for name, pin in content["requirements"].items()}
+        # asv stores the matrix even for an existing environment, which may have other versions.
+        {}
+        if content.get("env_name", "").startswith("existing")
+        else {name.removeprefix("pip+").lower(): pin for name, pin in content["requirements"].items()}
         for content in contents
     ]
     required = sorted({name for own in pins for name in own})

@@ -10,7 +10,7 @@ import statistics
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +42,17 @@ def write_table(results: Path, commit: str, environment: str, cells: Cells) -> N
     partial.replace(path)
 
 
-def read_tables(results: Path, commit: str, environment: str) -> dict[str, list[list[Row]]]:
-    """Return every measurement of each cell at this commit and in this environment, the latest first."""
+def read_tables(results: Path, commit: str, names: Container[str]) -> dict[str, list[list[Row]]]:
+    """Return every measurement of each cell at this commit, in the environment that has these names.
+
+    The latest comes first.
+    """
     found = defaultdict(list)
     for path in sorted((results / FOLDER / commit).glob("*.json.gz"), reverse=True):
         try:
             document = json.loads(gzip.decompress(path.read_bytes()))
             is_newer, cells = document["version"] > VERSION, document.get("cells")
-            for key, rows in cells.items() if not is_newer and document["environment"] == environment else ():
+            for key, rows in cells.items() if not is_newer and document["environment"] in names else ():
                 found[key].append(rows)
         except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"Its table {path} is damaged ({error}). Restore it or delete it.") from None

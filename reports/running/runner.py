@@ -32,7 +32,7 @@ from .process import CellProcess, Message
 from .timing import QUICK_EFFORT, Effort, time_in_turns, was_measured
 
 UNFINISHED = "Not measured: the run was interrupted or is still going. The same command resumes it."
-TIMED_WORK = 2.5  # A timed cell takes about this many times as long as another.
+TIMED_WORK = 7.0  # A timed cell takes about this many times as long as another.
 # A runner reports what it is doing and, while it times many jobs together, how much of that work is done.
 Runner = Callable[[list[Job], Callable[..., None]], Iterator[tuple[Job, Message]]]
 

@@ -34,7 +34,7 @@ class Effort(NamedTuple):
     compiling: int = 1  # so many compile for themselves, and so time the first step; the rest reuse that code
 
 
-QUICK_EFFORT = Effort(most=3)
+QUICK_EFFORT = Effort(most=3, timing_calls=2)
 
 
 def was_measured(reply: Message) -> bool:

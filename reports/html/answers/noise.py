@@ -129,4 +129,4 @@ def _size(rows: pd.DataFrame) -> str:
 
 def _rounded(value: float, se: float) -> str:
     digits = f"{float(f'{value:.3g}'):,.0f}" if 1e7 <= value < 1e12 else number(value)
-    return f"{digits} (± {number(100 * se / value, 1)}%)" if value else digits
+    return f"{digits} (± {number(100 * se / value, 1)}%)" if value and math.isfinite(se) else digits
