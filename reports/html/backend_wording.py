@@ -6,6 +6,7 @@ from ..results.backend_verdict import BUSY, NEGLIGIBLE, BackendVerdict
 from ..wording import duration, listed, number, rough_duration
 
 TITLES = {"numpy": "NumPy", "jax": "JAX", "torch": "PyTorch", "torch-compile": "torch.compile"}
+SHORTEST_FIT = 100  # Compiling that pays within so many steps pays in any fit.
 BY_HAND = (
     "NumPy's gradient is derived by hand. JAX and PyTorch get theirs by autodiff, as they would for any "
     "model."
@@ -28,7 +29,8 @@ def headline(verdict: BackendVerdict) -> str:
 
 def choice(verdict: BackendVerdict) -> str:
     """Say which backend to use, with compiling counted."""
-    if verdict.outcome == "faster" and (steps := verdict.pays_after(verdict.best)):
+    steps = verdict.pays_after(verdict.best)
+    if verdict.outcome == "faster" and steps and steps.value > SHORTEST_FIT:
         return by_length(verdict.best.name, verdict.soonest.name, steps.value, 2)
     return headline(verdict)
 

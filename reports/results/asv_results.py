@@ -116,7 +116,7 @@ def _read_file(content: ResultFile, versions: str, results: Path) -> list[Row]:
         "commit": content["commit_hash"],
         "date": datetime.fromtimestamp(content["date"] / 1000, UTC).isoformat(timespec="seconds"),
     }
-    tables = read_tables(results, content["commit_hash"], (content.get("env_name"), content["python"]))
+    tables = read_tables(results, content["commit_hash"], (content.get("env_name", ""), content["python"]))
     ordered = sorted(by_version, key=lambda text: Version.parse(text).place)
     rows = [row for text in ordered for row in _read_sweep(Version.parse(text), by_version[text], tables)]
     if UNRECORDED in versions and tables:  # asv knows nothing of an environment that it did not build.

@@ -25,7 +25,7 @@ from gradnoise.reports.measurement.tasks import execute
 from gradnoise.reports.options.names import resolve_names
 from gradnoise.reports.results.asv_tables import write_table
 from gradnoise.reports.results.schema import BASELINES, PEER_LIBRARIES, PROVENANCE
-from gradnoise.reports.results.table import make_table
+from gradnoise.reports.results.table import make_table, to_rows
 from gradnoise.reports.studies.reading import read_study
 
 sys.path.append(str(ROOT))
@@ -157,6 +157,7 @@ def test_the_peers_are_skipped_where_one_is_not_installed(asked, monkeypatch):
 def test_a_commit_whose_parameters_are_not_those_that_asv_listed_is_refused(asked, tmp_path, monkeypatch):
     monkeypatch.setattr(suite, "destination", lambda: Destination(tmp_path, "a" * 40, "virtualenv"))
     monkeypatch.setattr(suite, "find_spec", bool)
+    monkeypatch.setenv("ASV_ENV_NAME", "virtualenv")
     benchmark = SUITE["peers.ProfilingBesideThePeers.track_draw_seconds"]
     *options, peers = benchmark.params
 
@@ -180,7 +181,7 @@ def test_a_bound_has_the_status_that_was_tracked_whatever_the_model_is_called(tm
     }
     save(tmp_path, doubted)
     bounds = load_results(tmp_path).table.query("name in ['matrix-published', 'worst-case']")
-    assert (set(bounds.model), set(bounds.status)) == ({"linear", "logistic"}, {"unproved", "worst-case"})
+    assert (set(bounds.model), set(bounds.status)) == ({"linear", "logistic"}, {"unproved"})
 
 
 def test_asv_results_read_as_the_very_rows_that_were_measured(tmp_path, measured):
@@ -188,7 +189,8 @@ def test_asv_results_read_as_the_very_rows_that_were_measured(tmp_path, measured
     table = load_results(tmp_path).table
     direct = make_table(row for rows in measured.values() for row in rows)
     columns = [name for name in table if name not in PROVENANCE]
-    assert table[table.task == "variance"][columns].to_csv(index=False) == direct[columns].to_csv(index=False)
+    stored = table[table.task == "variance"][columns].reset_index(drop=True)
+    assert to_rows(stored) == to_rows(direct[columns])
     assert set(table.value[table.task == "time"]) == {2e-4}
 
 

@@ -51,11 +51,11 @@ def which_backend(views: list[SweepView]) -> Answer | None:
 def _comparable(contests: list[Contest]) -> list[Contest]:
     """Keep the contests in which every winner took part, since a backend that was absent has not lost.
 
-    A winner that was absent from most of them is left out instead, along with the contests that it was in.
+    A study may have torch.compile in only a few of them. If it wins one, those few are left out instead.
     """
     fields = [{time.name for time in contest.verdict.times} for contest in contests]
     winners = {verdict.best.name for _, verdict in contests if verdict.outcome == "faster"}
-    rare = {name for name in winners if 2 * sum(name in field for field in fields) < len(fields)}
+    rare = {x for x in winners & {"torch-compile"} if 2 * sum(x in field for field in fields) < len(fields)}
     pairs = zip(contests, fields, strict=True)
     return [each for each, field in pairs if winners - rare <= field and not rare & field] or contests
 
@@ -116,9 +116,8 @@ def _over_many(contests: list[Contest]) -> tuple[str, list[str]]:
     lead = statistics.median(contest.verdict.lead for contest in won)
     paying = [(verdict, steps.value) for _, verdict in won if (steps := verdict.pays_after(verdict.best))]
     headline = f"Use {leader} for most problems." if others or lost else f"Use {leader}."
-    if paying:
+    if paying and (steps_needed := statistics.median(steps for _, steps in paying)) > say.SHORTEST_FIT:
         sooner = statistics.mode(verdict.soonest.name for verdict, _ in paying)
-        steps_needed = statistics.median(steps for _, steps in paying)
         headline = say.by_length(won[0].verdict.best.name, sooner, steps_needed, 1, most=bool(others or lost))
     if others and len(others[0][1]) == len(won):
         headline = "It depends on the problem."

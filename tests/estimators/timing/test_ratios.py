@@ -26,10 +26,11 @@ def test_a_slow_process_slows_both_sides_and_does_not_widen_the_interval():
         (Ratio(4.0, 1.1, 14.5), "is_slower"),  # however noisy the slower side was
         (Ratio(1.05, 1.01, 1.09), "is_same"),
         (Ratio(1.0, 1.0, 1.0), "is_same"),
-        (Ratio(1.05, 0.8, 1.4), "is_open"),
-        (Ratio(1.1, 1.02, 1.19), "is_open"),
-        (Ratio(4.0, 0.9, 18.0), "is_open"),  # and never a tie
+        (Ratio(1.05, 0.8, 1.4), None),
+        (Ratio(1.1, 1.02, 1.19), None),
+        (Ratio(4.0, 0.9, 18.0), None),  # and never a tie
     ],
 )
-def test_a_ratio_has_exactly_one_verdict(ratio, verdict):
-    assert [name for name in ("is_slower", "is_same", "is_open") if getattr(ratio, name)] == [verdict]
+def test_a_ratio_has_at_most_one_verdict(ratio, verdict):
+    assert [name for name in ("is_slower", "is_same") if getattr(ratio, name)] == [verdict] * bool(verdict)
+    assert ratio.is_settled == bool(verdict)

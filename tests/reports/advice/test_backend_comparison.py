@@ -1,6 +1,7 @@
 """`gradnoise backends`, on scripted times and once for real."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -41,18 +42,19 @@ def test_the_json_document(command):
 def test_the_terminal_and_the_page_give_the_same_answer_first(command, tmp_path):
     _, out, _ = command("--out", tmp_path / "page.html")
     page, text = (tmp_path / "page.html").read_text(), " ".join(out.split())
-    assert out.startswith("Use JAX.") and max(map(len, out.splitlines())) <= 80
+    assert out.startswith("Use JAX for") and max(map(len, out.splitlines())) <= 80
     for said in (
-        "Use JAX.",
+        "Use JAX for a long fit, and NumPy for a fit of under about 3,300 steps.",
         "4 times (4 to 4) as fast as on NumPy",
-        "pays after about 3,300 steps",
+        "overtakes NumPy after about 3,300 steps",
         "derived by hand",
     ):
         assert said in text and said in page
 
 
 @pytest.mark.parametrize(("asked", "timed"), [("torch", {"numpy", "torch"}), ("torch-compile", set(SECONDS))])
-def test_a_backend_that_is_named(command, asked, timed):
+def test_a_backend_that_is_named(command, asked, timed, monkeypatch):
+    monkeypatch.setenv("CXX", sys.executable)  # Any program will do, since the times are scripted.
     assert {
         each["name"] for each in json.loads(command("--backend", asked, "--json")[1])["backends"]
     } == timed
@@ -76,7 +78,7 @@ def test_a_busy_machine_is_named_and_gives_no_verdict(command):
 def test_a_users_model_is_really_timed_and_has_no_rival():
     model = from_numpy(lambda z: -np.hypot(1, z).sum(), lambda z: -z / np.hypot(1, z), d=2)
     result = backends(model, draws=64)
-    assert (result.fastest, result.to_dict()["processes"]) == (["numpy"], 5)
+    assert (result.fastest, result.to_dict()["processes"]) == (["numpy"], 3)
     assert "nothing to compare" in str(result) and "nothing to compare" in result._repr_html_()
     with pytest.raises(InputError, match="its own framework only"):
         backends(model, backend="jax")

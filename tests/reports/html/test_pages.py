@@ -45,7 +45,7 @@ def test_a_backend_that_was_absent_has_not_lost():
     present = timings({(2, "numpy"): 3.0, (2, "jax"): 1.0, (2, "torch"): 9.0})
     two = {(d, name): step for d in (4, 8, 12) for name, step in (("numpy", 1.0), ("torch", 9.0))}
     said = text(present + timings(two, sweep="Without JAX"))
-    assert said.startswith("Use JAX.") and "leaves out 3 settings where a winner was not timed" in said
+    assert said.startswith("Use JAX.") and "leaves out 3 settings in which other backends" in said
 
 
 def test_a_leader_that_is_behind_a_tie_of_the_others_is_not_said_to_share_it():
@@ -156,14 +156,21 @@ def test_the_answer_and_its_map_say_who_wins_where():
     jax = {2: 2e-5, 4: 2.5e-5, 8: 5e-5, 32: 1.05e-4, 64: 3e-4}
     rows = timings({(d, name): jax[d] if name == "jax" else 1e-4 for d in jax for name in ("numpy", "jax")})
     (answer,) = answers([*sweep_views(make_table(rows))])
-    assert answer.headline == "Use JAX for most problems."
+    assert answer.headline == "Use JAX for most long fits, and NumPy for a fit of under about 10,000 steps."
     assert (
         "in 3 of 5 settings, typically by 4 times. "
         "It was beaten in 1, with d = 64. NumPy won 1. The best were the same" in answer.text
     )
-    assert "NumPy typically finishes first in a fit of under 10,000 steps" in answer.text
-    cells = [label.get_text().replace("\n", " ") for label in answer.draw().axes[0].texts]
-    assert cells == ["JAX 5×", "JAX 4×", "JAX 2×", "NumPy = JAX", "NumPy 3×"]
+    figure = answer.draw()
+    texts = [label.get_text() for label in figure.axes[0].texts]
+    tiles = dict(zip(texts[1::2], texts[::2], strict=True))
+    assert tiles == {"2": "5×", "4": "4×", "8": "2×", "32": "=", "64": "3×"}
+    legend = {
+        patch.get_facecolor(): name.get_text()
+        for patch, name in zip(figure.legends[0].get_patches(), figure.legends[0].get_texts(), strict=True)
+    }
+    winners = [legend[tile.get_facecolor()] for tile in figure.axes[0].patches]
+    assert winners == ["JAX", "JAX", "JAX", "the same (=)", "NumPy"]
 
 
 def test_the_drivers_are_ranked_by_what_they_do_to_the_exact_variance():

@@ -17,7 +17,7 @@ def test_the_default_grid_covers_every_axis(task):
     configs = [cell.config for cell in read_study("default").cells() if cell.task == task]
     assert {config.base for config in configs} == set(BASES), "List every base in default.toml's sweeps."
     assert {config.sampling for config in configs} == set(SCHEMES)
-    assert {config.backend for config in configs} - {"auto"} == {"numpy", "jax", "torch"}
+    assert {config.backend for config in configs} - {"torch-compile"} == {"numpy", "jax", "torch"}
     assert {2, 1024} <= {config.dim for config in configs}
     assert {"diabetes", "breast-cancer", "synthetic"} <= {config.data for config in configs}
 

@@ -12,6 +12,7 @@ from support import NUMPY, gradient_at, make_model, make_setup, one_draw, usable
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import Constants, Quadratic, Rows, from_jax, from_numpy, from_torch
 from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.backends.torch import CompiledTorchBackend
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.optimum import optimum
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
@@ -147,7 +148,10 @@ def gaussian(**options):
         (lambda: make_setup(gaussian(), M, C, "taylor"), "needs second derivatives"),
         (lambda: make_setup(gaussian(), M, C, **BATCHES), "no per-row terms"),
         (lambda: Profiler.of(make_setup(gaussian(), M, C), find_backend("torch")), "backend='numpy'"),
-        (lambda: Profiler.of(make_setup(restated("torch"), M, C), find_backend("torch-compile")), "built-in"),
+        (
+            lambda: Profiler.of(make_setup(restated("torch"), M, C), CompiledTorchBackend("float64", "cpu")),
+            "built-in",
+        ),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(make, message):
