@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The two workers share the cores, so their idle threads must sleep and not spin.
-PYTEST := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
+# Compiling takes much of the tests' time, so XLA is told to hurry. The other checks use its usual compiler.
+HURRY := --xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false
+PYTEST := XLA_FLAGS='$(HURRY)' OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
 OLD ?= HEAD~1
 NEW ?= HEAD
 ONLY ?= assertion output_check pareto_k verdicts brackets gate timed_code backends advice scale

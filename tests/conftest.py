@@ -13,3 +13,4 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """The frameworks are imported by now, and every full collection of garbage would walk their objects."""
     gc.freeze()
+    gc.set_threshold(50_000)

@@ -1,6 +1,5 @@
 """`advise` finds a rough answer first, and refines it in stages that each get a share of the time left."""
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -18,7 +17,7 @@ from ..options.fit_options import with_fit_defaults
 from ..options.limits import positive
 from ..options.preparing import configure
 from ..options.user_code import find_model
-from ..results.backend_verdict import ONE_PROCESS, BackendVerdict
+from ..results.backend_verdict import BUSY, ONE_PROCESS, BackendVerdict
 from ..wording import listed, number
 from .answer import Advice, Prediction
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
@@ -254,11 +253,13 @@ class Adviser:
         """A fit needs as many steps on any backend. Choose the one that ends it soonest, with compiling."""
         if self.verdict is None:
             return candidate
-        seconds = {each.name: each.seconds_for(steps) for each in self.verdict.times}
-        best = min(seconds, key=seconds.__getitem__)
-        if seconds.get(candidate.backend, math.inf) <= TIE * seconds[best]:
-            return candidate
-        return candidate.but(backend=best)
+        times = {each.name: each for each in self.verdict.times}
+        best = min(times.values(), key=lambda each: each.seconds_for(steps))
+        if own := times.get(candidate.backend):  # It gives way only to one that is surely sooner.
+            doubt = max([TIE, *(x.high / x.value for each in (own, best) if (x := each.to_fastest))])
+            if self.verdict.load > BUSY or own.seconds_for(steps) <= doubt * best.seconds_for(steps):
+                return candidate
+        return candidate.but(backend=best.name)
 
     def _partial(self, ranked: list[Entry]) -> list[str]:
         evaluator, reasons = self.evaluator, []

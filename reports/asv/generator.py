@@ -16,12 +16,12 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gradnoise.datasets.errors import InputError, InputWarning
+from gradnoise.datasets.errors import InputWarning
 
 from ..options.config import OBJECT_FIELDS, named_file, split_reference
-from ..progress import progress
+from ..progress import note, progress
 from ..results.asv_results import Version
-from ..results.asv_tables import Cells, cell_key, write_table
+from ..results.asv_tables import Cells, cell_key, read_tables, write_table
 from ..results.cells import Cell
 from ..results.schema import Row
 from ..results.table import to_rows
@@ -84,11 +84,8 @@ class Grid(NamedTuple):
 
 def stop_unless_storable() -> None:
     """End asv's run while it is still listing the benchmarks, before it can replace any stored result."""
-    try:
-        if sys.argv[1:2] == ["discover"]:
-            destination()
-    except InputError as error:
-        raise SystemExit(str(error)) from None
+    if sys.argv[1:2] == ["discover"] and (wanted := destination()) and wanted.refusal:
+        raise SystemExit(wanted.refusal)
 
 
 def measure_grids(
@@ -97,6 +94,7 @@ def measure_grids(
     """Measure every cell of the grids in one run, and store the table. The time left counts `later` too."""
     study, wanted = Study("asv", "", tuple(grid.sweep for grid in grids)), destination()
     afterwards = sum(work_of(grid.cells().values()) for grid in later) / work_of(study.cells())
+    keyed = {key: cell for grid in grids for key, cell in grid.cells().items()}
     with ExitStack() as stack:
         with suppress(OSError):  # asv hides what a benchmark prints, but there may be no terminal.
             shown = stack.enter_context(Path(os.environ.get("GRADNOISE_PROGRESS", "/dev/tty")).open("a"))
@@ -104,13 +102,17 @@ def measure_grids(
         with progress("Measuring:", 1, afterwards), warnings.catch_warnings():
             warnings.simplefilter("ignore", InputWarning)  # Each is stored with its cell, for the report.
             table = run(study, quick=quick, time_limit=time_limit).table
+        if wanted and (wanted.refusal or destination() != wanted):
+            # asv stores whatever it is given, even a failure, so it is given what it had before.
+            note("Nothing new is stored, because the working tree has changed since asv began.")
+            earlier = read_tables(wanted.results, wanted.commit, [wanted.environment])
+            return {key: earlier.get(key, [cell.skipped("")])[0] for key, cell in keyed.items()}
     measured = defaultdict(list)
     for row in to_rows(table):
         measured[row["cell"]].append(_stored(row))
-    cells = {key: measured[cell.key] for grid in grids for key, cell in grid.cells().items()}
+    cells = {key: measured[cell.key] for key, cell in keyed.items()}
     if wanted:
-        destination()  # The files may have been edited meanwhile.
-        write_table(*wanted, cells)
+        write_table(wanted.results, wanted.commit, wanted.environment, cells)
     return cells
 
 
@@ -129,7 +131,7 @@ def cache_method(
     # asv shares one cache among the benchmarks whose `setup_cache` has the same module and line.
     setup_cache.__module__ = module
     cells = sum(grid.sweep.size for grid in grids)  # Each may be timed in many processes.
-    vars(setup_cache)["timeout"] = (cells + 1) * time_limit * Effort().most
+    vars(setup_cache)["timeout"] = (cells + 1) * time_limit * 2 * Effort().most
     return setup_cache
 
 

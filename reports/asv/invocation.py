@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import psutil
 
-from gradnoise.datasets.errors import InputError
-
 from ..gate.commits import require, uncommitted_files
 from ..results.asv_environments import configured_folders
 from ..wording import counted
@@ -20,14 +18,11 @@ class Destination(NamedTuple):
     results: Path
     commit: str
     environment: str  # asv's name for one that it built, or else the path of its Python
+    refusal: str = ""  # why the working tree's numbers must not be stored there
 
 
 def destination() -> Destination | None:
-    """Return None outside asv, and where asv stores nothing.
-
-    Raises:
-        InputError: asv would store the numbers of a changed working tree under a commit's hash.
-    """
+    """Return None outside asv, and where asv stores nothing."""
     asv = next((each for each in psutil.Process().parents() if _is_asv(each)), None)
     # asv sets its variables only in an environment that it has built.
     built, options = "ASV_ENV_NAME" in os.environ, _options(asv.cmdline() if asv else [])
@@ -39,13 +34,15 @@ def destination() -> Destination | None:
         commit = require(options.set_commit_hash) if options.set_commit_hash else os.environ.get("ASV_COMMIT")
         if not commit:
             return None
-        if not built and (changed := uncommitted_files(folders)):
-            raise InputError(
-                f"The working tree has uncommitted changes to {counted(len(changed), 'file')}, such as "
-                f"{changed[0]}, so its numbers are not those of the commit {commit[:8]}. Commit or stash "
-                "the changes, or leave out --set-commit-hash to measure them without storing anything."
+        refusal = ""
+        if not built and (changed := uncommitted_files(commit, folders)):
+            refusal = (
+                f"The working tree differs from the commit {commit[:8]} in {counted(len(changed), 'file')}, "
+                f"such as {changed[0]}, so its numbers are not that commit's. Commit or stash the changes, "
+                "or leave out --set-commit-hash to measure them without storing anything."
             )
-        return Destination(folders.results.resolve(), commit, os.environ.get("ASV_ENV_NAME", sys.executable))
+        environment = os.environ.get("ASV_ENV_NAME", sys.executable)
+        return Destination(folders.results.resolve(), commit, environment, refusal)
 
 
 def _is_asv(process: psutil.Process) -> bool:

@@ -67,16 +67,24 @@ def export(name: str, folder: Path) -> str:
     return commit
 
 
-def uncommitted_files(besides: Iterable[Path]) -> list[str]:
-    """Return the files that differ from HEAD, and the new modules of any package, outside these folders."""
+def uncommitted_files(commit: str = "HEAD", besides: Iterable[Path] = ()) -> list[str]:
+    """Return the files that differ from a commit, and the new modules of any package, outside these folders.
+
+    Prose is left out, since it changes no number.
+    """
     top, folders = checkout(), [folder.resolve() for folder in besides]
     changed, new = (
         os.fsdecode(_git("-C", top, *command)).split("\0")
-        for command in (("diff", "-z", "--name-only", "HEAD"), ("ls-files", "-zo", "--exclude-standard"))
+        for command in (
+            ("diff", "-z", "--name-only", commit, "--"),
+            ("ls-files", "-zo", "--exclude-standard"),
+        )
     )
     modules = [
         name for name in new if name.endswith(".py") and (top / name).with_name("__init__.py").exists()
     ]
     return [
-        name for name in (*changed, *modules) if name and not any(map((top / name).is_relative_to, folders))
+        name
+        for name in (*changed, *modules)
+        if name and not name.endswith((".md", ".rst")) and not any(map((top / name).is_relative_to, folders))
     ]

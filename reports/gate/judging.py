@@ -14,6 +14,7 @@ from gradnoise.estimators.profiling.matching import TOLERANCE
 from ..results.bound_checks import bracketed_cells, exceeded_bounds, mismatch_detail
 from ..results.schema import Row
 from ..results.table import make_table
+from ..running.contest import was_busy
 from ..wording import counted, duration, number, with_error
 from .changes import (
     CellResult,
@@ -74,7 +75,7 @@ def judge(
 
     variances = {key: variance_changes(*pair) for key, pair in pairs.items()}
     tests = sum(map(len, variances.values()))
-    reach, apart, unsampled, unjudged = [], 0, 0, 0
+    reach, apart, busy, unsampled, unjudged = [], 0, 0, 0, 0
     for key, (before, after) in pairs.items():
         if variances[key]:
             limit = float(stats.t.isf(FALSE_ALARMS / tests, degrees_of_freedom(before, after)))
@@ -83,6 +84,8 @@ def judge(
         findings += [*_bias(key, before, after), *_memory(key, before, after)]
         times = time_changes(before, after) if before.machine == after.machine else []
         apart += bool(before.times) and before.machine != after.machine
+        if times and confirmed is None and was_busy([*before.rows, *after.rows]):
+            times, busy = [], busy + 1
         # A time that is measured again needs no error of its own, since its rounds give it one.
         once = sum(math.isnan(change.error) for change in times) if confirmed is None else 0
         unsampled += once
@@ -94,8 +97,8 @@ def judge(
                 findings.append(_confirmed(key, change.name, paired))
     if unjudged == len(common) and not findings:
         raise InputError(
-            f"{names[0]} and {names[1]} share only timings, from different machines or sampled once, so "
-            "there is nothing to judge. Measure both on one machine, with repeats."
+            f"{names[0]} and {names[1]} share only timings, from different or busy machines or sampled once, "
+            "so there is nothing to judge. Measure both on one idle machine, with repeats."
         )
 
     findings.sort(key=lambda finding: VERDICTS.index(finding.verdict))
@@ -110,6 +113,7 @@ def judge(
         f"In {counted(heavy, 'cell')} the draws may have missed rare large gradients, so no verdict there "
         "rests on a standard error that heavy tails make too small.": heavy,
         f"No verdict on time in {counted(apart, 'cell')}: the machines differ.": apart,
+        f"No verdict on time in {counted(busy, 'cell')}: other programs kept the machine busy.": busy,
         f"No verdict on {counted(unsampled, 'timing')} without repeated samples.": unsampled,
         "Your own estimator was not judged at the fit, where a fault may show that the start hides. Add "
         'at = ["start", "fit"] to the study.': own_points and "fit" not in own_points,

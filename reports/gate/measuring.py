@@ -92,7 +92,9 @@ class TimeContest:
     busy: list[bool] = field(default_factory=list)  # for each round so far
 
     def wants_turn(self, round: int) -> bool:
-        return not round or (bool(self.doubtful) and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
+        """A busy spell ends the contest only if no quiet round has shown a rise."""
+        seen = any(times.ratios for times in self.doubtful.values())
+        return not round or seen or (bool(self.doubtful) and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
 
     def take_turn(self, round: int) -> None:
         (cache := self.folder / "compiled").mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,7 @@ ROUNDS_IN_A_PROCESS = 3  # more would not help: processes differ far more than t
 
 
 class Effort(NamedTuple):
-    """This says how many processes time a configuration. Those after the fewest are for open verdicts."""
+    """So many quiet processes time a configuration. Those after the fewest are for open verdicts."""
 
     fewest: int = 3
     most: int = 20
@@ -70,7 +70,7 @@ class CellContest:
 
     def take_turn(self, round: int) -> None:
         effort, order, quiet = self.effort, in_order(self._due, round), self.busy.count(False)
-        compiles = quiet < effort.compiling and round <= effort.compiling
+        compiles = quiet < effort.compiling
         self.compiled += compiles
         (cache := self.folder / f"compiled-{self.compiled}").mkdir(parents=True, exist_ok=True)
         turn = Turn(
@@ -96,7 +96,7 @@ class CellContest:
         quiet, has_rivals = self.busy.count(False), self.task.ranks_backends and len(self.results) > 1
         if quiet < max(self.effort.fewest, FEWEST_FOR_A_VERDICT * has_rivals):
             return [*self.results]
-        if not has_rivals:
+        if not has_rivals or quiet >= self.effort.most:
             return []
         fastest = self._fastest
         close = {name for name in self.results if not self._ratio(name, fastest).is_settled}
@@ -190,7 +190,7 @@ def time_in_turns(
             key=lambda c: (not c.task.cold_backend, c.request["options"].get("threads") or 0),
         )
         process.stop()
-        hold(ordered, [process], range(effort.most), report, effort.seconds, effort.fewest)
+        hold(ordered, [process], range(2 * effort.most), report, effort.seconds, effort.fewest)
         process.stop()
     return [contest.reply(backend) for contest, backend in places]
 

@@ -189,8 +189,10 @@ def test_asv_results_read_as_the_very_rows_that_were_measured(tmp_path, measured
     table = load_results(tmp_path).table
     direct = make_table(row for rows in measured.values() for row in rows)
     columns = [name for name in table if name not in PROVENANCE]
-    stored = table[table.task == "variance"][columns].reset_index(drop=True)
-    assert to_rows(stored) == to_rows(direct[columns])
+    stored, direct = (
+        x[columns].sort_values("cell", kind="stable") for x in (table[table.task == "variance"], direct)
+    )
+    assert to_rows(stored) == to_rows(direct)
     assert set(table.value[table.task == "time"]) == {2e-4}
 
 

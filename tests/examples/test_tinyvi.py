@@ -166,7 +166,7 @@ def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monke
     asv("machine", "--yes")
     with pytest.raises(subprocess.CalledProcessError):
         asv("run", "--python=same", "--set-commit-hash", project)
-    assert "uncommitted changes to 2 files" in "".join(capfd.readouterr())
+    assert f"differs from the commit {project[:8]} in 2 files" in "".join(capfd.readouterr())
     assert not [*Path("results").glob(f"*/{project[:8]}*")]
     project = commit()
     asv("run", "--python=same", "--set-commit-hash", project)
@@ -180,14 +180,14 @@ def test_asv_tracks_it_and_the_page_and_the_gate_read_the_results(project, monke
     assert "bound is exceeded" in Path("page.html").read_text()
     assert set(results.table["at"]) == {"start", "fit"}
 
-    def ceilings():
-        return (
-            load_results("results").table.query(f"commit == '{project}' and side == 'upper'").value.tolist()
-        )
-
-    before = ceilings()
-    asv("run", "--python=same", "--set-commit-hash", project, "--bench", "track_variance__")
-    assert ceilings() == before and kinds(compare(None, project)) == {"bound"}
+    problem = Path("benchmarks/problem.py")  # Measuring now edits the library, as a user might meanwhile.
+    edit = f"open({str(LIBRARY.resolve())!r}, 'a').write('# edited')"
+    problem.write_text(f"{problem.read_text()}\nif 'EDIT' in __import__('os').environ:\n    {edit}\n")
+    asv("run", "--python=same", "--set-commit-hash", last := commit())
+    before = load_results("results").table
+    monkeypatch.setenv("EDIT", "1")
+    asv("run", "--python=same", "--set-commit-hash", last)
+    assert "# edited" in LIBRARY.read_text() and load_results("results").table.equals(before)
 
 
 def test_a_task_that_asv_cannot_track_is_refused():

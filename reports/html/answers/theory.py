@@ -66,24 +66,22 @@ def _tightness(cells: pd.DataFrame) -> str:
     if len(gaussian := widths[cells.kind.isin([BEFORE_THE_FIT, AT_THE_FIT])]):
         sentences.append(
             f"{'Otherwise, with' if sentences else 'With'} a Gaussian base, the proved ceiling is at most "
-            f"{_rounded_up(gaussian.max())}× the floor."
+            f"{_above(gaussian.max())} the floor."
         )
     if len(others := widths[cells.kind == OTHER_BASES]):
-        sentences.append(
-            f"With other bases the two are typically {number(others.median(), 2)}× apart, "
-            f"and at most {_rounded_up(others.max())}×."
-        )
+        sentences.append(f"With other bases, the ceiling is at most {_above(others.max())} the floor.")
     if len(loose := cells.paper_upper[cells.kind == AT_THE_FIT].dropna()):
         sentences.append(
             f"At the fit, the paper's upper bound is typically {number(loose.median(), 2)}× too high."
         )
     if (cells.paper_lower[~cells.paper_lower_proved] > 1).any():
         sentences.append(
-            "The paper's “lower bound” is the worst case over all targets, and these are quieter."
+            "The paper's “lower bound” is the worst case over all targets, so a model may be far quieter."
         )
     return " ".join(sentences)
 
 
-def _rounded_up(ratio: float) -> str:
-    digits = Context(prec=2 if ratio > 2 else 3, rounding=ROUND_CEILING)
-    return number(float(digits.create_decimal_from_float(float(ratio))))
+def _above(ratio: float) -> str:
+    """Say how far one bound is above another, rounding up."""
+    amount, words = (ratio, "×") if ratio > 2 else (100 * (ratio - 1), "% above")
+    return number(float(Context(2, ROUND_CEILING).create_decimal_from_float(float(amount)))) + words

@@ -73,7 +73,8 @@ def test_any_other_program_is_traced_once_and_left_as_it_is():
 
 
 @pytest.mark.slow
-def test_a_gaussian_process_is_fitted_without_hanging(tmp_path):
+def test_a_gaussian_process_is_fitted_without_hanging(tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # The deadlock depends on how XLA schedules its work.
     (tmp_path / "process.py").write_text(GAUSSIAN_PROCESS)
     code = (
         "from gradnoise.reports import measure\n"

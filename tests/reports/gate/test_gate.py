@@ -212,6 +212,16 @@ def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys, monkeyp
     assert "Add --measure" in output(2, old, new, "--quick")
 
 
+def test_stored_times_from_a_busy_machine_are_not_judged():
+    def judged(load):
+        busy = cell("time").rows([{"metric": "other_load", "value": load}])
+        return verdicts(timing(1), timing(9) + busy, fail_on_time=True)
+
+    assert judged(0.0) == [("time", "regression")]
+    with pytest.raises(InputError, match="busy machines"):
+        judged(0.7)
+
+
 def time_contest(old, new, folder, busy=()):
     """Hold a contest in which each round has these times, and the machine is busy in the rounds listed."""
 
@@ -253,6 +263,7 @@ def test_a_suspect_time_counts_only_if_it_stays_slow(old, new, holds, tmp_path):
         ([1] * 3, [9] * 3, (0, 1, 2), 0, 1),
         ([1] * 3, [9, 9, 1], (0, 1), 0, 0),
         ([9] + [1] * 11, [2] * 12, (0,), 1, 0),  # the busy round hid a real slowdown
+        ([1] * 12, [3] * 12, (3, 4, 5), 1, 0),
     ],
 )
 def test_a_round_on_a_busy_machine_counts_for_nothing(old, new, busy, confirmed, unjudged, tmp_path):

@@ -125,7 +125,7 @@ def test_figures_have_labelled_axes_and_each_backend_its_colour(results):
         for line in figures["Time"].axes[0].lines
         if line.get_linestyle() == "-"
     }
-    assert drawn[BACKEND_COLOURS["jax"]] == pytest.approx(6e-5 * (1.1 * 1.2 * 1.3) ** 0.25)
+    assert drawn[BACKEND_COLOURS["jax"]] == pytest.approx(6e-5 * (1.1 * 1.2) ** (1 / 3))
 
 
 @pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml")])
@@ -145,7 +145,12 @@ def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():
 def test_a_variance_figure_has_the_measurement_the_proved_range_and_the_papers_two_bounds():
     rows = measured({"name": "a", "data": "synthetic", "rows": 30, "dim": [3, 5]})
     figure = Results("", "", make_table(rows)).figures()["a"]
-    labels = ["measured", "the tightest proved range", "the paper's upper bound", "the paper's lower bound"]
+    labels = [
+        "measured",
+        "the tightest proved range",
+        "the paper's upper bound",
+        "worst case over all targets",
+    ]
     assert [each.get_text() for each in figure.legends[0].texts] == labels
     values = make_table(rows).query("of == 'variance'").pivot_table("value", "dim", "name")
     ends = np.unique(figure.axes[0].patches[0].get_xy()[:, 1])

@@ -99,7 +99,7 @@ def test_the_peers_are_ranked_on_the_problems_that_they_share():
 def test_a_large_gradient_is_set_against_its_floor(monkeypatch):
     monkeypatch.setattr(comparisons, "peer_titles", lambda: ["peer:plain-jax"])
     rows = execute(Cell("peers-gradient", SMALL.but(dim=256), "Peers", "data"))
-    seconds = {row.get("name"): row["value"] for row in rows}
+    seconds = {row.get("name"): row["value"] for row in rows if row["metric"] == "gradient_seconds"}
     said = next(peer_findings(make_table(rows))).details[-1]
     assert f"in 256 dimensions: numpy {seconds['numpy'] / seconds['floor']:.2f} ± " in said
     figure = cost_figure(next(sweep_views(make_table(rows))), "gradient_seconds", "Calls")

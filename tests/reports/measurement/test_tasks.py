@@ -32,6 +32,6 @@ def test_each_sample_of_a_cold_start_has_a_process_that_has_not_imported_its_fra
     study = {"data": "quadratic", "dim": 300, "sweep": [cold, {"measure": "memory"}]}
     rows = run(study, quick=True).table.set_index("metric")
     assert rows.value["memory_bytes"] > 0 and rows.backend["memory_bytes"] == "numpy"
-    assert len(rows.samples["import_seconds"]) == len(rows.samples["compile_seconds"]) == 2
+    assert len(rows.samples["import_seconds"]) == len(rows.samples["compile_seconds"]) == 3
     processes, had_jax = zip(*map(str.split, (tmp_path / "log").read_text().splitlines()), strict=True)
     assert len(set(processes)) >= 3 and set(had_jax) == {"False"}

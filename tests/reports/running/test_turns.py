@@ -13,7 +13,7 @@ from gradnoise.reports import run
 from gradnoise.reports.html.backend_wording import choice, compiling, headline
 from gradnoise.reports.results.backend_verdict import BackendTimes, BackendVerdict
 from gradnoise.reports.running.process import CellProcess
-from gradnoise.reports.running.timing import Effort
+from gradnoise.reports.running.timing import QUICK_EFFORT, Effort
 
 
 def processes(rows):
@@ -38,11 +38,14 @@ def test_an_open_verdict_gets_more_processes_and_then_says_that_it_is_open():
     assert "too noisy to tell" in headline(BackendVerdict.of(rows))
 
 
-def test_a_process_on_a_busy_machine_is_discarded_and_repeated():
+@pytest.mark.parametrize("effort", [Effort(), QUICK_EFFORT])
+@pytest.mark.parametrize("busy", [(0, 2), (0, 1)])
+def test_a_process_on_a_busy_machine_is_discarded_and_repeated(busy, effort):
     def seconds(name, _, process):
-        return {"numpy": 3, "jax": 1, "torch": 6}[name] * (50 if process in (0, 2) and name != "jax" else 1)
+        stalled = {"numpy": 50, "jax": 5, "torch": 50}[name] if process in busy else 1
+        return {"numpy": 3, "jax": 1, "torch": 6}[name] * stalled
 
-    rows = timed_rows(seconds, load=lambda process: 0.5 * (process in (0, 2)))
+    rows = timed_rows(seconds, effort=effort, load=lambda process: 0.5 * (process in busy))
     verdict = BackendVerdict.of(rows)
     assert (processes(rows), verdict.outcome, verdict.load) == ({3}, "faster", 0)
     assert verdict.lead == pytest.approx(3) and verdict.best.compile_seconds == pytest.approx(1)

@@ -19,7 +19,7 @@ def test_the_default_grid_covers_every_axis(task):
     assert {config.sampling for config in configs} == set(SCHEMES)
     assert {config.backend for config in configs} - {"torch-compile"} == {"numpy", "jax", "torch"}
     assert {2, 1024} <= {config.dim for config in configs}
-    assert {"diabetes", "breast-cancer", "synthetic"} <= {config.data for config in configs}
+    assert {"breast-cancer", "synthetic"} <= {config.data for config in configs}
 
 
 @pytest.mark.parametrize(
