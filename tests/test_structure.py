@@ -75,6 +75,7 @@ def loaded_by(code):
     return set(done.stdout.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 def test_help_and_a_numpy_measurement_load_no_framework():
     command = "from gradnoise.reports.cli import main; main({})"
     assert not loaded_by(command.format(["--help"])) & {*FRAMEWORKS, "pandas", "matplotlib", "scipy"}

@@ -17,6 +17,7 @@ def python(*arguments, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_suite_imports_no_framework():
     """asv forks its processes from one that has imported the suite."""
     script = (

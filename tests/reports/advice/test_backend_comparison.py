@@ -75,6 +75,7 @@ def test_a_busy_machine_is_named_and_gives_no_verdict(command):
     assert "too noisy to tell apart" in said and "Use " not in said and "as fast as" not in said
 
 
+@pytest.mark.slow
 def test_a_users_model_is_really_timed_and_has_no_rival():
     model = from_numpy(lambda z: -np.hypot(1, z).sum(), lambda z: -z / np.hypot(1, z), d=2)
     result = backends(model, draws=64)

@@ -97,6 +97,7 @@ def test_one_long_step_still_shows_progress(monkeypatch):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It calls the C library.")
+@pytest.mark.slow
 def test_json_stays_pure_whatever_a_model_writes(folder):
     done = in_a_process("measure", "models.py:noisy", "--at", "far.npz", "--draws", "8", "--json")
     assert json.loads(done.stdout)["d"] == 1 and "from C" in done.stderr
@@ -121,6 +122,7 @@ def test_no_crash_has_the_exit_status_of_a_regression(monkeypatch, error):
     assert status_of("measure", "quadratic") == 3
 
 
+@pytest.mark.slow
 def test_any_terminal_can_print_the_answer(folder):
     rows = "".join(f"{i % 7},{i * i % 5 / 2}\n" for i in range(20))
     (folder / "data.csv").write_text("身長,点\n" + rows, encoding="utf-8")
@@ -129,6 +131,7 @@ def test_any_terminal_can_print_the_answer(folder):
 
 
 @pytest.mark.parametrize("option", ["data", "estimator"])
+@pytest.mark.slow
 def test_a_file_that_hangs_on_import_is_ended(folder, option):
     (folder / "hangs.py").write_text("import time\ntime.sleep(600)\n")
     with pytest.raises(InputError, match=r"Cannot load .*hangs\.py:it.*time limit of 1 s"):
@@ -141,6 +144,7 @@ def test_a_page_that_cannot_be_written_is_refused_first(folder, capsys, command)
     assert "Cannot write models.py/page.html" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_study_in_capitals_is_run_and_a_second_run_says_what_it_reused(folder, capsys):
     for dims, said in (("[2, 3]", "2 cells measured. "), ("[2, 3, 4]", "1 cell measured, 2 reused. ")):
         (folder / "A.TOML").write_text(f'data = "quadratic"\nmeasure = "variance"\ndraws = 16\ndim = {dims}')

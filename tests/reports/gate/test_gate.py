@@ -276,6 +276,7 @@ def repository(tmp_path_factory):
     return scratch_repository(tmp_path_factory.mktemp("repository"))
 
 
+@pytest.mark.slow
 def test_each_commit_is_measured_with_its_own_code(repository, monkeypatch):
     monkeypatch.chdir(repository / "reports")
     faults = plant("variance", 8, "full") + plant("nan", 8, "uniform")[1:]

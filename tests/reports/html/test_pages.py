@@ -122,8 +122,8 @@ def test_an_estimator_does_not_win_where_it_had_no_rival():
 def test_the_widest_bracket_is_rounded_up():
     rows = measured({"name": "Start", "data": "synthetic", "dim": 4, "rows": 200})
     (bracket,) = brackets(make_table(rows)).itertuples()
-    stated = float(re.search(r"at most ([\d.]+)× the floor", text(rows))[1])
-    assert 1 < bracket.ceiling / bracket.floor <= stated < 1.01 * bracket.ceiling / bracket.floor
+    stated = float(re.search(r"at most ([\d.e-]+)% above the floor", text(rows))[1]) / 100
+    assert 0 < bracket.ceiling / bracket.floor - 1 <= stated < 1.1 * (bracket.ceiling / bracket.floor - 1)
 
 
 def test_single_calls_timed_one_after_another_name_no_winner():

@@ -62,6 +62,7 @@ def test_they_are_idle_on_a_catalogue_set():
     assert len(caught) == 1
 
 
+@pytest.mark.slow
 def test_a_stored_run_pairs_with_a_new_one_in_the_same_format(tmp_path):
     sweep = {"name": "Plain", "data": "diabetes", "measure": "variance", "backend": "numpy", "draws": 1024}
     new = run({"sweep": [sweep]}, tmp_path)

@@ -42,6 +42,7 @@ def test_the_first_releases_asv_results_open_with_each_bounds_status():
     assert table.groupby("task").cell.nunique().to_dict() == {"time": 6, "variance": 12}
 
 
+@pytest.mark.slow
 def test_the_swept_options_are_those_of_the_latest_study_and_not_of_a_stored_cell(tmp_path):
     study = {"data": ["diabetes", "breast-cancer"], "measure": "elbo", "family": ["dense", "diagonal"]}
     assert set(run(study, tmp_path).table.swept) == {"data, family"}  # and not the model, which follows

@@ -138,6 +138,7 @@ def counting(draws):
 
 
 @pytest.mark.skipif(available_threads() < 2, reason="It needs two cores.")
+@pytest.mark.slow
 def test_a_cell_gets_the_threads_that_it_claims_whatever_its_parent_was_given(tmp_path, monkeypatch):
     """This is the environment that `dask worker` hands down."""
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):

@@ -60,6 +60,7 @@ def test_a_batch_norm_keeps_its_running_statistics():
     assert (layer.num_batches_tracked, layer.running_mean, layer.track_running_stats) == (0, 0, True)
 
 
+@pytest.mark.slow
 def test_a_trained_parameter_goes_with_its_model_to_another_process():
     with pyro.get_param_store().scope(), warnings.catch_warnings(action="ignore"):
         pyro.param("spread", torch.tensor(0.5), constraint=torch.distributions.constraints.positive)
