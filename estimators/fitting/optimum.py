@@ -216,7 +216,8 @@ def _descend(
 ) -> _Descent:
     """Run rounds of L-BFGS, and precondition each round afresh at the point that the last one reached."""
     tolerance = _tolerance(objective)
-    aim, gradient = tolerance / 30, np.inf
+    hurried = not objective.exact and stopping.deadline < math.inf  # It then stops once it has converged.
+    aim, gradient = tolerance if hurried else tolerance / 30, np.inf
     point = replace(point, packed=point.family.off_saddle(point.packed))
     for _ in range(rounds):
         before = point

@@ -31,6 +31,7 @@ from .screening import Screening
 from .snippet import enough_steps, fit_options, snippet
 
 FIRST_RIVAL = "stl"  # It races beside the plain estimator before anything else is measured.
+LEAST_TO_SEARCH = 10  # The wider search needs the time to compile and to fit about so many candidates.
 FOR_BACKENDS = 22.0  # seconds: enough for three fresh processes on a small problem
 FOR_LIBRARY = 0.15  # of the time, to race what NumPyro or Pyro can run if the race has not
 FOR_SNIPPET = 7.0  # seconds, to try the script for that library
@@ -115,6 +116,7 @@ class Adviser:
         no_time = f"Too little time was left to try one. Raise {option('budget')}."
         self.library = LibraryAdvice(program.library, note=no_time) if program else None
         self.quality: Quality | None = None
+        self.first_race_only = False
 
     def _begin(self, stage: str) -> None:
         self.stage = stage
@@ -143,12 +145,13 @@ class Adviser:
         evaluator = race.evaluator
         if not evaluator.target.best.converged:
             return
-        deadline = evaluator.budget.deadline(0.35)
         plain = plain_candidate(evaluator, evaluator.budget.deadline(0.1))
-        race.enter(plain, deadline)
         rival = plain.but(estimator=FIRST_RIVAL)
-        if FIRST_RIVAL in evaluator.space.estimators and evaluator.space.allows(rival):
-            race.enter(rival, evaluator.budget.deadline(0.25))
+        has_rival = FIRST_RIVAL in evaluator.space.estimators and evaluator.space.allows(rival)
+        pair = [plain, rival] if has_rival else [plain]
+        race.open(pair, evaluator.budget.deadline(0.6))
+        for entry in race.ranked:
+            race.enter(entry.candidate, evaluator.budget.deadline(0.2))
 
     def _try_rescaling(self) -> None:
         """If rescaling wins, every later stage is on the rescaled problem."""
@@ -164,33 +167,48 @@ class Adviser:
             self._first_race(self.race)
 
     def _run_stages(self) -> None:
-        evaluator, screening, budget = self.evaluator, self.screening, self.evaluator.budget
-        self._begin("the variance's parts")
-        screening.measure_variance_components(budget.deadline(0.2))
-        if not evaluator.target.best.converged:
-            return
-        self._begin("the backends")
+        """A wider search that could not finish is left out, so that the first race gets its finals."""
+        evaluator, budget, race = self.evaluator, self.evaluator.budget, self.race
         start, best = evaluator.start, evaluator.target.best
-        self.quality = Quality.of(
-            evaluator.problem,
-            start.base,
-            best.point,
-            best.status,
-            seed=evaluator.config.seed,
-            deadline=budget.deadline(0.03),
+        if best.converged:
+            self.quality = Quality.of(
+                evaluator.problem,
+                start.base,
+                best.point,
+                best.status,
+                seed=evaluator.config.seed,
+                deadline=budget.deadline(0.03),
+            )
+        self.first_race_only = bool(race.leading_time) and budget.left < LEAST_TO_SEARCH * (
+            evaluator.compile_seconds(race.ranked[0].candidate.backend) + race.limit()
         )
-        screening.choose(budget.deadline(0.35))
+        if not self.first_race_only:
+            self._begin("the variance's parts")
+            self.screening.measure_variance_components(budget.deadline(0.2))
+            if not best.converged:
+                return
+            self._search()
+        self._finish()
 
-        self._begin("the step sizes")
+    def _hold_back(self) -> None:
+        budget = self.evaluator.budget
         if len(self._backends) > 1:
             budget.held_back = min(FOR_BACKENDS, budget.left / 3)
         elif self.library:
             budget.held_back = FOR_LIBRARY * budget.left + min(FOR_SNIPPET, budget.left / 3)
+
+    def _search(self) -> None:
+        evaluator, screening, budget = self.evaluator, self.screening, self.evaluator.budget
+        self._begin("the backends")
+        screening.choose(budget.deadline(0.35))
+
+        self._begin("the step sizes")
+        self._hold_back()
         race, deadline = self.race, budget.deadline(0.68)
         first, *rivals = screening.shortlist
         race.enter(first, deadline)
         race.extend_nearest_fit(deadline)
-        challenged = race.challenge_target(budget.deadline(0.1))
+        race.challenge_target(budget.deadline(0.1))
         # The leader's neighbours are likelier to win than the last of the shortlist, so they keep some time.
         halfway = (time.perf_counter() + deadline) / 2
         for candidate in rivals:
@@ -201,11 +219,15 @@ class Adviser:
             if candidate not in race.entries and race.affords(5, deadline):
                 race.enter(candidate, deadline)
 
+    def _finish(self) -> None:
+        evaluator, screening, budget, race = self.evaluator, self.screening, self.evaluator.budget, self.race
         self._begin("the finals")
         if not race.ranked:
             raise OutOfTime
+        if self.first_race_only:
+            self._hold_back()
         race.finals(budget.deadline(0.85))
-        if not challenged:
+        if not race.challenged:
             race.challenge_target(budget.deadline(0.5))
 
         self._begin("the checks")
@@ -219,8 +241,9 @@ class Adviser:
             self.library = self.library._replace(note=counterpart)
         elif isinstance(counterpart, Counterpart):
             self.library = library_advice(counterpart, self.data, evaluator.config.dtype)
-        race.ranked[0].measured = screening.measured(race.ranked[0].candidate)
-        for entry in race.ranked[1:]:
+        if self.first_race_only:
+            screening.measure_variance_components(budget.deadline(0.3))
+        for entry in race.ranked:
             entry.measured = screening.measured(entry.candidate)
 
     @property
@@ -282,7 +305,9 @@ class Adviser:
                 "The backends could not be compared in enough fresh processes, so each ratio of their times "
                 f"is allowed a factor of {ONE_PROCESS:g} either way. {self.not_compared}"
             )
-        if self.screening.unfinished:
+        if self.first_race_only:
+            reasons.append("There was no time to race other estimators, particles or batches.")
+        elif self.screening.unfinished:
             reasons.append(f"There was too little time to assess {listed(self.screening.unfinished)}.")
         raced = {entry.candidate for entry in ranked}
         if ranked and (unraced := [c.estimator for c in self.screening.shortlist if c not in raced]):

@@ -18,6 +18,7 @@ from .evaluator import CandidateEvaluator
 STEP_SIZES = tuple(float(f"{digit}e{power}") for power in range(-6, 2) for digit in (1, 2, 5))
 FIRST_STEP_SIZE = 0.05
 MOST_STEP_SIZES = 8
+OPENING = 2.5  # seconds of steps that a first fit gets if the budget allows, however small a share that is
 PATIENCE, FINAL_PATIENCE = 1.6, 5.0  # times the leader's time, which any fit is given
 FEWEST_SEEDS, MOST_SEEDS = 3, 12
 CONTENDER = 1.6  # within this ratio of the leader, a candidate gets more than the fewest seeds
@@ -87,6 +88,7 @@ class Race:
     def __init__(self, evaluator: CandidateEvaluator) -> None:
         self.evaluator = evaluator
         self.entries: dict[Candidate, Entry] = {}
+        self.challenged = False  # whether a fit has been run on, to see if it passes the target
         self.first_seed = evaluator.config.seed * 1000
         self.first_limit = evaluator.budget.left / 25  # for a fit, while none has arrived
         self.least_limit = min(
@@ -95,10 +97,12 @@ class Race:
 
     @property
     def ranked(self) -> list[Entry]:
-        """Best first. The search's best time is too good by chance, so an entry with finals comes first."""
+        """Best first. The search's best time is too good by chance, so it must lead the finals' by far."""
         entries = [entry for entry in self.entries.values() if entry.runs]
         entries = [entry for entry in entries if entry.count(Status.OUT_OF_TIME) < len(entry.runs)] or entries
-        return sorted(entries, key=lambda e: (*e.rank_key[:2], not e.finals, e.rank_key[2]))
+        return sorted(
+            entries, key=lambda e: (*e.rank_key[:2], e.rank_key[2] * (1 if e.finals else CONTENDER))
+        )
 
     @property
     def leading_time(self) -> float | None:
@@ -116,16 +120,20 @@ class Race:
         return time.perf_counter() + fits * (self.leading_time or self.first_limit) < deadline
 
     def enter(self, candidate: Candidate, deadline: float, step_size: float = FIRST_STEP_SIZE) -> None:
-        """Walk along the step sizes from the leader's, until the best has a worse one on either side."""
-        if candidate in self.entries and self.entries[candidate].seconds:
+        """Walk along the step sizes from the leader's, until the best has a worse one on either side.
+
+        A candidate that has arrived before goes on from the step sizes that it has tried.
+        """
+        if not ((entry := self.entries.get(candidate)) and entry.seconds):
+            first = self.ranked[0].step_size if self.ranked else step_size
+            entry = Entry(candidate, step_size=first)
+        elif entry.finals:
             return
-        ranked = self.ranked
-        place = STEP_SIZES.index(ranked[0].step_size if ranked else step_size)
-        limit, tried = self.limit(), {}
-        entry = self.entries[candidate] = Entry(candidate, step_size=STEP_SIZES[place])
+        place, limit, tried = STEP_SIZES.index(entry.step_size), self.limit(), {}
+        self.entries[candidate] = entry
         for _ in range(MOST_STEP_SIZES):
-            runs = self._try(entry, STEP_SIZES[place], limit, deadline)
-            if not runs:
+            earlier = [run for run in entry.search if run.step_size == STEP_SIZES[place]]
+            if not (runs := earlier or self._try(entry, STEP_SIZES[place], limit, deadline)):
                 return
             tried[place] = rank_key(runs)
             best = min(tried, key=lambda p: (tried[p], p))
@@ -138,6 +146,14 @@ class Race:
             if not wanted:
                 return
             place = wanted[0]
+
+    def open(self, candidates: Sequence[Candidate], deadline: float) -> None:
+        """Give each one patient fit at the usual step size, since a fit that is cut short shows little."""
+        for place, candidate in enumerate(candidates):
+            if candidate not in self.entries:
+                share = (deadline - time.perf_counter()) / (len(candidates) - place)
+                entry = self.entries[candidate] = Entry(candidate)
+                self._try(entry, FIRST_STEP_SIZE, max(self.first_limit, min(share / 2, OPENING)), deadline)
 
     def _try(self, entry: Entry, step_size: float, limit: float, deadline: float) -> list[TimedFit]:
         """A second seed guards against a lucky first, where fits are cheap."""
@@ -197,14 +213,14 @@ class Race:
             if run.status is not Status.OUT_OF_TIME:
                 entry.finals.append(run)
 
-    def challenge_target(self, deadline: float) -> bool:
-        """Run a fit of the leader's well past its arrival. It is False if none has arrived."""
+    def challenge_target(self, deadline: float) -> None:
+        """Run a fit of the leader's well past its arrival, if any has arrived."""
         for entry in self.ranked[:1]:
             for run in entry.runs:
                 if run.status is Status.CONVERGED:
                     self.evaluator.challenge_target(entry.candidate, run, deadline)
-                    return True
-        return False
+                    self.challenged = True
+                    return
 
     def extend_nearest_fit(self, deadline: float) -> None:
         """If no fit has arrived, the nearest is run again for half of the time that is left."""
