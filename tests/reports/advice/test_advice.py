@@ -22,7 +22,6 @@ from gradnoise.reports import advise, fit
 from gradnoise.reports.advice import evaluator
 from gradnoise.reports.advice.budget import Budget, OutOfTime
 from gradnoise.reports.advice.evaluator import CandidateEvaluator
-from gradnoise.reports.advice.race import Race
 from gradnoise.reports.advice.screening import Screening
 from gradnoise.reports.cli import main
 from gradnoise.reports.running.process import CellProcess
@@ -188,7 +187,7 @@ def test_running_out_early_gives_a_rough_answer_or_a_labelled_partial_answer(mon
     rough = advise("synthetic", budget=30, **SMALL, **{k: x for k, x in PINNED.items() if k != "estimator"})
     assert {entry.candidate.estimator for entry in rough.race} == {"reparam", "stl"} and rough.partial
     assert run_snippet(rough.snippet).converged
-    monkeypatch.setattr(Race, "enter", lambda *_: None)
+    monkeypatch.setattr("gradnoise.reports.advice.advising.Adviser._first_race", lambda *_: None)
     advice = advise("synthetic", budget=30, **SMALL, **PINNED)
     document = strict(json.dumps(advice.to_dict()))
     assert document["recommended"] is None and document["snippet"] is None and document["splits"]
