@@ -13,10 +13,12 @@ from ..variational.point import Point
 BETA1, BETA2, EPSILON = 0.9, 0.99, 1e-8  # a short memory: the first gradients dwarf the later ones
 DECAY = 10  # the step size at step t is the first one over √(1 + t/DECAY)
 AVERAGING = 4  # iterate t has a weight of about t⁴ in the average, so the early ones are forgotten
+# Joining m and C saves calls. For a larger C, XLA joins them on several threads, at up to 40 times the cost.
+MOST_JOINED = 2**14
 
 
 class AdamArrays(NamedTuple):
-    """Each array has an entry for every coordinate of m, and then for every parameter of C."""
+    """Each is one array with m's entries and then C's or, if C is large, a pair of arrays."""
 
     parameters: Array
     first_moment: Array
@@ -48,6 +50,7 @@ class Adam:
         self.setup, self.backend = setup, backend = source.setup, source.loop_backend
         self.diagonal = setup.family.from_diagonal(OPS, np.ones(setup.model.d))
         self.bands = setup.family.bands(setup.packed.shape, backend.band)
+        self.joined = len(self.bands) == 1 and setup.packed.size <= MOST_JOINED
         with source.context():
             self.gradients = source.training_steps()
             self.constants = Constants(
@@ -57,7 +60,8 @@ class Adam:
     def init(self) -> AdamState:
         setup = self.setup
         x = np.concatenate([setup.m, from_scale(setup.family, setup.coordinates, setup.packed).ravel()])
-        arrays = AdamArrays(*map(self.backend.put, (x, np.zeros_like(x), np.zeros_like(x), x.copy())))
+        put, values = self.backend.put, (x, np.zeros_like(x), np.zeros_like(x), x.copy())
+        arrays = AdamArrays(*(put(x) if self.joined else tuple(map(put, self.split(x))) for x in values))
         return AdamState(0.0, arrays, self.gradients.initial_memory(), 0)
 
     def step(self, random: Random, state: AdamState, size: float, constants: Constants) -> AdamState:
@@ -66,11 +70,14 @@ class Adam:
         in_m, in_C, memory = self.gradients.gradient(
             random, m, C, constants.data, state.memory, state.place, size != 0
         )
-        if len(self.bands) == 1:
+        if self.joined:
             arrays = _update(xp, t, size, xp.concatenate([in_m, in_C.reshape(-1)]), *state.arrays)
             return AdamState(t, arrays, memory, state.place)
-        of_m, of_C = zip(*map(self.split, state.arrays), strict=True)
-        _update(xp, t, size, in_m, *of_m)
+        of_m, of_C = zip(*state.arrays, strict=True)
+        new_m = _update(xp, t, size, in_m, *of_m)
+        if len(self.bands) == 1:
+            pairs = zip(new_m, _update(xp, t, size, in_C, *of_C), strict=True)
+            return AdamState(t, AdamArrays(*pairs), memory, state.place)
         with unbuffered():
             for band in self.bands:
                 _update(xp, t, size, in_C[band], *(each[band] for each in of_C))
@@ -83,8 +90,14 @@ class Adam:
 
     def split(self, array: Array) -> tuple[Array, Array]:
         """Return views of the entries that belong to m and to C."""
+        if isinstance(array, tuple):
+            return array
         d = self.setup.model.d
         return array[:d], array[d:].reshape(self.setup.packed.shape)
+
+    def to_numpy(self, array: Array) -> np.ndarray:
+        """Return a copy of one of the `AdamArrays`, as one vector."""
+        return np.concatenate([self.backend.get(part).ravel() for part in self.split(array)])
 
     def _m_and_C(self, state: AdamState, constants: Constants) -> tuple[Array, Array]:
         setup, (m, raw), (_, diagonal, off) = self.setup, self.split(state.arrays.parameters), constants
@@ -92,7 +105,7 @@ class Adam:
 
     def point(self, parameters: Array) -> Point | None:
         """Return the q that has these parameters, or None if it is not finite."""
-        setup, x = self.setup, np.array(self.backend.get(parameters))
+        setup, x = self.setup, self.to_numpy(parameters)
         m, raw = self.split(x)
         with np.errstate(all="ignore"):
             C = to_scale(OPS, setup.family, setup.coordinates, raw, self.diagonal, 1 - self.diagonal)

@@ -118,10 +118,11 @@ class TimedSteps:
             prepared = prepared_state(self.trainer.setup, self.backend) or {}
             self.state.memory["state"] = self.backend.put({name: x.copy() for name, x in prepared.items()})
             self.is_prepared = True
-        before, kept = np.array(self.backend.get(self.state.arrays.first_moment)), BETA1**steps
+        adam = self.trainer.adam
+        before, kept = adam.to_numpy(self.state.arrays.first_moment), BETA1**steps
         self.state = self.trainer.advance(self.state, steps, 0.0, seed)
-        after = self.backend.get(self.state.arrays.first_moment)
-        return self.trainer.adam.split((after - kept * before) / (1 - kept))
+        after = adam.to_numpy(self.state.arrays.first_moment)
+        return adam.split((after - kept * before) / (1 - kept))
 
 
 def stride(done: int) -> int:

@@ -26,7 +26,7 @@ from ..running.timing import Effort, time_cells
 from ..wording import counted, precision
 
 VERSION = 1
-EFFORT = Effort(fewest=5, seconds=60.0, compiling=2)
+EFFORT = Effort(fewest=5, seconds=60.0, timing_calls=3, compiling=2)
 SWEEP = "Training step"
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -64,9 +64,13 @@ def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
         return output_rows(checked)
 
     once = {"first_step_seconds": steps.first_step} if turn.compiles else {}
-    return Entrant(
-        source.name, workloads, check, lambda: _check_finite(source, steps.state.arrays), timed_once=once
-    )
+
+    def check_afterwards() -> None:
+        _check_finite(
+            source, [part for each in steps.state.arrays for part in steps.trainer.adam.split(each)]
+        )
+
+    return Entrant(source.name, workloads, check, check_afterwards, timed_once=once)
 
 
 def _where(source: Source) -> str:
@@ -77,7 +81,7 @@ def _calls_to_check(source: Source, calls: Workload) -> dict[str, Draw]:
     return {f"a single call {_where(source)}": lambda: source.to_numpy(calls(1))}
 
 
-def _check_finite(source: Source, state: tuple[Any, ...]) -> None:
+def _check_finite(source: Source, state: Iterable[Any]) -> None:
     """This covers every step that was timed, because one NaN would have stayed in the loop's state."""
     if not all(np.isfinite(source.loop_backend.get(part)).all() for part in state):
         raise WrongOutput(f"The output of a step {_where(source)} is NaN or infinite.")

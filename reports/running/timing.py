@@ -30,11 +30,11 @@ class Effort(NamedTuple):
     fewest: int = 3
     most: int = 20
     seconds: float = math.inf  # no process after the fewest is begun if it would end later than this
-    timing_calls: int = 3  # so many of them also time single calls
+    timing_calls: int = 2  # so many of them also time single calls
     compiling: int = 1  # so many compile for themselves, and so time the first step; the rest reuse that code
 
 
-QUICK_EFFORT = Effort(most=3, timing_calls=2)
+QUICK_EFFORT = Effort(most=3)
 
 
 def was_measured(reply: Message) -> bool:

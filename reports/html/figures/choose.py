@@ -56,7 +56,9 @@ def _cost_figures(view: SweepView) -> Iterator[CaptionedFigure]:
         )
         figure = cost_figure(view, metric, view.name if own_name else f"{view.name}: {COSTS[metric][0]}")
         yield figure._replace(
-            topic=cost_topic(view, metric), detail=view.is_ranking or (place > 0 and not view.is_peers)
+            topic=cost_topic(view, metric),
+            detail=view.is_ranking or (place > 0 and not view.is_peers),
+            essential=metric == "step_seconds" and view.axis in {"dim", "base", "sampling"} & {*view.swept},
         )
     if "import_seconds" in metrics:
         yield start_figure(view)._replace(topic="backends", detail=True)

@@ -89,8 +89,10 @@ def bracket_chart(ratios: pd.DataFrame) -> Figure:
             )
         handles = {"proved range": Line2D([], [], color=BAND, linewidth=8, solid_capstyle="butt")}
         handles["measured"] = Line2D([], [], color="#888888", linestyle="", marker="|", markersize=10)
-        for column, style in PAPER.items():
-            for place, value, proved in zip(places, ratios[column], ratios[f"{column}_proved"], strict=True):
+        for shift, (column, style) in zip((-0.14, 0.14), PAPER.items(), strict=True):  # They are often equal.
+            for place, value, proved in zip(
+                places + shift, ratios[column], ratios[f"{column}_proved"], strict=True
+            ):
                 ax.plot(value, place, **style, markersize=7, markerfacecolor=None if proved == 1 else "none")
             if ratios[column].notna().any():
                 handles[PAPER_LABELS[column]] = Line2D([], [], linestyle="", markerfacecolor="none", **style)

@@ -19,6 +19,7 @@ from matplotlib.textpath import TextToPath
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ...wording import duration
+from ..backend_wording import backend_title
 from ..content import CaptionedFigure
 
 _PALETTE = sns.color_palette("colorblind").as_hex()
@@ -221,7 +222,7 @@ def _lay_out(
         if legend:
             handles, labels = (
                 [Line2D([], [], **style) for style in legend.values()],
-                [literal_text(x, 40) for x in legend],
+                [literal_text(backend_title(x), 40) for x in legend],
             )
             figure.legend(handles, labels, loc="upper center", ncols=across, frameon=False, columnspacing=1.0)
     return figure

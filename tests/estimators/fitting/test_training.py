@@ -153,3 +153,14 @@ def test_a_sampled_yardstick_measures_the_kl_divergence():
     gap, _ = judged(Setup(model, np.zeros(2), np.eye(2), family=TRIANGULAR))
     assert gap(dense_point(np.zeros(2), np.eye(2))) == pytest.approx(1.0, abs=1e-3)
     assert gap(dense_point(np.zeros(2), np.zeros((2, 2)))) == math.inf
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_large_scale_is_kept_apart_from_m_and_the_fit_is_the_same(backend, monkeypatch):
+    joined = Trainer.of(problem(), find_backend(backend))
+    monkeypatch.setattr(adam, "MOST_JOINED", 8)
+    apart = Trainer.of(problem(), find_backend(backend))
+    assert [part.shape for part in apart.initial_state().arrays.parameters] == [(3,), (3, 3)]
+    first, second = (end(trainer, 0.05, 0, 20).point for trainer in (joined, apart))
+    assert not np.allclose(first.m, problem().m)
+    assert np.allclose(first.m, second.m, 1e-10, 0) and np.allclose(first.packed, second.packed, 1e-10, 0)

@@ -188,7 +188,7 @@ def test_running_out_early_gives_a_rough_answer_or_a_labelled_partial_answer(mon
     assert {entry.candidate.estimator for entry in rough.race} == {"reparam", "stl"} and rough.partial
     assert run_snippet(rough.snippet).converged
     monkeypatch.setattr("gradnoise.reports.advice.advising.Adviser._first_race", lambda *_: None)
-    advice = advise("synthetic", budget=30, **SMALL, **PINNED)
+    advice = advise("synthetic", budget=30, rescale=False, **SMALL, **PINNED)
     document = strict(json.dumps(advice.to_dict()))
     assert document["recommended"] is None and document["snippet"] is None and document["splits"]
     assert "partial" in str(advice) and "before any fit" in advice.partial[0]
