@@ -16,6 +16,7 @@ from support import colliding_ticks
 
 from gradnoise.estimators.variational.bases import BASES
 from gradnoise.reports import Results
+from gradnoise.reports.html.backend_wording import backend_title
 from gradnoise.reports.html.figures.axes import XAxis
 from gradnoise.reports.html.figures.pictures import ratio_chart
 from gradnoise.reports.html.figures.style import BACKEND_COLOURS
@@ -119,7 +120,7 @@ def test_figures_have_labelled_axes_and_each_backend_its_colour(results):
     colours = {
         t.get_text(): to_hex(h.get_color()) for t, h in zip(legend.texts, legend.legend_handles, strict=True)
     }
-    assert colours == {name: BACKEND_COLOURS[name] for name in ("torch", "numpy", "jax")}
+    assert colours == {backend_title(name): BACKEND_COLOURS[name] for name in ("torch", "numpy", "jax")}
     drawn = {
         to_hex(line.get_color()): line.get_ydata()[0]
         for line in figures["Time"].axes[0].lines
