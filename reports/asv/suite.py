@@ -8,13 +8,11 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
-from gradnoise.estimators.backends import BACKENDS
 
 from ..measurement.entrants import gradient_call
 from ..results.asv_tables import Cells
@@ -83,11 +81,7 @@ class Suite:
         for grid in self.grids:
             if grid.task == "time" and grid.sweep.name in sweeps:
                 # torch.compile is left out, since it would compile anew in each cell's process.
-                sweep = replace(
-                    grid.sweep,
-                    axes=grid.sweep.axes
-                    | {"backend": [x for x in grid.sweep.axes["backend"] if x in BACKENDS]},
-                )
+                sweep = grid.sweep.without_torch_compile()
                 name, own = _class_name(sweep), grid._replace(sweep=sweep)
                 classes[name] = type(name, (GradientTimer,), own.attributes())
         return classes

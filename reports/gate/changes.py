@@ -162,6 +162,13 @@ class PairedTimes:
             min(self.new_best, *(new.numbers[name].get("samples") or [now])),
         )
 
+    def with_round(self, looks: "PairedTimes") -> "PairedTimes":
+        """Add a round in which the sides alternated several times. It counts as one, with their median."""
+        if not looks.ratios:
+            return self
+        best = min(self.old_best, looks.old_best), min(self.new_best, looks.new_best)
+        return PairedTimes((*self.ratios, looks.typical), *best)
+
     @property
     def typical(self) -> float:
         return float(np.median(self.ratios))

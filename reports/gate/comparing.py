@@ -99,7 +99,10 @@ def _without_the_full_study(old: list[Row], new: list[Row]) -> tuple[list[Row], 
 def _study(study: StudySource | None, quick: bool, of_gradnoise: bool, commits: tuple[str, str]) -> Study:
     """Return the study to measure at both commits. Another project must name one."""
     if of_gradnoise:
-        return read_study("default" if study is None else study, quick)
+        if study is not None:
+            return read_study(study, quick)
+        default = read_study("default", quick)  # torch.compile's two cells would take a fifth of the time.
+        return replace(default, sweeps=tuple(sweep.without_torch_compile() for sweep in default.sweeps))
     for name in commits:
         require(name)
     if study is None:

@@ -1,5 +1,6 @@
 """Measuring two commits side by side. What looks changed is measured again before it counts."""
 
+import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from ..running.jobs import Job, make_jobs
 from ..running.preflight import inspect_inputs
 from ..running.process import CellProcess
 from ..running.runner import work_of
+from ..running.timing import checked_share
 from ..studies.study import Study
 from ..wording import counted
 from .changes import (
@@ -42,7 +44,7 @@ MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
 SUSPECT_OUTPUT = 3.0  # the same for a timed function's mean, whose score is the largest of four
 FEWEST_ROUNDS, ROUNDS = 4, 12  # A time fails only after the fewest quiet rounds.
-SAMPLES = 5  # of each time in a round
+LOOKS, SAMPLES = 5, 2  # A round has up to so many looks at each time, and a look so many samples.
 
 
 class Pair(NamedTuple):
@@ -86,6 +88,7 @@ class TimeContest:
     commits: CommitPair
     jobs: list[Job]
     folder: Path  # Both commits find compiled code here, and the backend that `auto` chose.
+    check: float = CHECKED_SHARE
     first: dict[Job, Pair] = field(default_factory=dict)  # the round that also checked the output
     doubtful: dict[tuple[Job, str], PairedTimes] = field(default_factory=dict)  # by job and name of the time
     suspects: int = 0  # the times that were still in doubt after two quiet rounds
@@ -97,18 +100,29 @@ class TimeContest:
         return not round or seen or (bool(self.doubtful) and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
 
     def take_turn(self, round: int) -> None:
+        """The sides alternate in short looks, so that a slow spell of the machine hits both."""
         (cache := self.folder / "compiled").mkdir(parents=True, exist_ok=True)
-        turn = Turn(SAMPLES, 0 if round else CHECKED_SHARE, notes=str(self.folder), compiled=str(cache))
-        due = [*dict.fromkeys(job for job, _ in self.doubtful)] if round else self.jobs
-        pairs = self.commits.measure(due, round, turn)
-        if not round:
-            self.first = pairs
-            self.commits.check_imports(due[0])
-            self.doubtful = {(job, x.name): PairedTimes() for job in pairs for x in time_changes(*pairs[job])}
-        self.busy.append(was_busy(row for pair in pairs.values() for side in pair for row in side.rows))
-        if not self.busy[-1]:
-            times = {(job, name): own.after(*pairs[job], name) for (job, name), own in self.doubtful.items()}
-            self.doubtful = {key: own for key, own in times.items() if _may_be_slower(own)}
+        turn = Turn(SAMPLES, 0 if round else self.check, notes=str(self.folder), compiled=str(cache))
+        due, looks, busy = [*self.doubtful], defaultdict[tuple[Job, str], PairedTimes](PairedTimes), False
+        for look in range(LOOKS):
+            jobs = [*dict.fromkeys(job for job, _ in due)] or self.jobs
+            pairs = self.commits.measure(
+                jobs, round + look, turn._replace(check=0, again=True) if look else turn
+            )
+            if not self.first:
+                self.first = pairs
+                self.commits.check_imports(jobs[0])
+                due = [(job, change.name) for job in pairs for change in time_changes(*pairs[job])]
+                self.doubtful = dict.fromkeys(due, PairedTimes())
+            if was_busy(row for pair in pairs.values() for side in pair for row in side.rows):
+                busy = not look
+                break
+            looks |= {(job, name): looks[job, name].after(*pairs[job], name) for job, name in due}
+            if not (due := [key for key in due if _may_be_slower(self.doubtful[key].with_round(looks[key]))]):
+                break
+        self.busy.append(busy)
+        if not busy:
+            self.doubtful = {key: self.doubtful[key].with_round(looks[key]) for key in due}
             self.suspects += len(self.doubtful) * (self.busy.count(False) == 2)
 
     @property
@@ -175,7 +189,10 @@ def _measure(
     for job in jobs:
         if job.rivals:
             rivals[job.contest].append(job)
-    contests = [TimeContest(commits, own, scratch / f"timing-{k}") for k, own in enumerate(rivals.values())]
+    contests = [
+        TimeContest(commits, own, scratch / f"timing-{place}", checked_share(len(rivals)))
+        for place, own in enumerate(rivals.values())
+    ]
     pairs: dict[Job, Pair] = {}
     whole, before = (work_of(job.cell for job in some) for some in (jobs, untimed))
 
@@ -204,11 +221,12 @@ def _usable(pair: Pair) -> bool:
 
 def _suspect(old: CellResult, new: CellResult) -> bool:
     """Both sides have the same seed, so a change that leaves the mathematics alone makes no suspect."""
+    before, output = (side.estimate("output_bias_z").value for side in (old, new))
     return (
         any(c.z > SUSPECT and c.ratio > TOLERANCE for c in variance_changes(old, new))
         or new.is_another_estimator
         or bias_excess(old, new) > SUSPECT
-        or new.estimate("output_bias_z").value > SUSPECT_OUTPUT
+        or (output > SUSPECT_OUTPUT and not math.isclose(output, before, rel_tol=0.01))
         or mean_shift(mean_change(old, new)) > SUSPECT
         or len(exceeded_bounds(make_table(new.rows))) > 0
     )

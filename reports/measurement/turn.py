@@ -19,7 +19,7 @@ from gradnoise.estimators.backends.backend import Backend
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.output_check import CHECKED_SHARE, Reference
-from gradnoise.estimators.timing.sampler import Periodic, Workload, interleave
+from gradnoise.estimators.timing.sampler import Periodic, Workload, interleave, wait_until_idle
 
 from ..options.config import Config
 from ..options.preparing import prepare
@@ -56,6 +56,7 @@ class Turn(NamedTuple):
     compiles: bool = True  # whether it compiles for itself, so that its first step counts
     notes: str | None = None  # a folder in which the first process leaves its choices for the later ones
     compiled: str | None = None  # a folder in which compiled code is kept
+    again: bool = False  # whether it samples the entrants of this process's last turn, if it still has them
 
     def backend(self, name: str, config: Config) -> Backend:
         backend = find_backend(name, config.dtype, config.device)
@@ -84,10 +85,14 @@ class Turn(NamedTuple):
 
 MakeEntrants = Callable[[Config, Setup, Turn], list[Entrant]]
 
+_last_turn: dict[str, list[Entrant]] = {}  # These are a contest's latest entrants, by their backend.
+
 
 def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list[list[Row] | Exception]:
     """Time cells that differ only in their backend. Return each one's rows, or the error that ended it."""
     first, setup = configs[0], turn.setup(configs[0])
+    if not turn.again:
+        _last_turn.clear()
     entrants: dict[int, list[Entrant]] = {}
     rows: dict[int, list[Row]] = {}
     errors: dict[int, Exception] = {}
@@ -104,7 +109,9 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
     with limit_threads(first.threads):
         for cell, config in enumerate(configs):
             with on_its_own(cell):
-                entrants[cell], rows[cell] = make(config, setup, turn), []
+                entrants[cell], rows[cell] = _last_turn.get(config.backend) or make(config, setup, turn), []
+                if turn.notes:
+                    _last_turn[config.backend] = entrants[cell]
                 if setup.estimator.framework:
                     _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
                 for entrant in entrants[cell] if turn.check else ():
@@ -117,6 +124,7 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
                 cell, errors[cell] = failure.args
                 del entrants[cell]
         share = max(load.share(), starting)
+        wait_until_idle()  # Another process may be next.
         for cell, own in list(entrants.items()):
             with on_its_own(cell):
                 for entrant in own:

@@ -37,6 +37,11 @@ class Effort(NamedTuple):
 QUICK_EFFORT = Effort(most=3)
 
 
+def checked_share(configurations: int) -> float:
+    """Return the share of the draws on which the output of each of so many configurations is checked."""
+    return CHECKED_SHARE * min(FULLY_CHECKED / configurations, 1)
+
+
 def was_measured(reply: Message) -> bool:
     return "rows" in reply and reply["rows"][0]["outcome"] == "ok"
 
@@ -183,7 +188,7 @@ def time_in_turns(
             contest.results[backend] = {}
             places.append((contest, backend))
         for contest in contests.values():
-            contest.check *= min(FULLY_CHECKED / len(contests), 1)
+            contest.check = checked_share(len(contests))
         # A cold start ends the process, and so does a change in the number of threads.
         ordered = sorted(
             contests.values(),

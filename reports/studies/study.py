@@ -44,6 +44,10 @@ class Sweep:
         """Count the sweep's cells, without making them."""
         return sum(math.prod(map(len, self.only(task).axes.values())) for task in self.tasks)
 
+    def without_torch_compile(self) -> "Sweep":
+        kept = [name for name in self.axes.get("backend", ()) if name != "torch-compile"]
+        return replace(self, axes=self.axes | {"backend": kept}) if kept else self
+
     def cells(self) -> list[Cell]:
         """Return the sweep's cells, in the order in which they are measured."""
         cells = []

@@ -186,14 +186,11 @@ def _map_rows(views: list[SweepView], contests: list[Contest]) -> dict[str, list
     rows = []
     for view in views:
         across, *others = view.besides("backend", "family") or [""]
+        across = across if across and view.rows[across].nunique() > 1 else ""
         for options, verdict in (each for each in view.contests if each.options.cell in counted_cells):
             family = options.family.partition(":")[0]
             first = ", ".join([options.family, *(label(name, options[name]) for name in others)])
-            second = (
-                f"by {ROW_TITLES.get(across, across.replace('_', ' '))}"
-                if across in view.swept
-                else view.name
-            )
+            second = f"by {ROW_TITLES.get(across, across.replace('_', ' '))}" if across else view.name
             place = FAMILIES.index(family) if family in FAMILIES else len(FAMILIES)
             name = "\n".join(
                 textwrap.shorten(x.removeprefix("Time "), 26, placeholder="…") for x in (first, second)

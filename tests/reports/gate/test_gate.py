@@ -229,7 +229,8 @@ def time_contest(old, new, folder, busy=()):
         def check_imports(self, job):
             pass
 
-        def measure(self, jobs, round, turn):
+        def measure(self, jobs, first, turn):
+            round = len(contest.busy)
             load = cell("time").rows([{"metric": "other_load", "value": 0.5 * (round in busy)}])
             return {jobs[0]: measuring.Pair(*(CellResult(timing(side[round]) + load) for side in (old, new)))}
 
