@@ -206,7 +206,7 @@ def _measure(
         commits.check_imports(jobs[-1])
         for process in commits.processes:
             process.stop()
-        hold(contests, commits.processes, range(ROUNDS), show)
+        hold(contests, commits.processes, range(ROUNDS), show, pace=0.85)
     pairs |= {job: pair for contest in contests for job, pair in contest.first.items()}
     return {job: pairs[job] for job in jobs}, contests
 

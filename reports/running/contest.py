@@ -19,7 +19,6 @@ from .process import Message
 T = TypeVar("T")
 Report = Callable[[int, str, float], None]  # It is told the round, what is being timed, and the share done.
 BUSY_ROUNDS = 3  # A contest gives up once the machine has been busy in so many of its turns in a row.
-FIRST_SHARE = 0.4  # Each round takes about this share of the time that was left before it.
 
 
 class Process(Protocol):
@@ -43,10 +42,12 @@ def hold(
     report: Report,
     seconds: float = math.inf,
     required: int = 0,
+    pace: float = 0.5,
 ) -> None:
     """Hold these rounds, until no contest wants another turn. The first uses the processes as they are.
 
     After the `required` rounds, none is begun if it would end more than so many `seconds` from now.
+    For the report, each round is taken to use the share `pace` of the time that was left before it.
     """
     deadline, last = time.monotonic() + seconds, 0.0
     for round in rounds:
@@ -57,7 +58,7 @@ def hold(
             process.stop()
         for done, contest in enumerate(due, start=1):
             # The first round compiles and checks, and later ones have ever fewer contests.
-            share = 1 - (1 - FIRST_SHARE * (done - 1) / len(due)) * (1 - FIRST_SHARE) ** (round - rounds[0])
+            share = 1 - (1 - pace * (done - 1) / len(due)) * (1 - pace) ** (round - rounds[0])
             report(round, f"timing {done} of {len(due)} in process {round + 1}", share)
             contest.take_turn(round)
         last = time.monotonic() - started
