@@ -19,7 +19,7 @@ from ..options.config import Config
 from ..progress import note, progress
 from ..results.bound_checks import exceeded_bounds
 from ..results.table import make_table
-from ..running.contest import BUSY_ROUNDS, hold, in_order, was_busy
+from ..running.contest import BUSY_ROUNDS, hold, in_order, is_busy_now, was_busy
 from ..running.jobs import Job, make_jobs
 from ..running.preflight import inspect_inputs
 from ..running.process import CellProcess
@@ -101,6 +101,9 @@ class TimeContest:
 
     def take_turn(self, round: int) -> None:
         """The sides alternate in short looks, so that a slow spell of the machine hits both."""
+        if round and self.busy[-1] and is_busy_now():  # Timing is slow on a busy machine, and in vain.
+            self.busy.append(True)
+            return
         (cache := self.folder / "compiled").mkdir(parents=True, exist_ok=True)
         turn = Turn(SAMPLES, 0 if round else self.check, notes=str(self.folder), compiled=str(cache))
         due, looks, busy = [*self.doubtful], defaultdict[tuple[Job, str], PairedTimes](PairedTimes), False

@@ -116,7 +116,7 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
                     _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
                 for entrant in entrants[cell] if turn.check else ():
                     rows[cell] += [row | _labels(entrant) for row in entrant.check(reference()) or ()]
-        starting, load, times = _load_at_the_start(), _OtherLoad(), None
+        starting, load, times = _load_at_the_start(), OtherLoad(), None
         while times is None:
             try:
                 times = _sample([(cell, each) for cell in entrants for each in entrants[cell]], turn.rounds)
@@ -180,7 +180,7 @@ def _labels(entrant: Entrant) -> Row:
     return {"backend": entrant.backend, "name": entrant.name, "note": entrant.note}
 
 
-class _OtherLoad:
+class OtherLoad:
     """This measures the share of this process's cores that other programs have used since it was made."""
 
     def __init__(self) -> None:
@@ -204,4 +204,4 @@ class _OtherLoad:
 
 
 # A process that set up its threads on a busy machine keeps the wrong speeds after the machine is idle again.
-_load_at_the_start = cache(_OtherLoad().share)
+_load_at_the_start = cache(OtherLoad().share)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from ..measurement.tasks import TASKS
-from ..measurement.turn import Turn
+from ..measurement.turn import OtherLoad, Turn
 from ..results.backend_verdict import BUSY
 from ..results.schema import Row
 from .process import Message
@@ -73,6 +73,13 @@ def in_order(entrants: Sequence[T], round: int) -> list[T]:
 def was_busy(rows: Iterable[Row]) -> bool:
     """Say whether other programs used too much of the cores for the times in these rows to be compared."""
     return any(row.get("metric") == "other_load" and row["value"] > BUSY for row in rows)
+
+
+def is_busy_now() -> bool:
+    """Take a short look at the load. Our own processes must be idle."""
+    load = OtherLoad()
+    time.sleep(0.15)
+    return load.share() > BUSY
 
 
 def ask_rivals(

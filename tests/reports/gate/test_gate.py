@@ -2,6 +2,7 @@
 
 import json
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -235,7 +236,8 @@ def time_contest(old, new, folder, busy=()):
             return {jobs[0]: measuring.Pair(*(CellResult(timing(side[round]) + load) for side in (old, new)))}
 
     contest = measuring.TimeContest(Scripted(), [Job(cell("time"), {})], folder)
-    hold([contest], [], range(measuring.ROUNDS), lambda *_: None)
+    with mock.patch.object(measuring, "is_busy_now", lambda: len(contest.busy) in busy):
+        hold([contest], [], range(measuring.ROUNDS), lambda *_: None)
     return contest
 
 
