@@ -50,5 +50,5 @@ def rows_of(commit, study):
         export(commit, (folder := Path(name).resolve()) / "gradnoise")
         with CellProcess(folder) as process:
             jobs = make_jobs(read_study(study).cells(), folder)
-            replies = one_by_one(process, 600, size(Effort(), Effort(2, 2)), jobs, lambda detail: None)
+            replies = one_by_one(process, 600, size(Effort(), Effort(2, 2)), jobs, lambda *_: None)
             return [row for job, reply in replies for row in job.rows(reply)]
