@@ -128,7 +128,7 @@ class Adviser:
             try:
                 self._begin("a first race")
                 self.screening.test_own_for_bias()
-                self._first_race(self.race)
+                self._first_race()
                 if may_rescale:
                     may_rescale = False
                     self._begin("rescaling")
@@ -140,9 +140,9 @@ class Adviser:
                 self._begin("the best ELBO")
                 self.evaluator.set_target(beaten.point)
 
-    def _first_race(self, race: Race) -> None:
+    def _first_race(self) -> None:
         """Race a plain configuration and its usual rival, so that there is an answer if time runs out."""
-        evaluator = race.evaluator
+        evaluator, race = self.evaluator, self.race
         if not evaluator.target.best.converged:
             return
         plain = plain_candidate(evaluator, evaluator.budget.deadline(0.1))
@@ -164,7 +164,7 @@ class Adviser:
             if (entry := self.rescaling.rescaled) and entry.seconds:
                 self.race.entries[entry.candidate] = replace(entry, search=[*entry.search], finals=[])
             self.screening.test_own_for_bias()
-            self._first_race(self.race)
+            self._first_race()
 
     def _run_stages(self) -> None:
         """A wider search that could not finish is left out, so that the first race gets its finals."""

@@ -67,7 +67,7 @@ def export(name: str, folder: Path) -> str:
     return commit
 
 
-def uncommitted_files(commit: str = "HEAD", besides: Iterable[Path] = ()) -> list[str]:
+def uncommitted_files(commit: str, besides: Iterable[Path] = ()) -> list[str]:
     """Return the files that differ from a commit, and the new modules of any package, outside these folders.
 
     Prose is left out, since it changes no number.

@@ -66,9 +66,7 @@ def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
     once = {"first_step_seconds": steps.first_step} if turn.compiles else {}
 
     def check_afterwards() -> None:
-        _check_finite(
-            source, [part for each in steps.state.arrays for part in steps.trainer.adam.split(each)]
-        )
+        _check_finite(source, map(steps.trainer.adam.to_numpy, steps.state.arrays))
 
     return Entrant(source.name, workloads, check, check_afterwards, timed_once=once)
 

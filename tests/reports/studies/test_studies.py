@@ -19,7 +19,8 @@ def test_the_default_grid_covers_every_axis(task):
     assert {config.sampling for config in configs} == set(SCHEMES)
     assert {config.backend for config in configs} - {"torch-compile"} == {"numpy", "jax", "torch"}
     assert {2, 1024} <= {config.dim for config in configs}
-    assert {"breast-cancer", "synthetic"} <= {config.data for config in configs}
+    data = {config.data for config in configs}
+    assert {"breast-cancer", "synthetic"} <= data and (task == "time" or "diabetes" in data)
 
 
 @pytest.mark.parametrize(
