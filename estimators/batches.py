@@ -53,6 +53,11 @@ class Sampler:
             rows = xp.where(random.uniform(shape) < tables["keep"][rows], rows, tables["alias"][rows])
         return Batch(rows, tables["weight"][rows])
 
+    def include(self, batches: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> None:
+        """Put each row in one slot of its batch, in place. Without replacement, no batch gets it twice."""
+        absent = np.arange(len(rows)) if self.replace else np.flatnonzero((batches != rows[:, None]).all(1))
+        batches[absent, slots[absent]] = rows[absent]
+
     @property
     def batches_in_epoch(self) -> int:
         return max(self.n // self.size, 1)

@@ -13,6 +13,7 @@ HEAVY_TAILS = (
     "The gradient has heavy tails: rare large draws carry much of its variance. So the estimates are "
     "probably too small, their standard errors cannot be trusted, and no verdict rests on them."
 )
+WEIGHTED = "Such draws were made on purpose and weighted down, so the interval allows for them."
 STATE = (
     "An estimator's state is prepared at the point, and held fixed while its variance is measured. In a fit "
     "it lags behind q. Only a training step's time includes the cost of updating it."
@@ -46,6 +47,11 @@ def with_error(value: float, se: float | None) -> str:
     if not -4 < power < 7 and se:
         return f"({number(value / 10.0**power, digits)} ± {number(se / 10.0**power, 2)})e{power:+03}"
     return f"{number(value, digits)} ± {number(se, 2)}"
+
+
+def at_least(value: float, se: float | None = None) -> str:
+    """Write a variance that heavy tails have probably made too small. Its error means nothing."""
+    return f"at least {number(value)}"
 
 
 def estimate(found: tuple[float, float] | None) -> str:

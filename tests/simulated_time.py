@@ -6,13 +6,13 @@ from contextlib import contextmanager
 import pytest
 
 from gradnoise.estimators.fitting.training import Trainer
-from gradnoise.estimators.profiling.profiler import Profiler
+from gradnoise.estimators.profiling.groups import GroupRunner
 
 
 @contextmanager
 def simulated_clock():
     """Time passes only as work is done, so a budget buys the same fits on any machine."""
-    now, start_trainer, profile = [0.0], Trainer.__init__, Profiler._all_sums
+    now, start_trainer, profile = [0.0], Trainer.__init__, GroupRunner.all_sums
 
     def read():
         now[0] += 1e-6
@@ -36,13 +36,13 @@ def simulated_clock():
             patch.setattr(backend, "repeated", loop_of)
             start_trainer(trainer, source)
 
-    def counting_draws(profiler, groups, draws):
-        now[0] += 5e-3 + 2e-5 * sum(group.size for group in groups) * profiler.setup.particles
-        return profile(profiler, groups, draws)
+    def counting_draws(runner, groups):
+        now[0] += 5e-3 + 2e-5 * sum(group.size for group in groups) * runner.reducer.source.setup.particles
+        return profile(runner, groups)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(time, "perf_counter", read)
         patch.setattr(time, "process_time", lambda: 0.0)
         patch.setattr(Trainer, "__init__", counting_steps)
-        patch.setattr(Profiler, "_all_sums", counting_draws)
+        patch.setattr(GroupRunner, "all_sums", counting_draws)
         yield

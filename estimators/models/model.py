@@ -93,6 +93,10 @@ class Model:
         """Sum `energy` over all the points, up to a constant. It is only ever differentiated."""
         return self.energy(xp, arrays, z, batch).sum()
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        """Return each row's own term of f at the points z (K, d), in the shape (K, n)."""
+        raise NotImplementedError
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         """Return ∇f at each point, derived by hand for the NumPy backend."""
         raise NotImplementedError

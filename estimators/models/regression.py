@@ -126,6 +126,9 @@ class Regression(Model):
         weights = batch.weights[..., None, :]
         return prior * (weights.sum(-1) / self.n) + (losses * weights).sum(-1)
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        return self.loss(xp, self._predict(xp, arrays, z, None)[1])
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         g = self._prior_gradient(arrays, z)
         if batch is not None:

@@ -103,6 +103,9 @@ class Transformed(Model):
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         return self.inner.energy(xp, *self._inside(arrays, z), batch) - self.log_det
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        return self.inner.row_energies(xp, *self._inside(arrays, z))
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return times(self.inner.gradient(*self._inside(arrays, z), batch), arrays["A"])
 

@@ -14,8 +14,8 @@ from ..backends.backend import Backend
 from ..bounds.exact import true_gradient, true_gradient_error
 from ..bounds.rare_draws import unseen_spread
 from ..bounds.theory import theory
-from ..rules.rule import Estimator
 from ..setup import Setup
+from .importance.proposal import Proposal
 from .moments import Estimate
 from .profiler import FEWEST_TO_JUDGE, NonFiniteGradient, Profile, Profiler, is_below_floor
 
@@ -54,8 +54,9 @@ def profile_with_bias(
     precision: float | None = None,
     progress: Callable[[int], None] | None = None,
     floor: float = 0.0,
+    proposal: Proposal | None = None,
 ) -> BiasTest:
-    """A profile, and its bias. `floor` is a proved floor on the variance.
+    """A profile, and its bias. The arguments are those of `Profiler.run`.
 
     Where no exact gradient is known, one of the objective's references stands in for it. An objective's
     only reference then has nothing to be tested against.
@@ -68,7 +69,7 @@ def profile_with_bias(
     references = setup.objective.references
     stand_in = next((each for each in references if each is not setup.estimator), references[0])
     if truth := true_gradient(setup):
-        other = profile = profiler.run(draws, seed, precision, truth, progress, floor)
+        other = profile = profiler.run(draws, seed, precision, truth, progress, floor, proposal)
         targets = [_Target(part, 0.0, part, Estimate(float(np.vdot(part, part)), 0.0)) for part in truth]
     elif setup.estimator is stand_in:
         return BiasTest(profiler.run(draws, seed, precision, progress=progress, floor=floor), None)
@@ -76,14 +77,16 @@ def profile_with_bias(
         plain = Profiler.of(
             setup.but(estimator=stand_in, sampling="full", noise="iid"), _model_backend(profiler)
         )
-        directions = plain.run(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both runs
-        profile = profiler.run(draws, seed, precision, directions, progress)
+        directions = plain.run_ordinary(min(max(draws // 8, 8), 4096), seed + 2).mean  # independent of both
+        profile = profiler.run(draws, seed, precision, directions, progress, proposal=proposal)
         other = plain.run(profile.draws, seed + 1, probes=directions)
         targets = list(map(_Target, other.mean, _errors(other), directions, other.projections))
 
     if profile.draws < FEWEST_TO_JUDGE:
         return BiasTest(profile, None, TOO_FEW)
-    if profile.heavy_tails or other.heavy_tails or is_below_floor(profile.variance, floor):
+    takes_noise = profiler.source.takes_noise
+    doubtful = other.heavy_tails if takes_noise else other.needs_weights
+    if profile.heavy_tails or doubtful or is_below_floor(profile.variance, floor):
         return BiasTest(profile, None, HEAVY_TAILS)
 
     dtype = profiler.source.dtype
@@ -98,8 +101,22 @@ def profile_with_bias(
         unseen = unseen_spread(setup, profile.draws) / math.sqrt(profile.draws)
         if _largest_score(profile, targets, errors, math.hypot(rounding, unseen)) <= BIAS_LIMIT:
             return BiasTest(profile, None, HEAVY_TAILS)
-    if bias.detected and not floor and _misses_the_tail(stand_in, profiler, profile.draws, seed):
-        return BiasTest(profile, None, HEAVY_TAILS)
+    if bias.detected and not floor and not profile.proposal:
+        # The reference may have a tail that these draws have missed. If so, the estimator must meet it too.
+        twin = Profiler.of(
+            setup.but(estimator=stand_in, noise="iid", coordinates="plain"), _model_backend(profiler)
+        )
+        twins_floor = theory(twin.setup).floor
+        seen = (
+            twin.run(profile.draws, seed, floor=twins_floor)
+            if takes_noise
+            else twin.run_ordinary(profile.draws, seed)
+        )
+        if is_below_floor(seen.variance, twins_floor):
+            return BiasTest(profile, None, HEAVY_TAILS)
+        if seen.proposal and not proposal:
+            own = replace(seen.proposal, setup=setup)
+            return profile_with_bias(profiler, draws, seed, precision, progress, floor, own)
     terms = max(math.sqrt(profile.esn.value), float(np.linalg.norm(setup.entropy_gradient)))
     if not bias.detected and rounding > max(*errors, SWAMPED * terms / BIAS_LIMIT):
         remedy = option("dtype", "float64") if dtype != np.float64 else option("standardize", True)
@@ -154,17 +171,6 @@ def cancellation_error(setup: Setup, mean: Sequence[np.ndarray], dtype: np.dtype
     return error * math.sqrt(setup.model.d + 1)
 
 
-def _misses_the_tail(reference: Estimator, profiler: Profiler, draws: int, seed: int) -> bool:
-    """Whether these draws miss rare large gradients, for an estimator that has no floor to show it.
-
-    The reference estimator has one, so it is profiled on the same draws.
-    """
-    twin = profiler.setup.but(estimator=reference, noise="iid", coordinates="plain")
-    return is_below_floor(
-        Profiler.of(twin, _model_backend(profiler)).run(draws, seed).variance, theory(twin).floor
-    )
-
-
 def _model_backend(profiler: Profiler) -> Backend:
     """Return the backend for a reference. The model may not run in an external estimator's framework."""
     return profiler.source.backend if profiler.source.takes_noise else find_backend(profiler.setup.model.home)
@@ -191,4 +197,6 @@ def _largest_score(profile: Profile, targets: list[_Target], errors: list[float]
 
 
 def _errors(profile: Profile) -> list[float]:
-    return [math.sqrt(part.value / profile.draws) for part in (profile.variance_m, profile.variance_C)]
+    return [
+        math.sqrt(part.value / profile.effective_draws) for part in (profile.variance_m, profile.variance_C)
+    ]

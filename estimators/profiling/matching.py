@@ -71,9 +71,11 @@ class VarianceMatch:
         # Where it should vanish, a library's own small constants, as in s² + 1e-8, may leave a trace.
         negligible = NEGLIGIBLE * float(np.linalg.norm(standard.profiler.setup.entropy_gradient))
         rounding = max(rounding, negligible) if other.variance.value < negligible**2 else rounding
-        if heavy_tails or (other.heavy_tails and not (from_above and exact is not None)):
+        # Code that draws its own noise misses whatever the standard needed weights to see.
+        doubtful = other.heavy_tails if profiler.source.takes_noise else other.needs_weights
+        if heavy_tails or (doubtful and not (from_above and exact is not None)):
             found, expected = (
-                each.run(
+                each.run_ordinary(
                     min(other.draws, MOST_IN_SMALL_GROUPS), standard.seed + i, group_size=SMALL_GROUP
                 ).typical_variance
                 for i, each in enumerate((profiler, standard.profiler), start=1)

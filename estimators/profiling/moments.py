@@ -1,5 +1,6 @@
 """Streaming moments of gradients, and standard errors from independent groups of them."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,28 +20,42 @@ class Estimate(NamedTuple):
 
 @dataclass
 class Scatter:
-    """A count of vectors or matrices, their mean, and each row's sum of squared distances from it."""
+    """A count of vectors or matrices, their mean, and each row's sum of squared distances from it.
+
+    If they have weights, the mean and the sums are weighted, and `weight` is the total.
+    """
 
     count: int
     mean: np.ndarray
     by_row: np.ndarray
+    weight: float = math.nan
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.weight):
+            self.weight = self.count
 
     @property
     def squares(self) -> float:
         return max(float(self.by_row.sum()), 0.0)
 
+    @property
+    def freedom(self) -> float:
+        """The squares over this are the variance. Without weights it is the count less one."""
+        return self.weight - self.weight / self.count
+
     def absorb(self, other: "Scatter") -> None:
         """Add the other's gradients by Chan's update, which never subtracts two large numbers."""
-        shift = other.mean - self.mean
-        share = other.count / (self.count + other.count)
+        # A rare draw may be vast and weigh next to nothing, so the update starts from the heavier side.
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        shift = light.mean - heavy.mean
+        share = light.weight / (self.weight + other.weight)
         by_row = _squares_by_row(shift)
-        by_row *= self.count * share
+        by_row *= heavy.weight * share
         by_row += self.by_row + other.by_row
-        self.by_row = by_row
-        self.count += other.count
         shift *= share
-        shift += self.mean
-        self.mean = shift
+        shift += heavy.mean
+        self.mean, self.by_row = shift, by_row
+        self.count, self.weight = self.count + other.count, self.weight + other.weight
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:
@@ -150,7 +165,7 @@ class Moments:
         mean = group.mean + self.offset if np.ndim(self.offset) or self.offset else group.mean
         along = 0.0 if self.probe is None else dot(mean, self.probe)
         self.groups.append(GroupStatistics(group.count, *_esn_and_variance(group, mean), along))
-        self.row_variances.add(group.count, group.by_row / (group.count - 1))
+        self.row_variances.add(group.count, group.by_row / group.freedom)
         if self.total is None:
             self.total = group
         else:
@@ -166,7 +181,7 @@ class Moments:
         """The first row of this array has each row's variance, and the second has its standard error."""
         assert self.total is not None
         errors = self.row_variances.errors()
-        return np.array([np.maximum(self.total.by_row, 0) / (self.total.count - 1), errors])
+        return np.array([np.maximum(self.total.by_row, 0) / self.total.freedom, errors])
 
     @property
     def projection(self) -> Estimate:
@@ -194,7 +209,7 @@ def typical_variance(*parts: Moments) -> Estimate:
 
 
 def _esn_and_variance(spread: Scatter, mean: np.ndarray) -> tuple[float, float]:
-    return spread.squares / spread.count + dot(mean, mean), spread.squares / (spread.count - 1)
+    return spread.squares / spread.weight + dot(mean, mean), spread.squares / spread.freedom
 
 
 def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:

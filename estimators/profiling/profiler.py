@@ -1,19 +1,19 @@
 """Many gradients reduced to their moments. This is the path that is profiled.
 
-Draws are made in groups, each from its own seed, and the spread between groups gives the standard
-errors. On the CPU every backend is handed the same NumPy noise, so a variance depends on neither
-the backend, the block size nor the number of threads. On a GPU the noise is drawn on the device.
+The spread between independent groups of draws gives the standard errors. On the CPU every backend is handed
+the same NumPy noise, so a variance depends on neither the backend, the block size nor the number of threads.
+On a GPU, ordinary noise is drawn on the device.
+
+A run that turns out to have heavy tails starts again, with rare inputs drawn on purpose and weighted down.
 """
 
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,19 +21,26 @@ from gradnoise.datasets.errors import InputError
 
 from ..backends.backend import Backend
 from ..bounds.rare_draws import unseen_spread
+from ..models.adapters.user_errors import UserCodeFailed
 from ..setup import Setup
 from ..sources import source_for
-from ..sources.source import Group, Inputs, power_of_two_below
-from ..threads import ahead, available_threads, single_threaded_blas
+from ..sources.source import Group
+from ..threads import available_threads
+from .groups import GROUPS, WEIGHTED_GROUPS, GroupRunner, group_sizes, make_groups
+from .importance.cause import Cause, find_cause
+from .importance.pilot import Pilots
+from .importance.proposal import LARGEST_WEIGHT, Proposal, misses_the_far_tail
+from .importance.rows import RowPass
 from .moments import Estimate, Moments, esn_and_variance, typical_variance
 from .reducers import usual_reducer
-from .reducers.reducer import NonFiniteGradient, Reducer, Sums
-from .tails import LargestValues, is_heavy
+from .reducers.reducer import NonFiniteGradient, Reducer
+from .tails import LargestValues, Tail
 
-GROUPS = 48  # at least this many, given 8 draws for each
 FEWEST_DRAWS = 4
 FEWEST_TO_JUDGE = 128  # below this, too few groups stand behind a standard error for a verdict to rest on it
-WORTH_A_THREAD = 2**15  # numbers in a block's noise
+FIRST_DRAWS = 4096  # of a run to a given precision
+EARLY_LOOKS = (1 / 8, 1 / 4, 3 / 8, 1 / 2)  # the shares of a run after which it may be given up as heavy
+FAILS_FAR_OUT = (NonFiniteGradient, UserCodeFailed)  # what a model may raise where ordinary draws never go
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,29 @@ class Profile:
     heavy_tails: bool  # if so, the standard errors cannot be trusted
     by_coordinate: np.ndarray  # (4, d): the variance in m and its error, then those of the row of C
     typical_variance: Estimate  # within one group of draws
+    proposal: Proposal | None = None  # from which half of the draws came, if they were weighted
+
+    @property
+    def effective_draws(self) -> float:
+        """The mean's squared error is at most the variance over this."""
+        return self.draws / LARGEST_WEIGHT if self.proposal else self.draws
+
+    @property
+    def needs_weights(self) -> bool:
+        """Ordinary draws of these gradients would miss much of their variance."""
+        return self.heavy_tails or self.proposal is not None
+
+
+class _Request(NamedTuple):
+    """These are the arguments of `Profiler.run`, and any fixed size of its groups."""
+
+    draws: int
+    seed: int
+    precision: float | None = None
+    probes: tuple[Any, Any] = (None, None)
+    progress: Callable[[int], None] | None = None
+    floor: float = 0.0
+    group_size: int | None = None
 
 
 class Profiler:
@@ -59,7 +89,7 @@ class Profiler:
 
     def __init__(self, reducer: Reducer) -> None:
         self.reducer, self.source, self.setup = reducer, reducer.source, reducer.source.setup
-        self.block = reducer.block_size
+        self.block, self._rows = reducer.block_size, RowPass(self.setup)
 
     @classmethod
     def of(cls, setup: Setup, backend: Backend) -> "Profiler":
@@ -73,33 +103,98 @@ class Profiler:
         probes: tuple[Any, Any] = (None, None),
         progress: Callable[[int], None] | None = None,
         floor: float = 0.0,
-        group_size: int | None = None,
+        proposal: Proposal | None = None,
     ) -> Profile:
         """Make `draws` estimates. With `precision`, stop once the variance's relative error is that small.
 
         `floor` is a proved lower bound on the variance. An estimate that falls short of it is not precise,
-        and nor is one with heavy tails.
+        and nor is one with heavy tails. With a `proposal` the draws are weighted, whatever their tails.
         """
+        request, ordinary = _Request(draws, seed, precision, probes, progress, floor), None
+        if not self.source.takes_noise or draws < FEWEST_TO_JUDGE:
+            return self._sample(request)
+        if not (proposal or self.setup.base.heavy_tails or self._rows.has_rare_rows(draws)):
+            ordinary = self._sample(request, stop_if_heavy=True)
+            if not ordinary.heavy_tails:
+                return ordinary
+        try:
+            return self._sample(request, proposal or self._find_proposal(request))
+        except FAILS_FAR_OUT:
+            if ordinary is None or ordinary.draws < draws:
+                ordinary = self._sample(request)
+            return replace(ordinary, heavy_tails=True)
+
+    def run_ordinary(
+        self, draws: int, seed: int = 0, probes: tuple[Any, Any] = (None, None), group_size: int | None = None
+    ) -> Profile:
+        """Make unweighted draws whatever the tails, to be compared with code that draws its own noise."""
+        return self._sample(_Request(draws, seed, probes=probes, group_size=group_size))
+
+    def cause(self, profile: Profile, seed: int) -> Cause | None:
+        """Say which rare draws carry the variance of a weighted profile."""
+        if profile.proposal is None or profile.heavy_tails:
+            return None
+        try:
+            return find_cause(self._pilots(profile.draws, seed), profile.proposal)
+        except FAILS_FAR_OUT:
+            return None
+
+    def seconds_per_draw(self, draws: int) -> float:
+        """Estimate it from a short trial of the blocks that a run of `draws` would use, once compiled."""
+        size, runner = (
+            max(min(self.block, group_sizes(draws)[0]), 2),
+            GroupRunner(self.reducer, self.block, draws),
+        )
+        runner.sums(Group(0, 0, 0, size))
+        best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.25
+        while True:
+            begin = time.perf_counter()
+            deque(runner.all_sums(make_groups(0, 0, 0, [size] * count)), maxlen=0)
+            end = time.perf_counter()
+            best = min(best, (end - begin) / (size * count))
+            if end > deadline or best * draws < 0.1:
+                return best
+            count *= 2
+
+    def _find_proposal(self, request: _Request) -> Proposal:
+        draws = min(request.draws, 4 * FIRST_DRAWS) if request.precision else request.draws
+        return self._pilots(draws, request.seed).find_proposal(self._rows.chances(draws))
+
+    def _pilots(self, draws: int, seed: int) -> Pilots:
+        return Pilots(self.reducer, self.block, draws, group_sizes(draws, fewest=WEIGHTED_GROUPS)[0], seed)
+
+    def _sample(
+        self, request: _Request, proposal: Proposal | None = None, stop_if_heavy: bool = False
+    ) -> Profile:
+        draws, seed, precision, probes, progress, floor, group_size = request
         if draws < FEWEST_DRAWS:
             raise InputError(f"A variance with a standard error needs at least {FEWEST_DRAWS} draws.")
         in_m, in_C, done = Moments(probe=probes[0]), Moments(probe=probes[1]), 0
-        wanted = draws if precision is None else min(draws, 4096)
-        largest = LargestValues(draws)
+        wanted = draws if precision is None else min(draws, FIRST_DRAWS)
+        runner, largest = GroupRunner(self.reducer, self.block, draws, proposal), LargestValues(draws)
         while wanted:
-            groups = _groups(seed, len(in_m.groups), done, _group_sizes(wanted, group_size))
-            for sums in self._all_sums(groups, draws):
-                largest.add(sums.norms)
-                if sums.entropy and not done:
-                    in_C.offset = self.setup.in_coordinates(-sums.entropy * self.setup.entropy_gradient)
-                in_m.add(sums.m)
-                in_C.add(sums.C)
-                done += sums.m.count
-                if progress:
-                    progress(done)
+            sizes = group_sizes(wanted, group_size, WEIGHTED_GROUPS if proposal else GROUPS)
+            looks = {int(share * len(sizes)) for share in EARLY_LOOKS if stop_if_heavy and not precision}
+            with closing(runner.all_sums(make_groups(seed, len(in_m.groups), done, sizes))) as all_sums:
+                for sums in all_sums:
+                    largest.add(sums.norms)
+                    if sums.entropy and not done:
+                        in_C.offset = self.setup.in_coordinates(-sums.entropy * self.setup.entropy_gradient)
+                    in_m.add(sums.m)
+                    in_C.add(sums.C)
+                    done += sums.m.count
+                    if progress:
+                        progress(done)
+                    is_a_look = done >= FEWEST_TO_JUDGE and len(in_m.groups) in looks
+                    if is_a_look and _tail(largest, done, in_m, in_C).will_be_heavy(draws):
+                        break
             esn, variance = esn_and_variance(in_m, in_C)
             if not all(map(math.isfinite, (*esn, *variance))):
                 raise NonFiniteGradient("The gradient's squared norm overflows. Rescale the data or q.")
-            heavy = self._has_heavy_tails(largest.values, done, variance, floor)
+            tail = _tail(largest, done, in_m, in_C)
+            heavy = done < wanted or self._has_heavy_tails(tail, variance, floor, proposal is not None)
+            if heavy and stop_if_heavy:
+                break
             wanted = _more_draws(variance, done, draws, precision, floor, heavy)
         return Profile(
             done,
@@ -112,83 +207,27 @@ class Profiler:
             heavy_tails=heavy,
             by_coordinate=np.concatenate([in_m.variance_by_row, in_C.variance_by_row]),
             typical_variance=typical_variance(in_m, in_C),
+            proposal=proposal,
         )
 
-    def _has_heavy_tails(self, largest: np.ndarray, draws: int, variance: Estimate, floor: float) -> bool:
+    def _has_heavy_tails(self, tail: Tail, variance: Estimate, floor: float, weighted: bool) -> bool:
         """A row or an event that was never drawn leaves no trace in the tail, and shows against a floor."""
-        if self.setup.base.heavy_tails:
+        base = self.setup.base
+        if misses_the_far_tail(base, self.source.dtype) if weighted else base.heavy_tails:
             return True
+        if tail.draws < FEWEST_TO_JUDGE:
+            return False
         short = variance.value + max(2 * variance.se, floor / 10) < floor
         missed_a_row = short and self.setup.sampler is not None
-        if draws < FEWEST_TO_JUDGE:
-            return False
         one_draw_has_most = variance.se > variance.value / 2
-        if missed_a_row or one_draw_has_most or is_heavy(largest, draws):
+        if missed_a_row or one_draw_has_most or (tail.is_still_heavy if weighted else tail.is_heavy):
             return True
         lacking = math.sqrt(floor) - math.sqrt(variance.value + 4 * variance.se)
-        return lacking > 0 and lacking < unseen_spread(self.setup, draws)
-
-    def seconds_per_draw(self, draws: int) -> float:
-        """Estimate it from a short trial of the blocks that a run of `draws` would use, once compiled."""
-        size = max(min(self.block, _group_sizes(draws)[0]), 2)
-        self._sums(Group(0, 0, 0, size), draws)
-        best, count, deadline = math.inf, 2 * available_threads(), time.perf_counter() + 0.25
-        while True:
-            begin = time.perf_counter()
-            deque(self._all_sums(_groups(0, 0, 0, [size] * count), draws), maxlen=0)
-            end = time.perf_counter()
-            best = min(best, (end - begin) / (size * count))
-            if end > deadline or best * draws < 0.1:
-                return best
-            count *= 2
-
-    def _all_sums(self, groups: list[Group], draws: int) -> Iterator[Sums]:
-        """Yield each group's sums in order, with only a few in memory at a time."""
-        threads, setup = available_threads(), self.setup
-        much_noise = min(self.block, groups[0].size) * setup.particles * setup.width >= WORTH_A_THREAD
-        if threads > 1 and self.reducer.thread_safe:
-            yield from self._in_threads(groups, draws, threads)
-        elif threads > 1 and much_noise and self.source.backend.device == "cpu":
-            # The model stays on this thread, and its next inputs are drawn on another meanwhile.
-            with closing(ahead(inputs for group in groups for inputs in self._inputs(group))) as blocks:
-                yield from (self._sums(group, draws, blocks) for group in groups)
-        else:
-            yield from (self._sums(group, draws) for group in groups)
-
-    def _in_threads(self, groups: list[Group], draws: int, threads: int) -> Iterator[Sums]:
-        with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[Sums]] = deque()
-            for group in groups:
-                pending.append(pool.submit(self._sums, group, draws))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-
-    def _block_sizes(self, group: Group) -> list[int]:
-        block = min(self.block, power_of_two_below(group.size))
-        return [min(block, group.size - offset) for offset in range(0, group.size, block)]
-
-    def _inputs(self, group: Group) -> Iterator[Inputs]:
-        return map(self.reducer.inputs(group), self._block_sizes(group))
-
-    def _sums(self, group: Group, draws: int, drawn: Iterator[Inputs] | None = None) -> Sums:
-        """`draws` is the most that the whole run may make. The inputs may have been `drawn` elsewhere."""
-        with self.source.context():
-            blocks = islice(drawn or self._inputs(group), len(self._block_sizes(group)))
-            return self.reducer.group_sums(blocks, group.start, LargestValues(draws))
+        return lacking > 0 and lacking < unseen_spread(self.setup, tail.draws)
 
 
-def _groups(seed: int, first: int, done: int, sizes: list[int]) -> list[Group]:
-    """Return groups of these sizes, which follow `first` earlier groups that hold `done` draws."""
-    starts = np.cumsum([done, *sizes]).tolist()
-    return [Group(seed, first + i, starts[i], size) for i, size in enumerate(sizes)]
-
-
-def _group_sizes(draws: int, size: int | None = None) -> list[int]:
-    """The sizes are equal powers of two, with the rest in the last, so a compiler sees few shapes."""
-    size = size or power_of_two_below(max(draws // GROUPS, min(8, draws // 16), 2))
-    count, rest = divmod(draws, size)
-    return [size] * (count - 1) + [size + rest]
+def _tail(largest: LargestValues, draws: int, *parts: Moments) -> Tail:
+    return Tail(largest.values, draws, esn_and_variance(*parts)[0].value)
 
 
 def is_below_floor(variance: Estimate, floor: float) -> bool:

@@ -1,10 +1,13 @@
 """How heavy the tail of the squared norms is, which decides whether their standard error can be trusted."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 HEAVY = 0.5  # above this shape the squared norms have no variance, so a standard error is too small
+DOUBTFUL, CLEARLY_HEAVY = 0.35, 0.65  # a shape's own error is about 0.1
+MATTERS, STILL_MATTERS = 1.2, 1.75  # the sway of one draw, without weights and with them
 MANY = 50  # a spread that is shared between this many draws is well measured, whatever its shape
 
 
@@ -31,11 +34,39 @@ class LargestValues:
         return np.partition(values, -self.kept)[-self.kept :] if len(values) > self.kept else values
 
 
-def is_heavy(largest: np.ndarray, draws: int) -> bool:
-    """A few rows that are each drawn often can look like a Pareto tail, but no one draw of theirs matters."""
-    tail = np.sort(largest)[-tail_size(draws) - 1 :]
-    excess = (tail - tail[0]) / (tail[-1] - tail[0] or 1.0)
-    return bool(excess @ excess < MANY and pareto_shape(tail, draws) > HEAVY)
+class Tail:
+    """This is the tail of so many squared norms, from the `largest` of them and their mean."""
+
+    def __init__(self, largest: np.ndarray, draws: int, mean: float) -> None:
+        self.values, self.draws, self.mean = np.sort(largest)[-tail_size(draws) - 1 :], draws, mean
+
+    @cached_property
+    def shape(self) -> float:
+        return pareto_shape(self.values, self.draws)
+
+    def sway(self, draws: int) -> float:
+        """Return how far the largest value moves a mean of so many, in the usual errors of such a mean."""
+        return float(self.values[-1] - self.values[0]) / (math.sqrt(draws) * self.mean or 1.0)
+
+    @property
+    def is_heavy(self) -> bool:
+        """A few rows that are drawn often can look like a Pareto tail, but no one draw of theirs matters.
+
+        The shape reads low in just those runs that have missed the tail, so a lower one counts too where one
+        draw matters.
+        """
+        excess = (self.values - self.values[0]) / (self.values[-1] - self.values[0] or 1.0)
+        limit = DOUBTFUL if self.sway(self.draws) > MATTERS else HEAVY
+        return bool(excess @ excess < MANY and self.shape > limit)
+
+    def will_be_heavy(self, draws: int) -> bool:
+        """Say whether it is already plain that a run of so many draws will have a heavy tail."""
+        return self.sway(draws) > MATTERS and self.shape > CLEARLY_HEAVY
+
+    @property
+    def is_still_heavy(self) -> bool:
+        """Weighted values are bunched together, so a few that stand out give a high shape but do no harm."""
+        return self.sway(self.draws) > STILL_MATTERS and self.shape > HEAVY
 
 
 def pareto_shape(largest: np.ndarray, draws: int) -> float:

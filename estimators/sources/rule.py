@@ -126,10 +126,14 @@ class RuleSource(Source):
 
         return whole
 
-    def evaluate(self, function: Callable[..., tuple[Array, ...]], inputs: Inputs) -> list[np.ndarray]:
-        """Run a function of (fixed, u, batch) on the backend, and return its results in NumPy arrays."""
-        u, batch = map(self.backend.put, inputs) if self.on_cpu else inputs
-        return [*map(self.backend.get, function(self.fixed, u, batch))]
+    def evaluate(
+        self, function: Callable[..., tuple[Array, ...]], inputs: Inputs, *more: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """Run a function of (fixed, u, batch, *more) on the backend, and return its results in NumPy."""
+        arguments: Any = (inputs.values, inputs.batch, *more)
+        if self.on_cpu or inputs.weights is not None:
+            arguments = map(self.backend.put, arguments)
+        return [*map(self.backend.get, function(self.fixed, *arguments))]
 
     def gradients(self, inputs: Inputs) -> Gradients:
         in_m, in_C, entropy = self.evaluate(self._whole_block, inputs)

@@ -36,10 +36,12 @@ class Inputs(NamedTuple):
 
     values: Array
     batch: Batch | None = None
+    weights: np.ndarray | None = None  # for draws that favour rare inputs. These are always NumPy's
 
-    def only(self, i: int) -> "Inputs":
-        one = slice(i, i + 1)
-        return Inputs(self.values[one], self.batch and Batch(self.batch.rows[one], self.batch.weights[one]))
+    def part(self, start: int, size: int = 1) -> "Inputs":
+        some = slice(start, start + size)
+        batch = self.batch and Batch(self.batch.rows[some], self.batch.weights[some])
+        return Inputs(self.values[some], batch, None if self.weights is None else self.weights[some])
 
 
 class Gradients(NamedTuple):

@@ -57,7 +57,7 @@ def affordable_draws(setup: Setup, wanted: float) -> int:
 class Reference:
     """A reference is a profile of a setup, against which so many `draws` of each timed function are held.
 
-    `directions` are those on which the profile's mean was projected, if it was.
+    Its draws are unweighted, as theirs are. `directions` are those on which its mean was projected, if any.
     """
 
     def __init__(
@@ -73,9 +73,13 @@ class Reference:
         """Profile the setup, for checks of about so many draws."""
         backend = find_backend(setup.model.backends[0], "float64" if dtype == "float64" else "float32")
         profiler, draws = Profiler.of(setup, backend), affordable_draws(setup, wanted)
-        directions = profiler.run(max(draws // 8, 8), seed + 1).mean  # independent of both sides
+        directions = profiler.run_ordinary(max(draws // 8, 8), seed + 1).mean  # independent of both sides
         return cls(
-            profiler, profiler.run(max(4 * draws, 64), seed + 2, probes=directions), dtype, draws, directions
+            profiler,
+            profiler.run_ordinary(max(4 * draws, 64), seed + 2, probes=directions),
+            dtype,
+            draws,
+            directions,
         )
 
     def check(self, functions: Mapping[str, Draw]) -> CheckedOutput:

@@ -1,7 +1,6 @@
 """Base distributions: the law of each coordinate of u in z = m + Cu, with mean 0 and variance 1."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,13 +8,15 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from gradnoise.datasets.errors import InputError, InputWarning, unknown_name
+from gradnoise.datasets.errors import InputError, unknown_name
 
 from ..arrays import Array, Ops, Random, Shape
+from ..backends.numpy import OPS
 from . import characteristic
 from .characteristic import Characteristic
 
 ROOT2, ROOT3 = math.sqrt(2), math.sqrt(3)
+FARTHEST_NORMAL, TABLE_STEP = 37.0, 2**-8  # a normal tail's probability soon underflows beyond the first
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,24 @@ class Base:
     log_density: Callable[[Ops, Array], Array] | None = None
     slope: Callable[[Ops, Array], Array] | None = None  # −d/du of the log density, derived by hand
     sampler: Callable[[Ops, Random, Shape], Array] | None = None  # a faster way than the quantile
-    power_tails: bool = False  # whether its tails fall only as a power, so that e^u has no mean
-    heavy_tails: bool = False  # with no eighth moment, a gradient's squared norm has no variance
+    # u at the quantile of a standard normal, where that must hold further out than a probability can show
+    at_normal: Callable[[np.ndarray], np.ndarray] | None = None
+    finite_moments: float = math.inf  # only the moments below this order are finite
     characteristic: Characteristic | None = None  # without it, logistic regression has no local bracket
+
+    @property
+    def power_tails(self) -> bool:
+        """Its tails fall only as a power, so e^u has no mean."""
+        return self.finite_moments < math.inf
+
+    @property
+    def heavy_tails(self) -> bool:
+        """It has no eighth moment, so a gradient's squared norm has no variance."""
+        return self.finite_moments <= 8
+
+    def from_normal(self, v: np.ndarray) -> np.ndarray:
+        """Return the u that has the same quantile as each entry of a standard normal v."""
+        return self.at_normal(v) if self.at_normal else self.from_uniform(OPS, special.ndtr(v))
 
     def from_uniform(self, xp: Ops, p: Array) -> Array:
         """The quantile, finite even at 0 and 1."""
@@ -59,6 +75,7 @@ GAUSSIAN = Base(
     log_density=lambda xp, u: -0.5 * u * u - math.log(2 * math.pi) / 2,
     slope=lambda xp, u: u,
     sampler=lambda xp, random, shape: random.normal(shape),
+    at_normal=lambda v: v,
 )
 UNIFORM = Base(
     "uniform",
@@ -76,6 +93,7 @@ LAPLACE = Base(
     entropy=1 + math.log(ROOT2),
     log_density=lambda xp, u: -ROOT2 * xp.abs(u) - math.log(ROOT2),
     slope=lambda xp, u: ROOT2 * xp.sign(u),
+    at_normal=lambda v: -np.sign(v) * (special.log_ndtr(-np.abs(v)) + math.log(2)) / ROOT2,
     characteristic=characteristic.LAPLACE,
 )
 RADEMACHER = Base(
@@ -93,6 +111,7 @@ EXPONENTIAL = Base(
     quantile=lambda xp, p: -xp.log1p(-p) - 1,
     square_tail=lambda t: math.exp(-1 - math.sqrt(t)) + max(0.0, -math.expm1(math.sqrt(min(t, 1)) - 1)),
     entropy=1.0,
+    at_normal=lambda v: -special.log_ndtr(-v) - 1,
     characteristic=characteristic.EXPONENTIAL,
 )
 
@@ -118,6 +137,18 @@ def student_t(nu: float) -> Base:
             last, before = twice * last - before + coefficient, last
         return scale * xp.sinh(x * last - before)
 
+    @cache
+    def table() -> np.ndarray:
+        """Between these values of arcsinh u, a straight line is right to a millionth."""
+        tail = special.ndtr(-np.arange(0, FARTHEST_NORMAL + 2 * TABLE_STEP, TABLE_STEP))
+        return np.arcsinh(np.sqrt(nu / special.betaincinv(nu / 2, 0.5, 2 * tail) - nu))
+
+    def at_normal(v: np.ndarray) -> np.ndarray:
+        place = np.minimum(np.abs(v), FARTHEST_NORMAL) / TABLE_STEP
+        below = place.astype(int)
+        low, high = table()[below], table()[below + 1]
+        return np.copysign(scale * np.sinh(low + (place - below) * (high - low)), v)
+
     def sampler(xp: Ops, random: Random, shape: Shape) -> Array:
         p = _interior(xp, random.uniform((*shape, 2)))  # Bailey's polar method, which never rejects
         return xp.sqrt((nu - 2) * xp.expm1(-2 / nu * xp.log(p[..., 0]))) * xp.cos(math.pi * p[..., 1])
@@ -131,8 +162,8 @@ def student_t(nu: float) -> Base:
         log_density=lambda xp, u: -(nu + 1) / 2 * xp.log1p(u * u / (nu - 2)) - log_norm,
         slope=lambda xp, u: (nu + 1) * u / (nu - 2 + u * u),
         sampler=sampler,
-        power_tails=True,
-        heavy_tails=nu <= 8,
+        at_normal=at_normal,
+        finite_moments=nu,
         characteristic=characteristic.student_t(nu),
     )
 
@@ -158,7 +189,4 @@ def find_base(name: str) -> Base:
             f"Base {name!r} has no fourth moment, so the gradient's variance is infinite. "
             "Use more than 4 degrees of freedom."
         )
-    if nu <= 8:
-        message = f"Base {name!r} has no eighth moment, so the standard errors are unreliable."
-        warnings.warn(message, InputWarning, stacklevel=2)
     return student_t(nu)

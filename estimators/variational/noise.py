@@ -7,7 +7,8 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, Ops, Random, Shape
-from .bases import Base
+from ..backends.numpy import OPS
+from .bases import GAUSSIAN, Base
 
 Noise = Callable[[Ops, Random, Base, Shape], Array]  # draws u of shape (..., K, d)
 SOBOL_DIMENSIONS = 21_201  # those for which SciPy has direction numbers
@@ -52,3 +53,24 @@ def _sobol_digits(particles: int, d: int) -> list[np.ndarray]:
 
 
 NOISES: dict[str, Noise] = {"iid": iid, "antithetic": antithetic, "sobol": sobol}
+
+
+def replace_particle(noise: str, v: np.ndarray, particles: np.ndarray, new: np.ndarray) -> None:
+    """Give one particle of each estimate in the Gaussian noise v (S, K, d) a `new` value, in place.
+
+    Particles that depend on it move too, so that they have their usual law given the new value.
+    """
+    each = np.arange(len(v))
+    if NOISES[noise] is antithetic:
+        v[each, (particles + v.shape[1] // 2) % v.shape[1]] = -new
+    elif NOISES[noise] is sobol:  # another digital shift takes the old point to the new one
+        (cells, within), (new_cells, _) = _sobol_cells(v), _sobol_cells(new)
+        cells ^= (cells[each, particles] ^ new_cells)[:, None]
+        v[:] = GAUSSIAN.from_uniform(OPS, (cells + within) / 2**SOBOL_BITS)
+    v[each, particles] = new
+
+
+def _sobol_cells(v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the digits of these normal numbers' probabilities, and the fraction that is left."""
+    within, cells = np.modf(np.minimum(scipy.special.ndtr(v), 1 - 2**-53) * 2**SOBOL_BITS)
+    return cells.astype(np.int64), within

@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
+from gradnoise.estimators.profiling.groups import GROUPS, WEIGHTED_GROUPS
+from gradnoise.estimators.profiling.importance.proposal import LARGEST_WEIGHT
 from gradnoise.estimators.profiling.matching import MATCH_LIMIT
 from gradnoise.estimators.profiling.moments import Estimate
-from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, GROUPS
+from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.timing.sampler import summarize
 
@@ -68,6 +70,10 @@ class CellResult:
     @property
     def heavy_tails(self) -> bool:
         return self.estimate("heavy_tails").value > 0
+
+    @property
+    def weighted(self) -> bool:
+        return "weighted" in self.numbers
 
     @property
     def is_users(self) -> bool:
@@ -182,7 +188,8 @@ class PairedTimes:
 def degrees_of_freedom(old: CellResult, new: CellResult) -> float:
     """Of a variance's standard error, which comes from the spread between groups of at least 8 draws."""
     draws = min([count for count in (old.draws, new.draws) if count > 0], default=math.inf)
-    return max(min(GROUPS, draws / 8), 2) - 1
+    groups = WEIGHTED_GROUPS if old.weighted or new.weighted else GROUPS
+    return max(min(groups, draws / 8), 2) - 1
 
 
 def bias_excess(old: CellResult, new: CellResult) -> float:
@@ -197,7 +204,7 @@ def bias_excess(old: CellResult, new: CellResult) -> float:
 def mean_change(old: CellResult, new: CellResult) -> Change | None:
     """The length of the mean gradient, which shows a bias where the true gradient is unknown.
 
-    Its error is at most that of the mean, √(variance / draws).
+    Its error is at most that of the mean, √(variance / draws), which weights can raise by a known factor.
     """
     lengths = []
     for side in (old, new):
@@ -206,7 +213,8 @@ def mean_change(old: CellResult, new: CellResult) -> Change | None:
             return None
         square = max(esn - variance * (1 - 1 / side.draws), 0)
         rounding = side.epsilon * (1e3 * esn + 1)
-        lengths.append(Estimate(math.sqrt(square), math.sqrt(variance / side.draws + rounding)))
+        error = variance / side.draws * (LARGEST_WEIGHT if side.weighted else 1)
+        lengths.append(Estimate(math.sqrt(square), math.sqrt(error + rounding)))
     return Change("mean", lengths[0], lengths[1])
 
 

@@ -11,7 +11,7 @@ from gradnoise.estimators.profiling.matching import MATCH_LIMIT
 
 from ..results.bound_checks import bound_ratios, mismatch_detail
 from ..results.table import to_rows
-from ..wording import HEAVY_TAILS, counted, duration, listed, number, span
+from ..wording import HEAVY_TAILS, WEIGHTED, counted, duration, listed, number, span
 from .backend_wording import busy_warning
 from .bound_findings import bound_findings, violations
 from .content import Statement
@@ -41,10 +41,19 @@ def findings(table: pd.DataFrame, views: list[SweepView]) -> dict[str, list[Stat
             *bound_findings(bound_ratios(table)),
             *(finding for view in views for finding in _schemes(view)),
             *(finding for finding in _bias(table) if not finding.alarm),
+            *_rare_draws(table),
         ],
         "estimators": [finding for view in views for finding in _estimators(view)],
         "peers": [*peer_findings(table)],
     }
+
+
+def _rare_draws(table: pd.DataFrame) -> Iterator[Statement]:
+    if len(rare := table[table.metric == "rare_share"].drop_duplicates("cell")):
+        details = [f"“{row.cell}”: {row.note}" for row in rare.itertuples()]
+        yield Statement(
+            f"Rare draws matter to the variance in {counted(len(rare), 'cell')}.", WEIGHTED, details
+        )
 
 
 def _mismatches(table: pd.DataFrame) -> Iterator[Statement]:

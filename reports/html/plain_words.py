@@ -2,10 +2,11 @@
 
 import math
 
+from gradnoise.estimators.profiling.importance.cause import Cause
 from gradnoise.estimators.profiling.moments import Estimate
 
 from ..results.bound_checks import SIGMAS
-from ..wording import number
+from ..wording import listed, number
 
 CLEAR_SIGNAL = 20  # The mean's squared length must be this many times its own sampling error.
 
@@ -53,3 +54,18 @@ def agreement(variance: Estimate, floor: float, ceiling: float, rounding: float)
     if errors <= SIGMAS:
         return f"It is not clear that the measurement agrees: {apart}. More draws would settle it."
     return f"The measurement DISAGREES with that, by more than {SIGMAS:g} standard errors."
+
+
+def cause_sentence(cause: Cause) -> str:
+    """Say by name which rare draws carry the variance."""
+    share = f"{cause.share.value:.0%} (± {max(cause.share.se, 0.01):.0%}) of the variance"
+    if cause.rows:
+        rows = f"{'Rows' if len(cause.rows) > 1 else 'Row'} {listed([f'{row:,}' for row in cause.rows])}"
+        those = "them" if len(cause.rows) > 1 else "it"
+        return f"{rows}, counting from 0, can make the gradient large: batches with {those} carry {share}."
+    extremes = [f"a large {name}" for name in cause.large] + [f"a small {name}" for name in cause.small]
+    if extremes:
+        return f"A few draws with {' or '.join(extremes)} carry {share}."
+    if cause.base:
+        return f"A few draws from far in the tails of the {cause.base} base carry {share}."
+    return f"The largest 1% of the gradients carry {share}, and no one row or parameter explains them."

@@ -35,7 +35,7 @@ def ranking(view: SweepView) -> tuple[pd.DataFrame, list[str]]:
     return rows.assign(
         who=who,
         bias_z=rows.cell.map(bias),
-        heavy_tails=rows.cell.isin(view.metric("heavy_tails").query("value > 0").cell),
+        heavy_tails=rows.cell.isin(view.heavy_cells),
         product=rows.value * rows.seconds,
         product_se=np.hypot(rows.se * rows.seconds, rows.value * rows.seconds_se.fillna(0)),
     ), facets

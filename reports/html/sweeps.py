@@ -66,6 +66,11 @@ class SweepView:
         return self.rows[self.rows.metric.isin(names)]
 
     @cached_property
+    def heavy_cells(self) -> set[str]:
+        """In these cells a variance is probably too small, and its error means nothing."""
+        return set(self.metric("heavy_tails").query("value > 0").cell)
+
+    @cached_property
     def swept(self) -> list[str]:
         """The options that the study varies and that differ among these rows, with the x axis first."""
         asked = {name for names in self.rows.swept.unique() for name in names.split(", ")} - {self.axis}
@@ -146,6 +151,9 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
     cancelled &= ~table.estimator.isin(plain)
     cancelled &= table.value < rounding
     table = table.assign(value=table.value.mask(cancelled, 0.0), se=table.se.mask(cancelled, 0.0))
+    heavy = table.cell[(table.metric == "heavy_tails") & (table.value > 0)]
+    doubtful = table.cell.isin(heavy) & table.metric.str.startswith(("variance", "esn"))
+    table = table.assign(se=table.se.mask(doubtful, 0.0))  # so that no figure gives it an error bar
     table = table.assign(estimator=table.estimator.replace(_own_names(table)))
     for name, rows in table.groupby("sweep", sort=False):
         if {"time", "loop"} <= set(rows.task):  # each has its own kind of step, under one metric

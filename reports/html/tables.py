@@ -10,7 +10,7 @@ from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 
 from ..results.backend_verdict import OUTCOMES
 from ..results.bound_checks import bound_ratios
-from ..wording import duration, listed, number, span, with_error
+from ..wording import at_least, duration, listed, number, span, with_error
 from .backend_wording import interval
 from .content import Table
 from .rankings import gains, ranking
@@ -115,6 +115,11 @@ def _where(row: Any, options: list[str]) -> list[str]:
     ]
 
 
+def _measured(row: Any, heavy_cells: set[str]) -> str:
+    is_doubtful = row.cell in heavy_cells and row.metric.startswith(("variance", "esn"))
+    return (at_least if is_doubtful else with_error)(row.value, row.se)
+
+
 def _variances(view: SweepView) -> Table:
     measured = {(row.cell, row.metric): row for row in _each(view.metric(*_MEASURED))}
     columns = [metric for metric in _MEASURED if (view.rows.metric == metric).any()]
@@ -126,7 +131,7 @@ def _variances(view: SweepView) -> Table:
         [
             *_where(row, view.swept),
             *(
-                with_error(m.value, m.se) if (m := measured.get((row.cell, metric))) else "–"
+                _measured(m, view.heavy_cells) if (m := measured.get((row.cell, metric))) else "–"
                 for metric in columns
             ),
             number(exact.get(row.cell, np.nan), 5),
@@ -182,7 +187,7 @@ def _ranking(view: SweepView) -> Table:
                 [
                     *_where(row, facets),
                     row.who,
-                    with_error(row.value, row.se),
+                    _measured(row, view.heavy_cells),
                     span([np.nan_to_num(row.floor), row.ceiling], 4) if row.ceiling >= 0 else "–",
                     number(row.first),
                     *timed,

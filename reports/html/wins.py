@@ -125,7 +125,7 @@ def _objectives(view: SweepView) -> Iterator[Duel]:
             )
     if not view.mixes_objectives or view.is_about_the_elbo:
         return
-    heavy = view.metric("heavy_tails").query("value > 0").cell
+    heavy = view.heavy_cells
     ratios = signal_to_noise(view)
     for setting, rows in grouped(ratios[~ratios.cell.isin(heavy)], view.besides("estimator", "backend")):
         for own, other in _against_first(rows, "estimator"):

@@ -41,7 +41,7 @@ def memory_growth(config: Config, setup: Setup) -> list[Row]:
         raise InputError("The memory task measures the process's own memory, and cannot see a GPU's.")
     backend = find_backend(config.backend, config.dtype, config.device)
     Profiler.of(prepare(Config("quadratic", dim=2)).setup, backend).run(16)
-    growth = peak_growth(lambda: Profiler.of(setup, backend).run(config.draw_count, config.seed))
+    growth = peak_growth(lambda: Profiler.of(setup, backend).run_ordinary(config.draw_count, config.seed))
     return [{"metric": "memory_bytes", "value": growth, "backend": backend.name}]
 
 

@@ -117,11 +117,11 @@ def profiles(config: Config, setup: Setup, turn: Turn) -> list[Entrant]:
 
     def work(count: int) -> None:
         for _ in range(count):
-            profiler.run(draws, config.seed)
+            profiler.run_ordinary(draws, config.seed)
 
     def check(reference: Reference) -> None:
         reference.check_profile(
-            f"the profiler on {name}", profiler.run(draws, config.seed, None, reference.directions)
+            f"the profiler on {name}", profiler.run_ordinary(draws, config.seed, reference.directions)
         )
 
     return [Entrant(profiler.source.name, {DRAW: work}, check, note=note, units=draws)]
@@ -152,7 +152,9 @@ def seconds_per_gradient(profiler: Profiler, profile: Profile, config: Config) -
     """Time one call of the source that was profiled. A call whose output is wrong gets no time."""
     setup, source = profiler.setup, profiler.source
     draws, entrant = affordable_draws(setup, 0), bare_entrant(source, config.seed, (CALL,))
-    if profile.draws >= max(4 * draws, 64):
+    if profile.draws >= (needed := max(4 * draws, 64)):
+        if profile.proposal:
+            profile = profiler.run_ordinary(needed, config.seed)
         reference = Reference(profiler, profile, config.dtype, draws)
     else:
         reference = Reference.of(setup, config.dtype, 0, config.seed)

@@ -47,7 +47,7 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
         standard = implemented_standard(setup, min(config.draw_count, Config(None).draw_count), config.seed)
         # A finished function may be under the floor because it is another estimator. Rare draws can explain
         # that only if they trouble the built-in estimator too.
-        floor = 0.0 if standard and not standard.profile.heavy_tails else known.floor
+        floor = 0.0 if standard and not standard.profile.needs_weights else known.floor
         test = profile_with_bias(profiler, config.draw_count, config.seed, config.precision, update, floor)
         if not is_built_in(setup.estimator):
             test = with_second_point(test, profiler, config.seed)
@@ -57,6 +57,7 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
             if standard.profile.draws != profile.draws:
                 standard = implemented_standard(setup, profile.draws, config.seed) or standard
             match = VarianceMatch.of(profiler, profile.variance, profile.heavy_tails, standard, rounding)
+        cause = profiler.cause(profile, config.seed)
         seconds = seconds_per_gradient(profiler, profile, config) if in_full else None
         quality = _quality(problem, setup, fit, config) if fit and in_full else None
     if caveat := _caveat(config, profile, floor):
@@ -73,6 +74,8 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
         bounds=known.bounds,
         bounds_note=known.note,
         heavy_tails=profile.heavy_tails,
+        weighted=profile.proposal is not None,
+        cause=cause,
         bias=test.bias,
         bias_note=test.note,
         objective=setup.objective.name,

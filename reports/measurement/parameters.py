@@ -31,6 +31,7 @@ class ParameterNoise:
     columns: dict[str, np.ndarray]  # each with an entry for every coordinate
     at_optimum: bool
     draws: int
+    has_errors: bool  # whether its standard errors can be trusted
 
     @classmethod
     def of(cls, setup: Setup, profile: Profile, at_optimum: bool) -> "ParameterNoise":
@@ -39,13 +40,13 @@ class ParameterNoise:
             sd, mean = setup.point.spreads, profile.mean[0]
             scaled, scaled_se = sd * sd * in_m, sd * sd * in_m_se
             snr = np.abs(mean) / np.sqrt(in_m)
-            snr_se = np.hypot(profile.draws**-0.5, snr * in_m_se / (2 * in_m))
+            snr_se = np.hypot(profile.effective_draws**-0.5, snr * in_m_se / (2 * in_m))
         columns = {
             **{"m": setup.m.astype(float), "sd": sd, "variance_m": in_m, "variance_m_se": in_m_se},
             **{"variance_C": in_C, "variance_C_se": in_C_se, "snr": snr, "snr_se": snr_se},
             **{"scaled_variance": scaled, "scaled_variance_se": scaled_se},
         }
-        return cls(setup.model.layout, columns, at_optimum, profile.draws)
+        return cls(setup.model.layout, columns, at_optimum, profile.draws, not profile.heavy_tails)
 
     def _known(self, key: str) -> np.ndarray:
         return finite_or(0.0, self.columns[key])

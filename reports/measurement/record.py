@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gradnoise.estimators.bounds.kinds import Bound
 from gradnoise.estimators.bounds.theory import Exact
 from gradnoise.estimators.profiling.bias import Bias
+from gradnoise.estimators.profiling.importance.cause import Cause
 from gradnoise.estimators.profiling.matching import VarianceMatch
 from gradnoise.estimators.profiling.moments import Estimate
 
@@ -49,6 +50,8 @@ class Measurement:
     fit: Fitted | None
     seconds_per_gradient: Estimate | None
     heavy_tails: bool = False  # if so, the standard errors cannot be trusted
+    weighted: bool = False  # whether rare inputs were drawn on purpose, and weighted down
+    cause: Cause | None = None  # which rare draws carry the variance, if the weights have found them
     bias_note: str = ""  # why there is no verdict on bias, or what it leaves out
     objective: str = "elbo"  # what the gradient is of
     own_noise: bool = False  # whether it is a finished function, which draws its own
@@ -88,6 +91,7 @@ class Measurement:
             "draws",
             "bounds_note",
             "heavy_tails",
+            "weighted",
             "bias_note",
             "objective",
             "state_updates",
@@ -100,6 +104,7 @@ class Measurement:
             **{name: record and record._asdict() for name, record in records.items()},
             "bounds": [bound._asdict() for bound in self.bounds],
             "bias": bias and asdict(bias) | {"detected": bias.detected},
+            "rare_draws": self.cause and _cause_fields(self.cause),
             "implements": self.implements and _match_fields(self.implements),
             "fit": fit and fit.to_dict(),
             **self.noise.to_dict(),
@@ -113,6 +118,11 @@ class Measurement:
 
     def _repr_html_(self) -> str:
         return display.measurement.for_notebook(self)
+
+
+def _cause_fields(cause: Cause) -> dict[str, Any]:
+    named = {name: [*getattr(cause, name)] for name in ("rows", "large", "small")}
+    return {"share": cause.share._asdict(), **named, "base": cause.base}
 
 
 def _match_fields(match: VarianceMatch) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from gradnoise.estimators.timing.output_check import CheckedOutput
 from gradnoise.estimators.timing.sampler import summarize
 
 from ..html.display.implements import match_sentence
+from ..html.plain_words import cause_sentence
 from ..options.config import Config
 from ..results.provenance import provenance
 from ..results.schema import Row
@@ -38,6 +39,10 @@ def variance_rows(result: Measurement) -> list[Row]:
     if match := result.implements:
         rows.append({"metric": "implements_z", "value": match.z, "note": match_sentence(match)})
     rows.append({"metric": "heavy_tails", "value": float(result.heavy_tails)})
+    if result.weighted:
+        rows.append({"metric": "weighted", "value": 1.0})
+    if cause := result.cause:
+        rows.append({"metric": "rare_share", **cause.share._asdict(), "note": cause_sentence(cause)})
     if result.own_noise:
         rows.append({"metric": "own_noise", "value": 1.0})
     if result.state_updates:

@@ -159,6 +159,9 @@ class Differentiated(Density):
         # Zero, unless log p is not finite. Then the gradient is NaN too, which log(z) for z < 0 would hide.
         return 0 * xp.stop(log_p) * z[..., 0] - log_p
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        return -self.map(lambda point: self.parts(xp, arrays, point, None)[1], z)
+
     @cached_property
     def has_hessian(self) -> bool:  # type: ignore[override]
         backend = find_backend(self.backends[0])

@@ -63,6 +63,10 @@ class NumpyDensity(Density):
     def energy(self, xp: Ops, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return self._each(0, arrays, z, batch)
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: np.ndarray) -> np.ndarray:
+        what, data = "rows' log likelihood", self.columns(arrays, None)
+        return -np.array([self._call(what, self.of_rows[0], (self.n,), point, *data) for point in z])
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         g = self._each(1, arrays, z, batch)
         return g + 0 * self._each(0, arrays, z, batch)[..., None] if self.has_undefined_points else g

@@ -142,14 +142,23 @@ class TorchDensity(Differentiated):
         return value
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        with self._converting(z):
+            return super().energy(xp, arrays, z, batch)
+
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        with self._converting(z), torch.no_grad():
+            return super().row_energies(xp, arrays, z)
+
+    @contextmanager
+    def _converting(self, z: Array) -> Iterator[None]:
+        """Run the model in the dtype of z and on its device."""
         key = z.dtype, z.device
         mode: AbstractContextManager[Any] = nullcontext() if key in self.native else CastTensors(*key)
         with default_dtype(z.dtype), self.unvalidated(), mode:
-            f = super().energy(xp, arrays, z, batch)
+            yield
         # A model that branches on z may meet other constants at the next point.
         if isinstance(mode, CastTensors) and not mode.needed and self.vectorised:
             self.native.add(key)
-        return f
 
     def hessian_on(self, backend: Backend, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
         if self.vectorised:

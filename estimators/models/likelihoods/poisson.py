@@ -53,6 +53,10 @@ class Poisson(Regression):
             fit = (z * self._totals(arrays, batch)).sum(-1)
         return super().energy(xp, arrays, z, batch) - fit + constant
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        fit = arrays["counts"] * self._products(xp, arrays["X"], z)
+        return super().row_energies(xp, arrays, z) - fit + arrays["constants"]
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return super().gradient(arrays, z, batch) - self._totals(arrays, batch)
 

@@ -78,6 +78,9 @@ class Posterior(Model):
             return -(prior + terms.sum(-1))
         return -(prior * (rows.weights.sum(-1) / self.n) + (terms * rows.weights).sum(-1))
 
+    def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
+        return -self.log_rows(xp, arrays, z, arrays["rows"])
+
     def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         prior = self.prior_gradient(arrays, z)
         if not self.n:

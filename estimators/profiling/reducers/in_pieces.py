@@ -35,7 +35,7 @@ class PiecewiseReducer(CompiledReducer):
         backend.piece = max(PIECE // (setup.model.width * setup.particles), 1)
         super().__init__(RuleSource(setup, backend))
         self.jax = backend
-        self.traced, self.tracing = set[int](), threading.Lock()
+        self.traced, self.tracing = set[tuple[int, bool]](), threading.Lock()
 
     @cached_property
     def thread_safe(self) -> bool:
@@ -44,10 +44,10 @@ class PiecewiseReducer(CompiledReducer):
             return self.jax.is_self_contained(self.reduce, self.source.fixed, u, None)
 
     def block_sums(self, inputs: Inputs) -> Sums:
-        """The user's Python runs whenever a block has a new size, and must do so on one thread at a time."""
-        if len(inputs.values) in self.traced:
+        """The user's Python runs for each new kind of block, and must do so on one thread at a time."""
+        if (kind := (len(inputs.values), inputs.weights is None)) in self.traced:
             return super().block_sums(inputs)
         with self.tracing:
             sums = super().block_sums(inputs)
-            self.traced.add(len(inputs.values))
+            self.traced.add(kind)
         return sums

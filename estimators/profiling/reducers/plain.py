@@ -1,30 +1,39 @@
 """Reducers that take whole gradients in NumPy arrays, and so serve any source."""
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from ...arrays import dot_each
 from ...backends.numpy import OPS
 from ...sources.source import Inputs
 from ...threads import behind
-from ..moments import RunningScatter, Scatter, dot
+from ..moments import RunningScatter, dot
 from ..tails import LargestValues
-from .reducer import Reducer, Sums, mean_and_squares
+from .reducer import Reducer, Sums, mean_and_squares, squared_norms, sums_of
 
 
 class PlainReducer(Reducer):
     def block_sums(self, inputs: Inputs) -> Sums:
         in_m, in_C, entropy = self.source.gradients(inputs)
-        m, C = (Scatter(len(inputs.values), *mean_and_squares(OPS, part)) for part in (in_m, in_C))
-        return Sums(m, C, entropy, dot_each(OPS, in_m, in_m) + dot_each(OPS, in_C, in_C))
+
+        def reduce(roots: np.ndarray | None) -> tuple[Any, ...]:
+            norms = squared_norms(OPS, in_m, roots) + squared_norms(OPS, in_C, roots)
+            parts = (*mean_and_squares(OPS, in_m, roots), *mean_and_squares(OPS, in_C, roots))
+            return *parts, entropy, norms, in_m
+
+        return sums_of(inputs, reduce)
 
 
 class RunningReducer(PlainReducer):
     """It adds up long gradients one by one. A block holds so few that reducing it would only add passes."""
 
     def group_sums(self, blocks: Iterator[Inputs], start: int, largest: LargestValues) -> Sums:
-        m, C = RunningScatter(), RunningScatter()
+        first = next(blocks)
+        blocks, m, C = chain([first], blocks), RunningScatter(), RunningScatter()
+        if first.weights is not None:  # its first gradient may be vast, and no origin for the rest
+            return super().group_sums(blocks, start, largest)
 
         def add(gradients: list[list[np.ndarray]]) -> None:
             for in_m, in_C in gradients:

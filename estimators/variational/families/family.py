@@ -122,7 +122,7 @@ class Family:
         return times_transpose(u, C)
 
     def project(self, C: np.ndarray, v: np.ndarray) -> np.ndarray:
-        """Return Cᵀv, for one vector."""
+        """Return Cᵀv."""
         return v @ C
 
     def multiply(

@@ -100,7 +100,7 @@ class LowRank(Family):
         return u[..., :d] * C[:, 0] + times(u[..., d:], C[:, 1:].T)
 
     def project(self, C: np.ndarray, v: np.ndarray) -> np.ndarray:
-        return np.concatenate([v * C[:, 0], v @ C[:, 1:]])
+        return np.concatenate([v * C[:, 0], v @ C[:, 1:]], -1)
 
     def multiply(
         self, xp: Ops, C: Array, product: Callable[[Array], Array], diagonal: Callable[[], Array]

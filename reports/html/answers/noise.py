@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...options.config import MODEL_OPTIONS, OPTIONS
 from ...options.problems import GENERATED
-from ...wording import number
+from ...wording import at_least, number
 from .. import figures
 from ..content import Answer
 from ..plain_words import how_much
@@ -43,7 +43,8 @@ def how_noisy(views: list[SweepView]) -> Answer | None:
         return None
     spans = {option: found for option in DRIVERS if (found := _spans(views, option))}
     spans = dict(sorted(spans.items(), key=lambda item: -statistics.median(item[1])))
-    size = _size(pd.concat([view.metric("variance", "esn") for view in views]))
+    heavy = {cell for view in views for cell in view.heavy_cells}
+    size = _size(pd.concat([view.metric("variance", "esn") for view in views]), heavy)
     if not spans:
         headline, _, text = size.partition(" That is ")
         return Answer("noise", QUESTION, headline, text and f"That is {text}")
@@ -101,7 +102,7 @@ def _with_range(views: list[SweepView], option: str) -> str:
     return DRIVERS[option]
 
 
-def _size(rows: pd.DataFrame) -> str:
+def _size(rows: pd.DataFrame, heavy_cells: set[str]) -> str:
     """The variance of the plainest cell at the start and at the fit, on the data that were measured most."""
     norms = rows[rows.metric == "esn"].groupby("cell").value.first()
     cells = _without_unused_batches(rows[rows.metric == "variance"])
@@ -120,13 +121,16 @@ def _size(rows: pd.DataFrame) -> str:
     named += [name for name in HOW_IT_IS_DRAWN if first[name] != OPTIONS[name].default]
     where = ", ".join(label(name, first[name]) for name in dict.fromkeys(["data", *named]))
     sentences = [
-        f"On {where}, the variance is {_rounded(cell.value, cell.se)} {label('at', cell['at'])}.",
+        f"On {where}, the variance is {_rounded(cell, heavy_cells)} {label('at', cell['at'])}.",
         how_much(cell.value, norms.get(cell.cell, math.nan), cell.draws),
-        *(f"{label('at', x['at']).capitalize()} it is {_rounded(x.value, x.se)}." for _, x in later),
+        *(f"{label('at', x['at']).capitalize()} it is {_rounded(x, heavy_cells)}." for _, x in later),
     ]
     return " ".join(filter(None, sentences))
 
 
-def _rounded(value: float, se: float) -> str:
+def _rounded(row: pd.Series, heavy_cells: set[str]) -> str:
+    value, se = row.value, row.se
+    if row.cell in heavy_cells:
+        return at_least(value)
     digits = f"{float(f'{value:.3g}'):,.0f}" if 1e7 <= value < 1e12 else number(value)
     return f"{digits} (± {number(100 * se / value, 1)}%)" if value and math.isfinite(se) else digits

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ from ...results.bound_checks import rounding_allowance
 from ...wording import (
     EPOCHS,
     STATE,
+    WEIGHTED,
+    at_least,
     batches,
     duration,
     estimate,
@@ -25,7 +28,7 @@ from ...wording import (
 )
 from ..content import Answer, Statement, Table
 from ..page import write_answer_page
-from ..plain_words import agreement, how_much, proved_range
+from ..plain_words import agreement, cause_sentence, how_much, proved_range
 from . import parameters
 from .fit import quality_statements, summary_table
 from .implements import match_sentence
@@ -38,7 +41,7 @@ MOST_ROWS = 1000  # of a table on the page
 
 def one_line(result: Measurement) -> str:
     estimator, data = result.options["estimator"], result.options["data"]
-    return f"<Measurement of {estimator} on {data}: variance {with_error(*result.variance)}>"
+    return f"<Measurement of {estimator} on {data}: variance {_writer(result)(*result.variance)}>"
 
 
 def as_text(result: Measurement) -> str:
@@ -73,7 +76,7 @@ def write(result: Measurement, path: str | PathLike[str]) -> None:
 
 def totals(result: Measurement) -> Table:
     rows = [
-        [label, *(with_error(*getattr(result, of + part)) for of in ("variance", "esn"))]
+        [label, *(_writer(result)(*getattr(result, of + part)) for of in ("variance", "esn"))]
         for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
     ]
     if result.exact:
@@ -94,9 +97,13 @@ def _statements(result: Measurement) -> list[Statement]:
 
 def _answer(result: Measurement) -> Statement:
     """The variance is the headline, unless the estimator is found to be at fault."""
-    doubt = ", but heavy tails make that uncertain, and probably too small" if result.heavy_tails else ""
+    size = f"The gradient's variance is {with_error(*result.variance)}."
     much = how_much(result.variance.value, result.esn.value, result.draws)
-    sentences = [f"The gradient's variance is {with_error(*result.variance)}{doubt}.", much, _theory(result)]
+    if result.heavy_tails:
+        size, much = f"The gradient's variance is probably {at_least(*result.variance)}.", _doubt(result)
+    elif result.cause:
+        much += f" {cause_sentence(result.cause)} {WEIGHTED}"
+    sentences = [size, much.strip(), _theory(result)]
     sentences.insert(0 if result.bias and result.bias.detected else 3, _bias(result))
     if match := result.implements:
         sentences.insert(0 if match.verdict in ("noisier", "quieter") else 3, match_sentence(match))
@@ -109,6 +116,26 @@ def _answer(result: Measurement) -> Statement:
         sentences.append(EPOCHS)
     headline, *rest = filter(None, sentences)
     return Statement(headline, " ".join(rest))
+
+
+def _writer(result: Measurement) -> Callable[[float, float], str]:
+    return at_least if result.heavy_tails else with_error
+
+
+def _doubt(result: Measurement) -> str:
+    """Say why weighted draws did not settle a heavy tail."""
+    if result.own_noise:
+        reason = "the function draws its own noise, so its rare draws cannot be made on purpose"
+    elif result.weighted:
+        has_ceiling = math.isfinite(Theory(result.exact, result.bounds).ceiling)
+        reason = "weighted draws did not settle it" + (
+            "" if has_ceiling else ". The variance may be infinite"
+        )
+    elif result.draws < FEWEST_TO_JUDGE:
+        reason = f"it takes {FEWEST_TO_JUDGE} draws to weight them"
+    else:
+        reason = "the gradient cannot be computed far out in q's tails, where weighted draws would go"
+    return f"There is no interval, because the gradient has heavy tails and {reason}."
 
 
 def _bias(result: Measurement) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...results.schema import Row
-from ...wording import number, with_error
+from ...wording import at_least, number, with_error
 from .. import figures
 from ..content import CaptionedFigure, Statement, Table
 
@@ -27,6 +29,9 @@ class Dots(NamedTuple):
 
 
 def figure(noise: ParameterNoise) -> CaptionedFigure:
+    if not noise.has_errors:
+        errors = {key: 0 * column for key, column in noise.columns.items() if key.endswith("_se")}
+        noise = replace(noise, columns=noise.columns | errors)
     return figures.parameter_figure(*dots(noise, MOST_DRAWN))
 
 
@@ -60,7 +65,7 @@ def statement(noise: ParameterNoise) -> Statement:
         headline = f"The noisiest parameter is {name}, within sampling error of {others}."
     text = (
         "In units of q's standard deviation, "
-        f"its variance is {with_error(scaled, first['scaled_variance_se'])}"
+        f"its variance is {_writer(noise)(scaled, first['scaled_variance_se'])}"
     )
     if rest and not level:
         text += f", against {number(_scaled(rest[0]))} for {rest[0]['name']}, which is next"
@@ -118,7 +123,7 @@ def table(noise: ParameterNoise, most: int) -> Table:
         [
             label,
             *(
-                with_error(row[key] or 0.0, row[f"{key}_se"])
+                _writer(noise)(row[key] or 0.0, row[f"{key}_se"])
                 for key in ("scaled_variance", "variance_m", "variance_C")
             ),
             number(math.nan if row["snr"] is None else row["snr"], 2),
@@ -132,6 +137,10 @@ def table(noise: ParameterNoise, most: int) -> Table:
         note += f" These are the noisiest {len(rows)} of {count:,}."
     header = ["site" if by_site else "parameter", "scaled", "variance in m", "variance in C", "SNR"]
     return Table("The noise in each parameter's gradient", header, rows, note)
+
+
+def _writer(noise: ParameterNoise) -> Callable[[float, float | None], str]:
+    return with_error if noise.has_errors else at_least
 
 
 def _scaled(row: Row) -> float:

@@ -29,8 +29,7 @@ def unbiased_cases():
 
 
 @pytest.mark.parametrize("options", [*unbiased_cases()])
-def test_every_estimator_is_unbiased(options, monkeypatch):
-    monkeypatch.setattr(Profiler, "_has_heavy_tails", lambda *_: False)  # which would leave a few untested
+def test_every_estimator_is_unbiased(options):
     setup = random_setup("logistic", 6, 3, particles=4, batch_size=2, **options)
     bias = profile_with_bias(Profiler.of(setup, NUMPY), 32_768).bias
     assert bias.reference == "exact"

@@ -23,7 +23,7 @@ def profile_and_gradients(setup, draws):
     profile = profiler.run(draws)
     gradients = [
         gradient_at(setup, NUMPY, u[i], batch and Batch(batch.rows[i], batch.weights[i]))
-        for u, batch in seen
+        for u, batch, _ in seen
         for i in range(len(u))
     ]
     return profile, [np.array([part.ravel() for part in parts]) for parts in zip(*gradients, strict=True)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gradnoise.datasets import InputError, InputWarning
+from gradnoise.datasets import InputError
 from gradnoise.estimators.backends import BACKENDS, find_backend
 from gradnoise.estimators.backends.numpy import OPS, NumpyRandom
 from gradnoise.estimators.bounds.smooth import expected_maximum
@@ -76,10 +76,8 @@ def test_expected_maximum():
     assert expected_maximum(find_base("student-t:10"), 1) == pytest.approx(1)
 
 
-def test_heavy_tails_are_refused_or_flagged():
+def test_an_infinite_variance_is_refused():
     with pytest.raises(InputError, match="variance is infinite"):
         find_base("student-t:4")
     with pytest.raises(InputError, match="degrees of freedom"):
         find_base("student-t:nan")
-    with pytest.warns(InputWarning, match="standard errors are unreliable"):
-        find_base("student-t:8")

@@ -131,7 +131,7 @@ def test_a_singular_scale_is_fine_without_the_entropy():
 
 def test_caveats_are_warnings_on_standard_error(gradnoise):
     status, out, err = gradnoise("measure", "quadratic", "--base", "student-t:6", "--draws", "100", "--json")
-    assert (status, err.count("standard errors are unreliable"), json.loads(out)["d"]) == (0, 1, 16)
+    assert (status, err.count("has heavy tails"), json.loads(out)["d"]) == (0, 1, 16)
     with pytest.warns(InputWarning, match="Raise `draws`"):
         measure("quadratic", precision=1e-4, draws=100)
 
@@ -178,20 +178,23 @@ def test_the_local_bracket_is_tight_at_the_fit_on_real_data(name):
 
 
 @pytest.mark.parametrize("estimator", ["reparam", "taylor", "score"])
-def test_a_row_that_was_never_drawn_is_not_called_a_bias(estimator, recwarn):
+def test_a_row_that_ordinary_draws_would_miss_gives_no_bias_and_no_warning(estimator, recwarn):
     X, y = np.random.default_rng(0).normal(size=(2, 50_000))
     X[7] = 9999
     result = measure(X[:, None], y, sampling="uniform", estimator=estimator, draws=1000, backend="numpy")
-    assert result.bias is None
-    assert any("missed rare large gradients" in str(w.message) for w in recwarn) == (estimator != "score")
+    assert (result.bias.detected, result.cause.rows, len(recwarn)) == (False, (7,), 0)
+    if estimator != "score":
+        assert abs(result.variance.value - result.exact.variance) < 4 * result.variance.se
 
 
-def test_precision_does_not_stop_below_a_proved_floor():
-    X, y = np.random.default_rng(0).normal(size=(2, 50_000))
-    X[7] = 9999
-    with pytest.warns(InputWarning, match="Raise `draws`"):
-        result = measure(X[:, None], y, sampling="uniform", precision=0.3, draws=30_000, backend="numpy")
-    assert result.draws == 30_000
+@pytest.mark.parametrize("sampling", ["full", "uniform"])
+def test_precision_does_not_stop_below_a_proved_floor(sampling):
+    """One row's gradient is large in one draw of a million, and has nearly all of the variance."""
+    X, at = np.outer([1, -1, 1e8], np.eye(40)[0]), (4.75 * np.eye(40)[0], np.eye(40))
+    options = {"at": at, "sampling": sampling, "intercept": False, "backend": "numpy"}
+    result = measure(X, np.array([1, 0, 1]), precision=0.03, **options)
+    floor, ceiling = (b.value for b in result.bounds if b.of == "variance" and b.name.startswith("series"))
+    assert 0.9 * floor < result.variance.value < 1.1 * ceiling and not result.heavy_tails
 
 
 def test_rounding_and_a_handful_of_draws_raise_no_alarm():

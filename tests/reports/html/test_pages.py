@@ -229,10 +229,9 @@ def test_a_headline_ratio_never_averages_cells():
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*eighth moment")
 @pytest.mark.parametrize(("cells", "folded"), [(3, False), (4, True)])
 def test_cells_with_heavy_tails_are_named_and_a_long_list_is_folded(cells, folded, tmp_path):
-    rows = measured({"data": "quadratic", "base": "student-t:4.5", "dim": list(range(2, 2 + cells))})
+    rows = measured({"data": "quadratic", "base": "student-t:4.01", "dim": list(range(2, 2 + cells))})
     Results("Tails", "", make_table(rows)).write(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     notice = page.partition(f"heavy tails in {cells} cells")[2].partition("</div>")[0]

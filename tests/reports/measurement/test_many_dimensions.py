@@ -12,8 +12,9 @@ from gradnoise.estimators import Constants, from_gradient, from_jax, from_numpy,
 from gradnoise.estimators.fitting.elbo import Elbo
 from gradnoise.estimators.memory_budget import largest_dimension
 from gradnoise.estimators.models.layout import ArrayLayout
+from gradnoise.estimators.profiling.groups import group_sizes
 from gradnoise.estimators.profiling.moments import Estimate, PooledErrors
-from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler, _group_sizes
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profiler
 from gradnoise.estimators.profiling.reducers.plain import RunningReducer
 from gradnoise.estimators.sources.source import Group
 from gradnoise.estimators.variational.bases import GAUSSIAN
@@ -57,7 +58,7 @@ def test_long_gradients_have_the_moments_of_their_own_noise(large, family):
     model, h = large
     setup = prepare(Config(model, family=family)).setup
     profiler = Profiler.of(setup, NUMPY)
-    sizes = _group_sizes(9)
+    sizes = group_sizes(9)
     u = np.concatenate(
         [profiler.source.inputs(Group(0, i, 0, size))(size).values for i, size in enumerate(sizes)]
     )[:, 0]

@@ -11,7 +11,8 @@ from support import FAMILIES, NUMPY, colliding_ticks, gradient_at, make_setup, r
 from gradnoise.estimators import Quadratic
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.batches import Batch
-from gradnoise.estimators.profiling.profiler import Profiler, _group_sizes
+from gradnoise.estimators.profiling.groups import group_sizes
+from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.sources.source import Group
 from gradnoise.reports import measure
 from gradnoise.reports.cli import main
@@ -36,8 +37,8 @@ def test_each_row_has_the_variance_of_single_gradients(family, estimator, partic
         "logistic", 9, 8, estimator=estimator, family=family, particles=particles, sampling=sampling
     )
     profiler, gradients = Profiler.of(setup, find_backend(backend)), []
-    for group, size in enumerate(_group_sizes(32)):
-        u, batch = profiler.source.inputs(Group(0, group, 0, size))(size)
+    for group, size in enumerate(group_sizes(32)):
+        u, batch, _ = profiler.source.inputs(Group(0, group, 0, size))(size)
         gradients += [
             gradient_at(setup, NUMPY, u[i], batch and Batch(*(x[i] for x in batch))) for i in range(size)
         ]

@@ -11,6 +11,7 @@ from ....setup import Setup
 from ....sources.rule import RuleSource
 from ....sources.source import Group, Inputs, power_of_two_below
 from ...moments import Scatter
+from ..compiled import CompiledReducer
 from ..reducer import Reducer, Sums
 from . import NUMBA
 from .logistic import DENSE, DIAGONAL, TRIANGULAR, block_sums
@@ -28,6 +29,7 @@ class FusedReducer(Reducer):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(RuleSource(setup, find_backend("numpy")))
+        self.unfused = CompiledReducer(self.source)  # the loops take no weights
 
     @property
     def block_size(self) -> int:
@@ -39,6 +41,8 @@ class FusedReducer(Reducer):
         return self.source.inputs(group, FusedRandom)
 
     def block_sums(self, inputs: Inputs) -> Sums:
+        if inputs.weights is not None:
+            return self.unfused.block_sums(inputs)
         setup, model, count = self.source.setup, self.source.setup.model, len(inputs.values)
         assert isinstance(model, Regression)
         family = FAMILIES[setup.family.name]
