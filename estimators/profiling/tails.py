@@ -52,11 +52,11 @@ class Tail:
     def is_heavy(self) -> bool:
         """A few rows that are drawn often can look like a Pareto tail, but no one draw of theirs matters.
 
-        The shape reads low in just those runs that have missed the tail, so a lower one counts too where one
-        draw matters.
+        The shape reads low in just those runs that have missed the tail, so the more that one draw matters, the
+        lower is the shape that counts.
         """
         excess = (self.values - self.values[0]) / (self.values[-1] - self.values[0] or 1.0)
-        limit = DOUBTFUL if self.sway(self.draws) > MATTERS else HEAVY
+        limit = np.interp(self.sway(self.draws), (MATTERS / 2, MATTERS), (HEAVY, DOUBTFUL))
         return bool(excess @ excess < MANY and self.shape > limit)
 
     def will_be_heavy(self, draws: int) -> bool:
