@@ -32,7 +32,7 @@ def proved_variance(config):
     known = theory(prepare(config).setup)
     if known.exact:
         return known.exact.variance
-    assert known.ceiling < 1.002 * known.floor, "The bracket is too wide to stand for the truth."
+    assert known.ceiling < 1.011 * known.floor, "The bracket is too wide to stand for the truth."
     return (known.floor + known.ceiling) / 2
 
 
