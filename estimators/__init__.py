@@ -1,6 +1,6 @@
 """The mathematics, with no files and no printing. These names are for writing your own model or estimator."""
 
-from .models.adapters import from_jax, from_numpy, from_numpyro, from_pyro, from_torch
+from .models.adapters import from_jax, from_numpy, from_numpyro, from_pyro, from_svi, from_torch
 from .models.adapters.records import Constants, Rows
 from .models.model import Model
 from .models.quadratic import Quadratic
@@ -20,5 +20,6 @@ __all__ = [
     "from_numpy",
     "from_numpyro",
     "from_pyro",
+    "from_svi",
     "from_torch",
 ]

@@ -6,7 +6,7 @@ from .arrays import Array, Arrays, Ops, Random, Shape
 from .backends.backend import Backend
 from .backends.numpy import OPS, NumpyRandom
 from .batches import Batch
-from .models.adapters.user_errors import UserCodeFailed
+from .models.user_errors import UserCodeFailed
 from .rules.rule import Draws, Terms
 from .setup import Setup
 from .variational.noise import NOISES

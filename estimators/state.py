@@ -12,7 +12,7 @@ from .backends.backend import Backend
 from .backends.numpy import OPS, NumpyRandom
 from .batches import Batch
 from .drawing import checked_terms, draw, draw_noise, make_draws
-from .models.adapters.user_errors import UserCodeFailed
+from .models.user_errors import UserCodeFailed
 from .rules import is_built_in
 from .rules.rule import Draws
 from .setup import Setup

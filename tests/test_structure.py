@@ -18,7 +18,7 @@ FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax"}
 PUBLIC = {
     "datasets": "Dataset InputError InputWarning load synthetic",
     "estimators": "Constants Draws Estimator Model Quadratic Rows Terms "
-    "from_gradient from_jax from_numpy from_numpyro from_pyro from_torch",
+    "from_gradient from_jax from_numpy from_numpyro from_pyro from_svi from_torch",
     "reports": "Advice BackendComparison Comparison Fitted Measurement Results "
     "advise assert_estimator asv_benchmarks backends compare fit load_results measure run",
 }
@@ -53,7 +53,11 @@ def test_an_import_inside_a_function_is_for_a_heavy_optional_library():
     deferred = {module.lstrip(".") for function in functions for module in imported(function)}
     for_some_data = {"pandas", "sklearn.datasets", "readers.files", "preparation"}  # the last two load those
     for_some_data |= {"arviz_stats.base", "asv.config", "asv.util", "pooch"}
-    assert deferred == {"jax", "torch", "numpyro", "pyro", "distributed"} | for_some_data
+    assert (
+        deferred
+        == {"jax", "torch", "numpyro", "pyro", "distributed", "numpyro_svi", "pyro_svi", "arviz_base"}
+        | for_some_data
+    )
 
 
 def test_no_module_hides_a_public_name():

@@ -77,4 +77,4 @@ def coverage(model: Model, base: Base, point: Point, seed: int = 0, deadline: fl
 
 def named_draws(model: Model, base: Base, point: Point, count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Draw from q, and return the draws by site, each on its constrained scale."""
-    return model.constrain(point.sample(base.draw(OPS, NumpyRandom((seed, 8)), (count, point.width))))
+    return model.draws_by_site(point.sample(base.draw(OPS, NumpyRandom((seed, 8)), (count, point.width))))

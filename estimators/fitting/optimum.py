@@ -10,6 +10,7 @@ import scipy
 
 from ..backends.numpy import OPS
 from ..models.evaluation import lbfgs_pairs
+from ..models.faults.survey import Survey
 from ..models.likelihoods.linear import Linear
 from ..models.mode import ModeNotFound
 from ..models.model import Model
@@ -186,15 +187,11 @@ class _EarlyStopping:
 
 
 def _check_finite(objective: Elbo, point: Point) -> None:
-    for number, (u, f, g) in enumerate(objective.samples(point)):
-        if (finite := np.isfinite(f) & np.isfinite(g).all(1)).all():
-            continue
-        z = np.array2string(point.sample(u[finite.argmin()]), precision=6, threshold=40, separator=", ")
-        i = number * objective.piece + int(finite.argmin())
-        raise NonFiniteGradient(
-            f"The fit cannot start: draw {i} gave a NaN or infinite gradient, at z = {' '.join(z.split())}. "
-            "The log density must be finite and differentiable at every z."
-        )
+    for u, f, g in objective.samples(point):
+        if not (finite := np.isfinite(f) & np.isfinite(g).all(1)).all():
+            survey = Survey(objective.model, objective.base, point)
+            why = survey.explain(point.sample(u[finite.argmin()]), "the q that it starts from")
+            raise NonFiniteGradient(f"The fit cannot start. {why}")
 
 
 def _tolerance(objective: Elbo) -> float:

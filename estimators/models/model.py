@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Arrays, Ops
-from ..backends import missing
+from ..backends import find_backend, missing
 from ..backends.backend import Backend
 from ..batches import Batch
+from .faults.finding import Fault, find_fault
+from .faults.in_numpy import NumpyExaminer
+from .faults.records import Examiner, Site
 from .layout import Layout
 
 MATRICES_KEPT = 20  # about how many arrays as large as its Hessian a model and its fits come to hold
@@ -70,6 +73,10 @@ class Model:
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """Split the points z (S, d) by site, each on its own scale with the points along its first axis."""
         return {"z": z}
+
+    def draws_by_site(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        """Return what `constrain` does, and anything else that the model derives from z and names."""
+        return self.constrain(z)
 
     @property
     def free_parameters(self) -> np.ndarray | None:
@@ -136,6 +143,30 @@ class Model:
         if not backend.autodiff:
             return self.gradient(arrays, z, batch) + self.hessian_times(arrays, z, v, batch)
         return backend.linearised_gradient(lambda z: self.total_energy(backend.xp, arrays, z, batch), z, v)
+
+    def fault_at(self, z: np.ndarray) -> Fault:
+        """Say why the energy or its gradient is not finite at one point, on all the rows."""
+        backend = find_backend(self.home)
+        with backend.context():
+            fault = find_fault(self.examiner(backend, backend.put(self.arrays), z), self.named_data)
+        return fault or Fault("the density or its gradient")
+
+    def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
+        """Run the model at one point, inside the backend's context."""
+        point = backend.put(z[None])
+        sites = [Site("the likelihood", self.row_energies(backend.xp, arrays, point)[0])] if self.n else []
+        sites.append(Site("the model", self.energy(backend.xp, arrays, point, None)[0]))
+
+        def both() -> np.ndarray:
+            self.energy(backend.xp, arrays, point, None)
+            return backend.get(self.gradient_on(backend, arrays, point, None))
+
+        return NumpyExaminer(sites, both, self.named_data)
+
+    @property
+    def named_data(self) -> list[tuple[str, Any]]:
+        """These are the user's own names for the data, with the likeliest first."""
+        return []
 
     @property
     def bulk_arrays(self) -> Arrays:

@@ -10,6 +10,7 @@ from ..backends.backend import Backend
 from ..batches import Batch
 from ..variational.families import DENSE
 from ..variational.point import Point
+from .faults.finding import Fault
 from .model import Model, Smoothness
 from .prior import Prior
 from .quadratic import Quadratic
@@ -95,6 +96,12 @@ class Transformed(Model):
 
     def coordinate_names(self) -> list[str]:
         return _renamed(self.inner)
+
+    def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        return self.inner.constrain(self.center + z @ self.A.T)
+
+    def fault_at(self, z: np.ndarray) -> Fault:
+        return self.inner.fault_at(self.center + self.A @ z)
 
     def _inside(self, arrays: Arrays, y: Array) -> tuple[Arrays, Array]:
         learned = {"parameters": arrays["parameters"]} if "parameters" in arrays else {}

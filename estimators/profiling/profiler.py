@@ -21,7 +21,7 @@ from gradnoise.datasets.errors import InputError
 
 from ..backends.backend import Backend
 from ..bounds.rare_draws import unseen_spread
-from ..models.adapters.user_errors import UserCodeFailed
+from ..models.user_errors import UserCodeFailed
 from ..setup import Setup
 from ..sources import source_for
 from ..sources.source import Group
@@ -172,6 +172,7 @@ class Profiler:
         in_m, in_C, done = Moments(probe=probes[0]), Moments(probe=probes[1]), 0
         wanted = draws if precision is None else min(draws, FIRST_DRAWS)
         runner, largest = GroupRunner(self.reducer, self.block, draws, proposal), LargestValues(draws)
+        subsampled = self.setup.sampler is not None
         while wanted:
             sizes = group_sizes(wanted, group_size, WEIGHTED_GROUPS if proposal else GROUPS)
             looks = {int(share * len(sizes)) for share in EARLY_LOOKS if stop_if_heavy and not precision}
@@ -186,7 +187,7 @@ class Profiler:
                     if progress:
                         progress(done)
                     is_a_look = done >= FEWEST_TO_JUDGE and len(in_m.groups) in looks
-                    if is_a_look and _tail(largest, done, in_m, in_C).will_be_heavy(draws):
+                    if is_a_look and _tail(largest, done, in_m, in_C).will_be_heavy(draws, subsampled):
                         break
             esn, variance = esn_and_variance(in_m, in_C)
             if not all(map(math.isfinite, (*esn, *variance))):

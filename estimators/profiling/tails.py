@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 HEAVY = 0.5  # above this shape the squared norms have no variance, so a standard error is too small
-DOUBTFUL, CLEARLY_HEAVY = 0.35, 0.65  # a shape's own error is about 0.1
+DOUBTFUL = 0.35  # a shape's own error is about 0.1
 MATTERS, STILL_MATTERS = 1.2, 1.75  # the sway of one draw, without weights and with them
 MANY = 50  # a spread that is shared between this many draws is well measured, whatever its shape
 
@@ -52,16 +52,21 @@ class Tail:
     def is_heavy(self) -> bool:
         """A few rows that are drawn often can look like a Pareto tail, but no one draw of theirs matters.
 
-        The shape reads low in just those runs that have missed the tail, so the more that one draw matters, the
-        lower is the shape that counts.
+        The shape reads low in just those runs that have missed the tail. So the more that one draw matters,
+        the lower is the shape that counts.
         """
         excess = (self.values - self.values[0]) / (self.values[-1] - self.values[0] or 1.0)
         limit = np.interp(self.sway(self.draws), (MATTERS / 2, MATTERS), (HEAVY, DOUBTFUL))
         return bool(excess @ excess < MANY and self.shape > limit)
 
-    def will_be_heavy(self, draws: int) -> bool:
-        """Say whether it is already plain that a run of so many draws will have a heavy tail."""
-        return self.sway(draws) > MATTERS and self.shape > CLEARLY_HEAVY
+    def will_be_heavy(self, draws: int, subsampled: bool) -> bool:
+        """Say whether it is already plain that a run of so many draws will have a heavy tail.
+
+        On the full batch a light tail can look heavy in a short run, so there the evidence must be stronger.
+        """
+        if subsampled:
+            return self.sway(draws) > MATTERS / 3 and self.shape > HEAVY + 0.05
+        return self.sway(draws) > MATTERS and self.shape > HEAVY + 3 / math.sqrt(len(self.values))
 
     @property
     def is_still_heavy(self) -> bool:

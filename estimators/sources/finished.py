@@ -17,7 +17,7 @@ from ..backends.backend import Backend
 from ..backends.numpy import OPS
 from ..gradients import Gradient
 from ..models.adapters.density import name_of
-from ..models.adapters.user_errors import UserCodeFailed, guarded
+from ..models.user_errors import UserCodeFailed, guarded
 from ..rules import ESTIMATORS
 from ..rules.objectives import objective_of
 from ..rules.reparam import REPARAM

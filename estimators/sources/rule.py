@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gradnoise.datasets.errors import option
+
 from ..arrays import Array, Arrays, Random
 from ..backends import find_backend
 from ..backends.backend import Backend
@@ -13,6 +15,7 @@ from ..backends.numpy import NumpyRandom
 from ..batches import Batch
 from ..drawing import checked_terms, draw, make_draws
 from ..gradients import Gradient, gradient_function, is_number, scale_gradients
+from ..models.faults.survey import Survey
 from ..refusals import backend_refusal, refuse
 from ..rules.rule import Terms
 from ..sampling import SCHEMES
@@ -140,12 +143,20 @@ class RuleSource(Source):
         return Gradients(in_m, in_C, float(entropy))
 
     def describe_failure(self, inputs: Inputs, number: int) -> str:
-        noise, batch = self._drawer.get(inputs.values[0])[..., : self.setup.width], inputs.batch
+        """Blame the model if it fails at one of the draw's particles, and otherwise the estimator."""
+        setup, batch = self.setup, inputs.batch
+        noise = self._drawer.get(inputs.values[0])[..., : setup.width]
+        z, survey = setup.point.sample(noise), Survey(setup.model, setup.base, setup.point)
+        if (failed := survey.fails(z)).any():
+            return str(survey.explain(z[failed.argmax()]))
         where = "" if batch is None else f", on rows {_show(self._drawer.get(batch.rows).astype(int))}"
+        cause = f"the fault is in the estimator {setup.estimator.name}"
+        if self.dtype != np.float64:
+            remedy = option("dtype", "float64")
+            cause = f"either {self.dtype.name} overflowed, which {remedy} would cure, or {cause}"
         return (
-            f"Draw {number} gave a NaN or infinite gradient: u = {_show(noise)}, "
-            f"z = {_show(self.setup.point.sample(noise))}{where}. "
-            "The log density must be finite and differentiable at every z."
+            f"Draw {number} gave a NaN or infinite gradient: u = {_show(noise)}, z = {_show(z)}{where}. "
+            f"The model and its gradient are finite there in float64, so {cause}."
         )
 
 

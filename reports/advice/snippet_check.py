@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradnoise.estimators.models.adapters.programs import Program
-from gradnoise.estimators.models.adapters.user_errors import describe_failure
+from gradnoise.estimators.models.user_errors import describe_failure
 
 from ..wording import number
 

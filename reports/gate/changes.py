@@ -15,11 +15,11 @@ from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE
 from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.timing.sampler import summarize
 
-from ..results.schema import Row
+from ..results.schema import SVI, Row
 
 VARIANCES = ("variance", "variance_m", "variance_C", "output_variance")
 # These metrics are notes, or theory.
-NOT_MEASURED = ("", "warning", "estimator_name", "no_bounds", "params", "bound", "exact")
+NOT_MEASURED = ("", "warning", "estimator_name", "no_bounds", "params", "svi", "bound", "exact")
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,10 @@ class CellResult:
 
     @property
     def is_users(self) -> bool:
-        """Whether its estimator is not a built-in one."""
-        return self.rows[0].get("estimator") not in (None, *ESTIMATORS)
+        """Whether its estimator is not a built-in one, and could be measured at our fit."""
+        return (
+            self.rows[0].get("estimator") not in (None, *ESTIMATORS) and self.rows[0].get("objective") != SVI
+        )
 
     @property
     def is_another_estimator(self) -> bool:

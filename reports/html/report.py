@@ -77,7 +77,7 @@ class Results:
             f"{self.description} {self._coverage}".strip(),
             self._notices,
             first,
-            [*sections(current, self._views, first, later, self._figures)],
+            [*sections(current, self._every_view, first, later, self._figures)],
             marks=how_to_read(current),
             csv=to_csv(current.drop(columns=["cell", "swept", "samples", *same])),
             appendices=[skipped_table(current), machine_table(current)],
@@ -120,11 +120,15 @@ class Results:
 
     @cached_property
     def _views(self) -> list[SweepView]:
+        return [view for view in self._every_view if not view.is_svi]
+
+    @cached_property
+    def _every_view(self) -> list[SweepView]:
         return [*sweep_views(self.current)]
 
     @cached_property
     def _answers(self) -> list[Answer]:
-        return answers(self._views)
+        return answers(self._every_view)
 
     @cached_property
     def current(self) -> pd.DataFrame:

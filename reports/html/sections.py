@@ -7,10 +7,12 @@ import pandas as pd
 from gradnoise.estimators.rules import ESTIMATORS
 
 from ..results.backend_verdict import TRAINING_STEP
+from ..results.schema import SVI
 from ..wording import EPOCHS, STATE
 from .backend_wording import BY_HAND
 from .content import Answer, CaptionedFigure, Section
 from .findings import findings
+from .svi_rankings import svi_table
 from .sweeps import SweepView
 from .tables import sweep_tables
 from .wins import wins_table
@@ -47,6 +49,10 @@ BOUNDS = (
     "and are far too high where most rows lie in a flat part of their loss. What the paper calls its lower "
     "bound is the worst case over all targets that are as smooth, so it may lie far above the measurement."
 )
+SVI_STEPS = (
+    "Each gradient is the library's own, in the unconstrained parameters that its optimiser sees. A step is "
+    "the library's own too, with your optimiser, and NumPyro's are in a compiled loop. No bound covers them."
+)
 FINISHED = (
     "A finished function is timed as it is, so where one takes part, every rival is ranked by the time of a "
     "single call."
@@ -66,6 +72,10 @@ def sections(
     drawn: list[CaptionedFigure],
 ) -> Iterator[Section]:
     """Order the sections as the `first` answers are. Each `later` answer opens its own section."""
+    for view in views:
+        if view.is_svi and len(view.metric("variance")):
+            yield Section("svi", view.name, [SVI_STEPS], summary=svi_table(view))
+    table, views = table[table.objective != SVI], [view for view in views if not view.is_svi]
     steps = {verdict.kind for view in views for _, verdict in view.contests}
     paragraphs = {
         "backends": [STEPS, BY_HAND] if TRAINING_STEP in steps else [BY_HAND] if steps else [],

@@ -15,7 +15,7 @@ from gradnoise.estimators.rules.objectives import OBJECTIVES
 from ..options.config import MODEL_OPTIONS, OPTIONS
 from ..options.problems import GENERATED
 from ..results.backend_verdict import BackendVerdict
-from ..results.schema import SETTINGS
+from ..results.schema import SETTINGS, SVI
 from ..results.table import to_rows
 from ..wording import counted
 
@@ -57,6 +57,7 @@ class SweepView:
 
     name: str
     rows: pd.DataFrame
+    is_svi: bool = False  # Such a view has an answer and a table of its own, and no part in any other.
 
     @property
     def axis(self) -> str:
@@ -155,7 +156,10 @@ def sweep_views(table: pd.DataFrame) -> Iterator[SweepView]:
     doubtful = table.cell.isin(heavy) & table.metric.str.startswith(("variance", "esn"))
     table = table.assign(se=table.se.mask(doubtful, 0.0))  # so that no figure gives it an error bar
     table = table.assign(estimator=table.estimator.replace(_own_names(table)))
-    for name, rows in table.groupby("sweep", sort=False):
+    is_svi = table.cell.isin(table.cell[table.objective == SVI])
+    if is_svi.any():  # They are all compared in one view, whichever sweeps they came from.
+        yield SweepView("Your own SVI", table[is_svi], is_svi=True)
+    for name, rows in table[~is_svi].groupby("sweep", sort=False):
         if {"time", "loop"} <= set(rows.task):  # each has its own kind of step, under one metric
             yield SweepView(str(name), rows[rows.task != "loop"])
             yield SweepView(f"{name}, with no optimiser", rows[rows.task == "loop"])

@@ -11,15 +11,24 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning
 from gradnoise.estimators.fitting.training import Trainer
+from gradnoise.estimators.models.user_errors import UserCodeFailed
 from gradnoise.estimators.profiling.moments import Estimate
-from gradnoise.estimators.profiling.profiler import Profile, Profiler
+from gradnoise.estimators.profiling.profiler import NonFiniteGradient, Profile, Profiler
 from gradnoise.estimators.profiling.reducers.fused import NUMBA
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.sources import source_for
 from gradnoise.estimators.sources.source import Source
+from gradnoise.estimators.sources.svi import SviSource
 from gradnoise.estimators.timing.backend_choice import backends_for, fastest_backend
 from gradnoise.estimators.timing.output_check import Draw, Reference, WrongOutput, affordable_draws
-from gradnoise.estimators.timing.sampler import Workload, calibrate, sample_times, summarize, wait_until_idle
+from gradnoise.estimators.timing.sampler import (
+    Workload,
+    calibrate,
+    sample_times,
+    seconds_each,
+    summarize,
+    wait_until_idle,
+)
 from gradnoise.estimators.timing.workloads import loop_steps, single_calls, stepping_context
 
 from ..options.config import Config
@@ -48,6 +57,8 @@ def bare_entrant(source: Source, seed: int, metrics: tuple[str, ...] = (STEP,)) 
 
 def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
     """Time a training step and, if the turn asks for them, single calls."""
+    if isinstance(source, SviSource):
+        return _svi_entrant(source, turn)
     steps, label = Trainer(source).timed, f"a training step {_where(source)}"
     workloads: dict[str, Workload] = {STEP: steps.work}
     if turn.calls:
@@ -69,6 +80,27 @@ def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
         _check_finite(source, map(steps.trainer.adam.to_numpy, steps.state.arrays))
 
     return Entrant(source.name, workloads, check, check_afterwards, timed_once=once)
+
+
+def _svi_entrant(source: SviSource, turn: Turn) -> Entrant:
+    """The step is the library's own, and so is the profile's gradient. So only its first loss is checked."""
+    steps = source.own_steps()
+    first = seconds_each(steps)
+    if not np.isfinite(steps(1)).all():
+        with source.context():
+            raise NonFiniteGradient(source.svi.explain_failure())
+    return Entrant(
+        source.name, {STEP: steps}, timed_once={"first_step_seconds": first} if turn.compiles else {}
+    )
+
+
+def seconds_per_own_step(source: Source) -> Estimate | None:
+    """Time the step of a user's own SVI. One that fails within a few steps gets no time."""
+    try:
+        return summarize(sample_times(training_entrant(source, 0, Turn()).workloads[STEP], rounds=7))
+    except (NonFiniteGradient, UserCodeFailed) as fault:
+        warnings.warn(f"{fault} So no time is given for it.", InputWarning, stacklevel=4)
+        return None
 
 
 def _where(source: Source) -> str:
@@ -159,6 +191,7 @@ def seconds_per_gradient(profiler: Profiler, profile: Profile, config: Config) -
     else:
         reference = Reference.of(setup, config.dtype, 0, config.seed)
     try:
+        assert entrant.check
         entrant.check(reference)
     except WrongOutput as fault:
         warnings.warn(f"{fault} So no time is given for it.", InputWarning, stacklevel=4)

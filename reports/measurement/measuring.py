@@ -1,12 +1,15 @@
 """`measure` finds one configuration's variance, its bounds and its time."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.bounds.theory import theory
+from gradnoise.estimators.fitting.not_finite import check_density_under
 from gradnoise.estimators.fitting.solution import Solution
+from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.profiling.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.profiling.matching import VarianceMatch, implemented_standard
 from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profile, is_below_floor
@@ -20,12 +23,13 @@ from ..options.preparing import Prepared, configure, prepare
 from ..options.problems import Problem, params_sentence
 from ..progress import progress
 from ..wording import heavy_tails_warning
-from .entrants import seconds_per_gradient
+from .entrants import seconds_per_gradient, seconds_per_own_step
 from .fitting import Fitted
 from .parameters import ParameterNoise
 from .profilers import make_profiler
 from .quality import Quality
 from .record import ESTIMATES, Measurement
+from .svi import SviNoise, svi_labels
 
 
 def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
@@ -42,7 +46,10 @@ def measure(data: Any, y: Any = None, **options: Any) -> Measurement:
 def measure_config(config: Config, in_full: bool = True, prepared: Prepared | None = None) -> Measurement:
     """A study's cell is not measured `in_full`, since the time and the fit's quality are other tasks."""
     with progress("Draws", config.draw_count) as update, limit_threads(config.threads):
-        problem, setup, fit = prepared or prepare(config)
+        problem, setup, fit = prepared or prepare(config, takes_svi=True)
+        if isinstance(setup.model, Svi):
+            return _measure_svi(config, problem, setup, setup.model, update, in_full)
+        check_density_under(setup)
         profiler, known = make_profiler(config, setup), theory(setup)
         standard = implemented_standard(setup, min(config.draw_count, Config(None).draw_count), config.seed)
         # A finished function may be under the floor because it is another estimator. Rare draws can explain
@@ -88,6 +95,30 @@ def measure_config(config: Config, in_full: bool = True, prepared: Prepared | No
         noise=ParameterNoise.of(setup, profile, at_optimum=bool(fit and fit.converged)),
         fit=Fitted(**vars(fit), quality=quality, description=problem.description) if fit else None,
         seconds_per_gradient=seconds,
+    )
+
+
+def _measure_svi(
+    config: Config, problem: Problem, setup: Setup, svi: Svi, update: Callable[[int], None], timed: bool
+) -> Measurement:
+    """Nothing is known of its true gradient or of its variance, so there is no verdict to give."""
+    profiler = make_profiler(config, setup)
+    profile = profiler.run(config.draw_count, config.seed, config.precision, progress=update)
+    if caveat := _caveat(config, profile, 0.0):
+        warnings.warn(caveat, InputWarning, stacklevel=3)
+    labels = svi_labels(svi)
+    return Measurement(
+        description=problem.description,
+        **{"n": 0, "d": svi.d, "positive": None, "exact": None, "bounds": (), "bias": None, "fit": None},
+        objective=labels.pop("objective"),
+        options=config.labels() | labels,
+        draws=profile.draws,
+        **{name: getattr(profile, name) for name in ESTIMATES},
+        bounds_note="There are no bounds, because none covers a library's own guide and loss.",
+        heavy_tails=profile.heavy_tails,
+        own_noise=True,
+        noise=SviNoise.of_svi(svi, profile),
+        seconds_per_gradient=seconds_per_own_step(profiler.source) if timed else None,
     )
 
 

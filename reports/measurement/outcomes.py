@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gradnoise.datasets.errors import InputError, InputWarning
-from gradnoise.estimators.models.adapters.user_errors import UserCodeFailed
+from gradnoise.estimators.models.user_errors import UserCodeFailed
 from gradnoise.estimators.profiling.profiler import NonFiniteGradient
 from gradnoise.estimators.timing.output_check import WrongOutput
 

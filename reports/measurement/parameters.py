@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class ParameterNoise:
     at_optimum: bool
     draws: int
     has_errors: bool  # whether its standard errors can be trusted
+    key: ClassVar[str] = "scaled_variance"  # the column by which coordinates are ranked
 
     @classmethod
     def of(cls, setup: Setup, profile: Profile, at_optimum: bool) -> "ParameterNoise":
@@ -54,7 +55,7 @@ class ParameterNoise:
     @cached_property
     def ranking(self) -> np.ndarray:
         """This lists the coordinates, with the noisiest first."""
-        return np.argsort(-self._known("scaled_variance"), kind="stable")
+        return np.argsort(-self._known(self.key), kind="stable")
 
     def coordinates(self, chosen: np.ndarray | None = None) -> Columns:
         """Return the columns for the `chosen` coordinates, or by default for all."""

@@ -11,6 +11,7 @@ import numpy as np
 from gradnoise.estimators.fitting.coverage import Coverage, coverage, named_draws
 from gradnoise.estimators.fitting.curvature import Scaling, diagnose_scaling
 from gradnoise.estimators.fitting.solution import Status
+from gradnoise.estimators.models.adapters import require
 from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.variational.bases import GAUSSIAN, Base
 from gradnoise.estimators.variational.families import TRIANGULAR
@@ -123,7 +124,7 @@ class Quality:
         return {"name": names, **moments, **dict(zip(QUANTILES, quantiles, strict=True))}
 
     def to_dict(self) -> dict[str, Any]:
-        most = None if listed_in_full(self.dimensions) else MOST_LISTED
+        most = None if listed_in_full(self.entries) else MOST_LISTED
         note = f"These are the first {MOST_LISTED:,} of {self.entries:,}. In Python, `summary` has them all."
         return {
             "pareto_k": self.coverage.pareto_k,
@@ -160,6 +161,13 @@ class WithQuality:
     def summary(self) -> "pd.DataFrame":
         """This table has the mean, standard deviation and quantiles of the draws, by name."""
         return data_frame(self.quality.summary() if self.quality else {"name": []})
+
+    def to_arviz(self) -> Any:
+        """Return the draws as ArviZ holds them: an xarray `DataTree`, with one chain in its `posterior`."""
+        require("arviz_base", "arviz")
+        import arviz_base
+
+        return arviz_base.from_dict({"posterior": {site: x[None] for site, x in self.draws.items()}})
 
 
 def _in_lists(value: Any) -> Any:

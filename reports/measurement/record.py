@@ -14,6 +14,7 @@ from gradnoise.estimators.profiling.moments import Estimate
 from ..html import display
 from .fitting import Fitted
 from .parameters import ParameterNoise
+from .svi import SviNoise
 from .tables import data_frame
 
 if TYPE_CHECKING:
@@ -63,6 +64,11 @@ class Measurement:
     noise: ParameterNoise = field(kw_only=True, compare=False)
 
     @property
+    def svi(self) -> SviNoise | None:
+        """This has the particles that would be enough, if a user's own SVI was measured."""
+        return self.noise if isinstance(self.noise, SviNoise) else None
+
+    @property
     def parameters(self) -> "pd.DataFrame":
         """This table has the noise in each coordinate's gradient, by name."""
         return data_frame(self.noise.coordinates())
@@ -74,7 +80,7 @@ class Measurement:
 
     def figure(self) -> "Figure":
         """Draw the noise in each parameter, as a Matplotlib figure."""
-        return display.parameters.figure(self.noise).figure
+        return display.measurement.figure(self).figure
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the measurement as one self-contained HTML page."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.models.model import Model
+from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import available_threads
 from gradnoise.estimators.timing.backend_choice import usable_backends
@@ -16,6 +17,7 @@ from ..options.config import Config
 from ..results.provenance import provenance
 from ..results.schema import Row
 from .record import ESTIMATES, Measurement
+from .svi import svi_labels
 
 
 def variance_rows(result: Measurement) -> list[Row]:
@@ -48,6 +50,11 @@ def variance_rows(result: Measurement) -> list[Row]:
     if result.state_updates:
         rows.append({"metric": "state_updates", "value": float(result.state_updates)})
     shared = {name: result.options[name] for name in ("model", "backend")} | {"objective": result.objective}
+    if noise := result.svi:
+        noisiest = noise.noisiest_sites(1)[0]["site"]
+        rows = [row for row in rows if not row["metric"].endswith(("_m", "_C"))]
+        rows.append({"metric": "svi", "name": noise.svi.fingerprint, "note": noisiest})
+        shared |= svi_labels(noise.svi)
     return [shared | {"n": result.n, "d": result.d, "draws": result.draws} | row for row in rows]
 
 
@@ -72,6 +79,7 @@ def size_columns(config: Config, setup: Setup) -> Row:
         "model": setup.model.name,
         "objective": setup.objective.name,
         **machine_columns(config, setup.model),
+        **(svi_labels(setup.model) if isinstance(setup.model, Svi) else {}),
     }
 
 

@@ -39,7 +39,7 @@ class Entrant:
     backend: str
     workloads: dict[str, Workload]  # by metric
     # This draws from the very functions that are timed, and raises `WrongOutput` if one of them is wrong.
-    check: Callable[[Reference], list[Row] | None] = lambda reference: None
+    check: Callable[[Reference], list[Row] | None] | None = None
     check_afterwards: Callable[[], None] = lambda: None
     name: str = ""
     note: str = ""
@@ -75,10 +75,10 @@ class Turn(NamedTuple):
     def setup(self, config: Config) -> Setup:
         """Only the first process searches for a point such as the fit."""
         if self.notes is None or not isinstance(config.at, str) or config.at == "start":
-            return prepare(config).setup
+            return prepare(config, takes_svi=True).setup
         if (file := Path(self.notes, "point.npz")).exists():
             return prepare(config.but(at=file)).setup
-        setup = prepare(config).setup
+        setup = prepare(config, takes_svi=True).setup
         np.savez(file, allow_pickle=False, **setup.point.arrays)
         return setup
 
@@ -115,7 +115,8 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
                 if setup.estimator.framework:
                     _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
                 for entrant in entrants[cell] if turn.check else ():
-                    rows[cell] += [row | _labels(entrant) for row in entrant.check(reference()) or ()]
+                    found = entrant.check and entrant.check(reference())
+                    rows[cell] += [row | _labels(entrant) for row in found or ()]
         starting, load, times = _load_at_the_start(), OtherLoad(), None
         while times is None:
             try:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.models.model import Model
+from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
+from gradnoise.estimators.sources.svi import svi_setup
 
 from .config import FILE_OPTIONS, MODEL_OPTIONS, Config, split_reference
 from .learning import with_learned_params
@@ -16,6 +18,22 @@ from .limits import check_estimate_size
 from .names import resolve_names
 from .points import find_point, is_on_a_fit
 from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, read_data
+
+OF_OUR_Q = (
+    "estimator",
+    "base",
+    "family",
+    "sampling",
+    "batch_size",
+    "particles",
+    "noise",
+    "coordinates",
+    "device",
+)
+ONLY_MEASURED = (
+    "is an SVI, of which only the variance and the time of a step can be measured. For anything else, wrap "
+    "its model with from_numpyro or from_pyro."
+)
 
 
 class Prepared(NamedTuple):
@@ -33,12 +51,20 @@ def configure(data: Any, y: Any, options: dict[str, Any]) -> Config:
     return config.but(data=read_data(data, y, config), target=None, drop=(), standardize=False)
 
 
-def prepare(config: Config, for_fitting: bool = False, deadline: float = math.inf) -> Prepared:
-    """Make the setup. Any `param` sites are learned first if it is `for_fitting`, or is along a fit."""
+def prepare(
+    config: Config, for_fitting: bool = False, deadline: float = math.inf, takes_svi: bool = False
+) -> Prepared:
+    """Make the setup. Any `param` sites are learned first if it is `for_fitting`, or is along a fit.
+
+    A user's own SVI is refused unless the caller `takes_svi`.
+    """
     choices = resolve_names(config)
     refuse(choices.refusal(config))
     problem = find_problem(config)
     model, subsampled = problem.model, config.sampling != "full"
+    if isinstance(model, Svi):
+        refuse(_svi_refusal(config, model) if takes_svi else f"{model.name} {ONLY_MEASURED}")
+        return Prepared(problem, svi_setup(model), None)
     refuse(dimension_refusal(model.d, choices.estimator, choices.family, config.noise))
     refuse(numerical_refusal(model, choices.base, config.dtype))
     rows = config.batch_size if subsampled else model.width - model.d
@@ -60,6 +86,20 @@ def prepare(config: Config, for_fitting: bool = False, deadline: float = math.in
         config.coordinates,
     )
     return Prepared(problem, setup, fit)
+
+
+def _svi_refusal(config: Config, svi: Svi) -> str | None:
+    """An SVI is measured as its user runs it, so no option may ask for it to be otherwise."""
+    changes = config.changes()
+    if "at" in changes:
+        reason, name, remedy = "is measured at its own parameters", "at", "Give from_svi other params"
+    elif changes.get("dtype", svi.dtype) != svi.dtype:
+        reason, name, remedy = f"runs in {svi.dtype}, as its own steps do", "dtype", "Change the SVI itself"
+    elif name := next((name for name in OF_OUR_Q if name in changes), ""):
+        reason, remedy = "has its own guide, loss, batches and device", "Change the SVI itself"
+    else:
+        return None
+    return f"{svi.name} {reason}, so {option(name)} does not apply. {remedy}."
 
 
 def warn_of_idle_options(configs: list[Config]) -> None:

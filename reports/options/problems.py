@@ -26,6 +26,7 @@ from gradnoise.estimators.models.posteriors.hierarchical import Hierarchical
 from gradnoise.estimators.models.quadratic import Quadratic
 from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.models.rescaling import Rescaled
+from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.variational.families import find_family
 
 from ..progress import progress
@@ -199,7 +200,11 @@ def _numbers(problem: Problem) -> int:
 def _build(config: Config) -> Problem:
     built_in = built_in_problem(config.data)
     source = built_in.make(config) if built_in else config.data
-    if model := find_model(source):
+    if isinstance(model := find_model(source), Svi):
+        if config.rescale:
+            raise InputError(f"{model.name} has its own guide, so {option('rescale', True)} does not apply.")
+        return Problem(model, model.description)
+    if model:
         rows = f", {model.n:,} rows" if model.n else ""
         problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
     else:

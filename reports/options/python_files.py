@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
-from gradnoise.estimators.models.adapters.user_errors import describe_failure
+from gradnoise.estimators.models.user_errors import describe_failure
 
 from .config import split_reference
 

@@ -10,7 +10,7 @@ from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.estimators import Estimator, Model, from_numpyro, from_pyro
 from gradnoise.estimators.models.adapters.density import Density, name_of
 from gradnoise.estimators.models.adapters.programs import NoLatentSites
-from gradnoise.estimators.models.adapters.user_errors import guarded
+from gradnoise.estimators.models.user_errors import guarded
 from gradnoise.estimators.rules import ESTIMATORS, is_built_in
 from gradnoise.estimators.sources.finished import takes_a_point_and_seed
 from gradnoise.estimators.sources.peers import PREFIX, find_peer
@@ -27,7 +27,7 @@ def find_model(source: Any) -> Model | None:
         return find_in_file(source, "model", Model, _as_model)
     if isinstance(source, Model):
         return source
-    return _as_model(source, name_of(source)) if callable(source) else None
+    return _as_model(source, name_of(source)) if callable(source) or _is_svi(source) else None
 
 
 def find_estimator(source: Any) -> Estimator:
@@ -83,6 +83,12 @@ def _as_model(found: Any, name: str) -> Model:
         if isinstance(found, Density) and not found.named:
             found.name, found.named = name, True
         return found
+    if _is_svi(found):
+        raise InputError(
+            f"{name} is an SVI, which needs the arguments of its steps. Add this line, and use `target` in "
+            "its place:\n"
+            "    from gradnoise.estimators import from_svi; target = from_svi(svi, args, kwargs, params)"
+        )
     if not callable(found) or inspect.isclass(found):
         raise InputError(
             f"{name} is not a model but a {type(found).__name__}. Make one with from_jax, from_torch, "
@@ -107,6 +113,10 @@ def _as_model(found: Any, name: str) -> Model:
         f"{name} is a function, not yet a model. Add this line, and use `target` in place of {name}:\n"
         f"    from gradnoise.estimators import {line.partition('(')[0]}; target = {line}"
     )
+
+
+def _is_svi(found: Any) -> bool:
+    return type(found).__name__ == "SVI"
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:

@@ -17,3 +17,5 @@ OURS, FLOOR = "gradnoise", "floor"
 PEER_LIBRARIES, BASELINES = ("NumPyro", "BlackJAX", "Pyro"), ("plain JAX", "plain PyTorch")
 FUSED = "fused by Numba"  # the note on the time of such a profile
 NOT_CONVERGED = "not converged"  # the status of a Pareto k̂ for a q that is not known to be the optimum
+SVI = "svi"  # the objective of a user's own SVI, whatever its loss
+OWN = "own"  # its value of each option that would describe our q

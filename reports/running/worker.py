@@ -11,6 +11,7 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError, Spelling, Unavailable, options_spelled
 from gradnoise.estimators.models.evaluation import Evaluator
+from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.outcomes import collected_warnings, outcome_of
@@ -59,6 +60,9 @@ def _probe(config: Config) -> dict[str, Any]:
     with collected_warnings(), np.errstate(all="ignore"):
         model = find_model(config.data)
         assert model is not None
+        if isinstance(model, Svi):
+            with model.context():
+                return {"energies": [model.fingerprint, f"{model.gradients(np.arange(1)).sum():.6g}"]}
         z = np.random.default_rng(0).uniform(-0.5, 0.5, (2, model.d))
         return {"energies": [f"{energy:.12g}" for energy in Evaluator(model, 2).energies(z)]}
 

@@ -26,7 +26,7 @@ def from_jax(
     name: str | None = None,
 ) -> Model:
     """`log_density` maps z of shape (d,) to a scalar, under `jax.jit`. With `rows` it is the log prior."""
-    _require("jax", "jax")
+    require("jax", "jax")
     from .jax import JaxDensity
 
     return JaxDensity(log_density, d, rows, name).checked(constants)
@@ -41,7 +41,7 @@ def from_torch(
     name: str | None = None,
 ) -> Model:
     """`log_density` maps a tensor z of shape (d,) to a scalar tensor. With `rows` it is the log prior."""
-    _require("torch", "torch")
+    require("torch", "torch")
     from .torch import TorchDensity
 
     return TorchDensity(log_density, d, rows, name).checked(constants)
@@ -77,7 +77,7 @@ def from_numpyro(
     with a `subsample_size`, if there is one. A fit learns the model's `param` sites, as SVI does,
     except those that `params` pins to a value, by name and on the constrained scale.
     """
-    _require("numpyro", "peers")
+    require("numpyro", "peers")
     from .numpyro import NumpyroProgram
 
     return checked_program(NumpyroProgram(model, args, kwargs, plate, params, name), plate, constants)
@@ -94,12 +94,41 @@ def from_pyro(
     name: str | None = None,
 ) -> Model:
     """As `from_numpyro`, for a Pyro model."""
-    _require("pyro", "peers")
+    require("pyro", "peers")
     from .pyro import PyroProgram
 
     return checked_program(PyroProgram(model, args, kwargs, plate, params, name), plate, constants)
 
 
-def _require(library: str, extra: str) -> None:
+def from_svi(
+    svi: Any,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+) -> Model:
+    """NumPyro's or Pyro's `SVI` object, with its own guide and loss, to be given in place of data.
+
+    `args` and `kwargs` are those of its steps. `params` are the values at which to measure, by name and
+    constrained, as the library returns them. Without them, NumPyro's are the initial ones, and Pyro's are
+    those in its store now.
+    """
+    homes = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(svi).__mro__}
+    if ("numpyro", "SVI") in homes:
+        from .numpyro_svi import NumpyroSvi
+
+        return NumpyroSvi(svi, args, kwargs, params, name)
+    if ("pyro", "SVI") in homes:
+        from .pyro_svi import PyroSvi
+
+        return PyroSvi(svi, args, kwargs, params, name)
+    raise InputError(
+        f"from_svi needs NumPyro's or Pyro's SVI object, not a {type(svi).__name__}. "
+        "For a model alone, use from_numpyro or from_pyro."
+    )
+
+
+def require(library: str, extra: str) -> None:
     if find_spec(library) is None:
         raise InputError(f"{library} is not installed. Install the extra gradnoise[{extra}].")

@@ -15,6 +15,7 @@ from ...backends import find_backend
 from ...batches import Batch
 from ...memory_budget import OPTIONAL_AND_SLOW, matrix_fits
 from ..evaluation import Evaluator
+from ..faults.records import Site
 from ..layout import ArrayLayout, Layout
 from ..model import Model, Smoothness
 from .constants import checked_smoothness
@@ -54,6 +55,8 @@ class Density(Model):
         evaluate = Evaluator(self, 4 if matrix_fits(self.d) else 1)
         z, directions = probe_points(self.d)
         f, g = evaluate(z)
+        if not np.isfinite(f).any() and (fault := self.fault_at(z[0])).in_data:
+            raise InputError(fault.message(self.name, "at every point", ""))
         check_gradient(evaluate, z, directions, f, g)
         warn_of_flat_coordinates(evaluate, z, g)
         self.rounded_data = name_rounded_data(self.name, self.arrays_in_use(), self.variables)
@@ -70,6 +73,12 @@ class Density(Model):
     def variables(self) -> dict[str, Any]:
         """These are the user's variables, among which are their own names for those arrays."""
         return variables_of(self.function)
+
+    @property
+    def named_data(self) -> list[tuple[str, Any]]:
+        of_rows = variables_of(self.rows.log_likelihood) if self.rows else {}
+        columns = ((f"rows.data[{i}]", column) for i, column in self.arrays.items() if self.rows)
+        return [*of_rows.items(), *self.variables.items(), *columns]
 
     @property
     def smoothness(self) -> Smoothness | None:
@@ -158,6 +167,15 @@ class Differentiated(Density):
             return -log_p  # the test below needs log p itself, whose long sums can cost several gradients
         # Zero, unless log p is not finite. Then the gradient is NaN too, which log(z) for z < 0 would hide.
         return 0 * xp.stop(log_p) * z[..., 0] - log_p
+
+    def sites_at(self, xp: Ops, arrays: Arrays, z: Array) -> list[Site]:
+        """Return the parts of the log density at one point, for an examiner."""
+        prior, terms = self.parts(xp, arrays, z, None)
+        return (
+            [Site("the model", prior)]
+            if terms is None
+            else [Site("the prior", prior), Site("the likelihood", terms)]
+        )
 
     def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
         return -self.map(lambda point: self.parts(xp, arrays, point, None)[1], z)

@@ -10,11 +10,14 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Array
+from ...arrays import Array, Arrays
 from ...backends import find_backend
+from ...backends.backend import Backend
+from ..faults.records import Examiner
+from ..user_errors import describe_failure, guarded
 from .density import Differentiated
+from .jax_examiner import JaxExaminer
 from .records import Constants
-from .user_errors import describe_failure, guarded
 
 UNTRACEABLE = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError)
 MARK = 251  # a number of points that is unlikely to be the length of any other axis
@@ -35,6 +38,12 @@ class JaxDensity(Differentiated):
     def checked(self, constants: Constants | None) -> Self:
         return guarded(f"Differentiating {self.name}", super().checked, constants)
 
+    def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
+        def log_probs(point: Array) -> list[Array]:
+            return [site.log_prob for site in self.sites_at(backend.xp, arrays, point)]
+
+        return JaxExaminer(self.sites_at(backend.xp, arrays, backend.put(z)), log_probs, backend.put(z))
+
     def _traced_energy(self) -> Any:
         backend = find_backend("jax")
         with backend.context():
@@ -44,7 +53,7 @@ class JaxDensity(Differentiated):
     @cached_property
     def width(self) -> int:
         """From the largest array that the traced energy makes for each point."""
-        return self.d + _largest(self._traced_energy().jaxpr) // MARK
+        return self.d + numbers_for_each(self._traced_energy())
 
     def arrays_in_use(self) -> list[np.ndarray]:
         return [*super().arrays_in_use(), *_float32_constants(self._traced_energy())]
@@ -71,6 +80,11 @@ def traced(subject: str, function: Callable[..., Any], *args: Any) -> Any:
             raise describe_failure(subject, error, remedy) from error
 
     return guarded(subject, run)
+
+
+def numbers_for_each(program: Any) -> int:
+    """Return the size of the largest array that a program, traced on `MARK` points, makes for each."""
+    return _largest(program.jaxpr) // MARK
 
 
 def _largest(jaxpr: Any) -> int:

@@ -11,10 +11,11 @@ from ...arrays import Arrays, Ops
 from ...batches import Batch
 from ...memory_budget import largest_dimension, matrix_fits
 from ..evaluation import Evaluator
+from ..faults.in_numpy import warn_as_numpy_does
+from ..user_errors import UserCodeFailed, guarded
 from .density import Density
 from .probing import check_hessian, probe_points
 from .records import Constants, Rows
-from .user_errors import guarded
 
 ORDERS = (("log density", "log likelihood"), ("gradient", "gradient"), ("Hessian", "Hessian"))
 CHUNK = 2**20  # numbers that one call for the rows may return
@@ -109,7 +110,13 @@ class NumpyDensity(Density):
     def _call(
         self, what: str, function: Callable[..., Any], shape: tuple[int, ...], z: np.ndarray, *data: Any
     ) -> np.ndarray:
-        result = guarded(f"The {what} of {self.name}", function, z.copy(), *data)
+        try:
+            result = guarded(f"The {what} of {self.name}", function, z.copy(), *data)
+        except UserCodeFailed as error:
+            if not isinstance(cause := error.__cause__, np.linalg.LinAlgError | OverflowError):
+                raise
+            warn_as_numpy_does(cause)
+            return np.full(shape, np.nan)
         value = guarded(f"Reading the {what} of {self.name} as an array", np.asarray, result)
         if value.dtype.kind not in "iuf":
             raise InputError(f"The {what} of {self.name} must be real numbers, not {type(result).__name__}.")

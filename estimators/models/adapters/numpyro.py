@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 from jax.interpreters.partial_eval import dce_jaxpr
 from numpyro import handlers
 from numpyro.distributions import ExpandedDistribution, MaskedDistribution
@@ -20,8 +21,13 @@ from gradnoise.datasets.errors import InputError
 
 from ...arrays import Array, Arrays
 from ...backends import find_backend
+from ...backends.backend import Backend
 from ...backends.jax_lapack import has_large_lapack_batch
+from ..faults.finding import Fault
+from ..faults.records import Examiner
+from ..user_errors import UserCodeFailed
 from .jax import JaxDensity, traced
+from .jax_examiner import JaxExaminer
 from .numpyro_control_flow import IntoControlFlow, Plates, reordered
 from .numpyro_parameters import NumpyroParamSites
 from .programs import Program, Run, Structure
@@ -75,6 +81,7 @@ class NumpyroProgram(Program, JaxDensity):
             for name, site in handlers.trace(model).get_trace().items():
                 if site["type"] == "param" and site["value"] is not None:
                     params[name] = site["value"], site["kwargs"].get("constraint")
+                structure.has_deterministic_sites |= _is_derived(site)
                 if site["type"] != "sample":
                     continue
                 structure.axes[name] = {frame.name: frame.dim for frame in site["cond_indep_stack"]}
@@ -97,12 +104,15 @@ class NumpyroProgram(Program, JaxDensity):
             return finite, counted, params
 
         with find_backend("jax").context():
-            finite, counted, params = traced(f"The model {self.name}", jax.jit(run))
+            try:
+                finite, counted, params = traced(f"The model {self.name}", jax.jit(run))
+            except UserCodeFailed as error:  # NumPyro checks whatever is not being traced, such as data
+                structure.invalid = error
+                with numpyro.validation_enabled(False):
+                    finite, counted, params = traced(f"The model {self.name}", jax.jit(run))
             self.param_sites.record(params)
             structure.counted = {name: np.asarray(mask) for name, mask in counted.items()}
-            for name in finite:
-                if not finite[name]:
-                    raise self.not_finite_error(name)
+            structure.fails_at_zero = not all(finite.values())
         return structure
 
     def _substituted_error(self, site: str) -> InputError:
@@ -187,7 +197,7 @@ class NumpyroProgram(Program, JaxDensity):
         sites = trace.get_trace(*args, **kwargs)
         jacobians = [site for name, site in sites.items() if site["type"] == "sample" and name != latent]
         log_p = log_density(handlers.replay(model, sites), args, kwargs, {})[0]
-        return log_p - sum(_log_prob(site).sum() for site in jacobians)
+        return log_p - sum(site_log_prob(site).sum() for site in jacobians)
 
     def log_joint(
         self, values: Arrays, indices: Array | None, parameters: Array | None, seed: Any = 0
@@ -198,16 +208,35 @@ class NumpyroProgram(Program, JaxDensity):
             model = self._seeded(Plates(self.plate, indices), parameters, seed)
             model = handlers.substitute(model, substitute_fn=partial(_constrained, values))
             trace = handlers.trace(model).get_trace()
-            densities = {name: _log_prob(site) for name, site in trace.items() if site["type"] == "sample"}
+            densities = {
+                name: site_log_prob(site) for name, site in trace.items() if site["type"] == "sample"
+            }
             jacobian = sum(_log_jacobian(free, trace[name]) for name, free in values.items())
             constrained = {name: reordered(trace[name], trace[name]["value"]) for name in values}
-            return Run(densities, jacobian, constrained)
+            messages = [
+                site for site in trace.values() if site["type"] in ("sample", "param", "deterministic")
+            ]
+            derived = {x["name"]: jnp.asarray(x["value"]) for x in messages if _is_derived(x)}
+            return Run(densities, jacobian, constrained, messages, derived)
 
         return traced(f"The model {self.name}", run)
+
+    def fault_at(self, z: np.ndarray) -> Fault:
+        with numpyro.validation_enabled(False):
+            return super().fault_at(z)
+
+    def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
+        rows, point = self.failing_rows(backend, arrays, z), backend.put(z)
+        run = partial(self.run_sites, backend.xp, arrays, rows=rows)
+        return JaxExaminer(self.described(run(point)[0], rows), lambda z: run(z)[1], point)
 
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
         model = self._seeded(Plates(self.plate, indices))
         return traced(f"The model {self.name}", log_density, model, (), {}, constrained)[0]
+
+
+def _is_derived(site: Any) -> bool:
+    return site["type"] == "deterministic" and isinstance(site["value"], jax.Array | np.ndarray | float | int)
 
 
 def _constrained(values: Arrays, site: Any) -> Array | None:
@@ -225,7 +254,7 @@ def _log_jacobian(free: Array, site: Any) -> Array:
     return biject_to(site["fn"].support).log_abs_det_jacobian(reordered(site, free), site["value"]).sum()
 
 
-def _log_prob(site: Any) -> Array:
+def site_log_prob(site: Any) -> Array:
     log_prob = site["fn"].log_prob(site["value"])
     return log_prob if site["scale"] is None else site["scale"] * log_prob
 

@@ -1,21 +1,30 @@
 """Is the target of a wrapped NumPyro or Pyro model the one that its own library would fit?"""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 
 from gradnoise.datasets.errors import InputError, InputWarning
 
 from ...arrays import Array, Ops
+from ...variational.bases import GAUSSIAN
+from ...variational.families import DIAGONAL
+from ...variational.point import Point
+from ..faults.survey import Survey
+from ..user_errors import UserCodeFailed
 from .probing import probe_points
 from .programs import Program
 from .records import Constants
 
+TRIAL_DRAWS = 64
 TOLERANCE = 1e-6  # relative; a model may do some of its work in float32
 
 
 def checked_program(program: Program, plate: str | None, constants: Constants | None) -> Program:
     """`plate` is the one that the user named, if any."""
+    if program.structure.fails_at_zero or program.structure.invalid:
+        _check_it_can_work(program)
     if program.least_batch < program.n:
         _check_rows(program, plate)
     program.check_is_deterministic()
@@ -32,6 +41,24 @@ def _warn(message: str) -> None:
 
 def _close(a: np.ndarray, b: np.ndarray) -> bool:
     return np.allclose(a, b, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True)
+
+
+def _check_it_can_work(program: Program) -> None:
+    """A model that fails at z = 0 is kept if it works elsewhere, and if its failures show as NaN.
+
+    It is then for a measurement to say how often it fails under q.
+    """
+    structure, trial = program.structure, Point.start(DIAGONAL, program.d, 1.0)
+    z = trial.sample(np.random.default_rng(0).normal(size=program.d))
+    with suppress(UserCodeFailed):  # NumPyro's checks of the data raise at every point
+        survey = Survey(program, GAUSSIAN, trial, TRIAL_DRAWS)
+        if structure.fails_at_zero and not survey.failed.all():
+            return
+        if message := survey.explain(whose="a standard normal q"):
+            raise InputError(message)
+    if (fault := program.fault_at(z)).cause or structure.invalid is None:
+        raise InputError(fault.message(program.name, "", ""))
+    raise structure.invalid
 
 
 def _check_rows(program: Program, plate: str | None) -> None:

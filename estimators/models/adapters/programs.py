@@ -13,11 +13,16 @@ import numpy as np
 from gradnoise.datasets.errors import InputError, unknown_name
 
 from ...arrays import Array, Arrays, Ops, Shape
+from ...backends.backend import Backend
+from ...batches import Batch
 from ..evaluation import block_for
+from ..faults.records import OF_THE_MODEL, Site, program_sites
 from ..layout import ArrayLayout, Layout
 from .density import LARGEST_DIMENSION, Differentiated, name_of
 from .param_sites import ParamSites
-from .rounded_data import variables_of
+from .rounded_data import arguments_of, variables_of
+
+MOST_DERIVED = 2**25  # numbers in the draws of a model's deterministic sites
 
 
 class NoLatentSites(InputError):
@@ -36,6 +41,9 @@ class Structure:
     )  # how many of a latent site's axes are not events
     counted: dict[str, np.ndarray] = field(default_factory=dict)  # each observed site's mask
     fixed_rows: dict[str, tuple[int, int]] = field(default_factory=dict)  # a plate's rows, and those it uses
+    has_deterministic_sites: bool = False
+    fails_at_zero: bool = False  # whether an observation has no finite density at z = 0
+    invalid: InputError | None = None  # what the library's own checks of arguments raised there
 
     def unused(self, site: str) -> np.ndarray:
         """Which entries of a latent site the model discards.
@@ -61,6 +69,8 @@ class Run(NamedTuple):
     densities: Arrays  # each sample site's log density, scaled and masked
     log_jacobian: Array
     constrained: Arrays  # each latent site's value on its own support
+    messages: list[Any]  # the library's own record of each site
+    deterministic: Arrays
 
 
 class Program(Differentiated):
@@ -192,13 +202,37 @@ class Program(Differentiated):
         """Return the learned values of the free `param` sites in this framework, if there are any."""
         return xp.constant(self.arrays["parameters"]) if self.arrays else None
 
-    def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
+    def draws_by_site(self, z: np.ndarray) -> dict[str, np.ndarray]:
+        return self.constrain(z, self._deterministic_sites(z[:1], MOST_DERIVED // len(z)))
+
+    def _deterministic_sites(self, z: np.ndarray, room: int) -> list[str]:
+        """List those that fit in so many numbers, and that do not depend on which rows are in a batch."""
+        if not self.structure.has_deterministic_sites:
+            return []
+        names: list[str] = []
+
+        def on_two_batches(xp: Ops, point: Array) -> list[Array]:
+            first, values = self.first_rows(xp.constant), self.unpack(xp, point)
+            batches = [first] if first is None else [first, self.n - 1 - first]
+            runs = [self.log_joint(values, rows, self.parameters_on(xp)).deterministic for rows in batches]
+            names[:] = runs[0]
+            return [xp.stack([run[name] for run in runs]) for name in names]
+
+        found, kept = [each[0] for each in self.at_each(on_two_batches, z)], []
+        for name, values in sorted(zip(names, found, strict=True), key=lambda pair: pair[1].size):
+            if np.array_equal(values[0], values[-1], equal_nan=True) and (room := room - values[0].size) >= 0:
+                kept.append(name)
+        return [name for name in names if name in kept]
+
+    def constrain(self, z: np.ndarray, derived: Sequence[str] = ()) -> dict[str, np.ndarray]:
+        """The deterministic sites that are named in `derived` come after the latent ones."""
         shapes: dict[str, tuple[int, ...]] = {}
 
         def all_points(xp: Ops, points: Array) -> tuple[Array]:
             def one_point(point: Array) -> Array:
                 rows = self.first_rows(xp.constant)
-                values = self.log_joint(self.unpack(xp, point), rows, self.parameters_on(xp)).constrained
+                run = self.log_joint(self.unpack(xp, point), rows, self.parameters_on(xp))
+                values = run.constrained | {name: run.deterministic[name] for name in derived}
                 shapes.update({site: tuple(value.shape) for site, value in values.items()})
                 return xp.concatenate([value.reshape(-1) for value in values.values()])
 
@@ -225,7 +259,7 @@ class Program(Differentiated):
         values, size = self.unpack(xp, z), self.least_batch
 
         def one_run(indices: Array | None) -> tuple[Array, Array]:
-            sites, log_jacobian, _ = self.log_joint(values, indices, arrays.get("parameters"))
+            sites, log_jacobian, *_ = self.log_joint(values, indices, arrays.get("parameters"))
             prior = log_jacobian + sum(sites[site].sum() for site in sites if site not in self.row_axes)
             terms = [_along(sites[site], axis) for site, axis in self.row_axes.items()]
             return prior, sum(terms) * (size / self.n) if terms else None  # undoing the plate's own weight
@@ -246,6 +280,40 @@ class Program(Differentiated):
         runs = self.map(joined, places if rows is None else rows[places])
         return runs[0, 0], runs[:, 1:].reshape(-1)[:count]
 
+    def run_sites(
+        self, xp: Ops, arrays: Arrays, z: Array, rows: np.ndarray | None
+    ) -> tuple[Run, list[Array]]:
+        """Run it for an examiner, and return the density of each of the run's messages too."""
+        run = self.log_joint(
+            self.unpack(xp, z), rows if rows is None else xp.constant(rows), arrays.get("parameters")
+        )
+        return run, [run.densities.get(message["name"]) for message in run.messages]
+
+    def described(self, run: Run, rows: np.ndarray | None) -> list[Site]:
+        densities = {name: x for name, x in run.densities.items() if name not in run.deterministic}
+        return program_sites(
+            run.messages, densities, {} if rows is None else {str(self.plate): rows}, OF_THE_MODEL
+        )
+
+    def failing_rows(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> np.ndarray | None:
+        """If the model takes some rows at a time, return the first such batch that fails at z."""
+        if self.least_batch >= self.n:
+            return None
+        size = self.least_batch
+        batches = np.resize(np.arange(self.n), (-(-self.n // size), size))
+        gradient = backend.compile(lambda z, batch: self.gradient_on(backend, arrays, z, batch))
+        point = backend.put(z[None, None])
+        for rows in batches:
+            if not np.isfinite(
+                backend.get(gradient(point, backend.put(Batch(rows[None], np.ones((1, size))))))
+            ).all():
+                return rows
+        return batches[0]
+
+    @property
+    def named_data(self) -> list[tuple[str, Any]]:
+        return [*arguments_of(self.function, self.args, self.kwargs).items(), *self.variables.items()]
+
     def forget_rows(self) -> None:
         """Treat the model as one density, in which every plate has the weight that its library gives it."""
         self.plate, self.row_axes, self.n, self.least_batch = None, {}, 0, 1
@@ -260,12 +328,6 @@ class Program(Differentiated):
         return InputError(
             f"{self.library} has no bijection from the reals to {support}, the support of the latent site "
             f"{site!r} of {self.name}. Reparameterize that site."
-        )
-
-    def not_finite_error(self, site: str) -> InputError:
-        return InputError(
-            f"The log density of the site {site!r} of {self.name} is not finite at z = 0. "
-            "Look for NaN, or for data outside its distribution's support."
         )
 
     def check_observations(

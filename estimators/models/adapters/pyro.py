@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -21,10 +22,13 @@ from gradnoise.datasets.errors import InputError
 
 from ...arrays import Array, Arrays, Ops
 from ...backends import find_backend
+from ...backends.backend import Backend
+from ..faults.records import Examiner
+from ..user_errors import UserCodeFailed, guarded
 from .programs import Program, Run, Structure
 from .pyro_parameters import PyroParamSites
 from .torch import CastTensors, TorchDensity, default_dtype, kept_statistics
-from .user_errors import guarded
+from .torch_examiner import TorchExaminer
 
 _PARTICLES = 13  # unlikely to be the length of any other axis
 
@@ -64,17 +68,33 @@ class PyroProgram(Program, TorchDensity):
             guarded(f"The model {self.name}", self.run)
 
     def read_structure(self) -> Structure:
-        reader = _StructureReader(self)
-        cast = CastTensors(torch.float64, torch.device("cpu"))
-        with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), cast, reader:
-            self._run_alone()
-        return reader.structure
+        def read() -> Structure:
+            cast = CastTensors(torch.float64, torch.device("cpu"))
+            reader = _StructureReader(self)
+            with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), cast, reader:
+                self._run_alone()
+            return reader.structure
+
+        try:
+            return read()
+        except UserCodeFailed as error:  # Pyro checks every argument and observation
+            with self.unvalidated():
+                return replace(read(), invalid=error)
 
     def log_joint(self, values: Arrays, indices: Array | None, parameters: Array | None) -> Run:
         scorer = _Scorer(self, values)
         with _Rows(self.plate, indices), scorer:
             self._run_alone(parameters)
-        return Run(scorer.densities, scorer.jacobian, scorer.constrained)
+        derived = {x["name"]: x["value"] for x in scorer.messages if x["infer"].get("_deterministic")}
+        derived = {name: value for name, value in derived.items() if torch.is_tensor(value)}
+        return Run(scorer.densities, scorer.jacobian, scorer.constrained, scorer.messages, derived)
+
+    def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
+        rows, point = self.failing_rows(backend, arrays, z), backend.put(z.copy()).requires_grad_()
+        with self._examining():
+            return TorchExaminer(
+                lambda: self.described(self.run_sites(backend.xp, arrays, point, rows)[0], rows), [point]
+            )
 
     def library_log_density(self, constrained: Arrays, indices: Array | None, elbo: Any = None) -> Array:
         run = partial(self._run_alone, self.parameters_on(find_backend("torch").xp))
@@ -180,10 +200,11 @@ class _StructureReader(Messenger):
     def _pyro_post_sample(self, site: Any) -> None:
         if not site["is_observed"]:
             return
+        self.structure.has_deterministic_sites |= bool(site["infer"].get("_deterministic"))
         self._refuse_nan(site)
         self._check_shape(site)
         if not torch.isfinite(_log_prob(site)).all():
-            raise self.program.not_finite_error(site["name"])
+            self.structure.fails_at_zero = True
         mask = True if site["mask"] is None else site["mask"]
         self.structure.counted[site["name"]] = torch.as_tensor(mask).numpy()
 
@@ -197,7 +218,10 @@ class _StructureReader(Messenger):
     def _refuse_nan(self, site: Any) -> None:
         """A mask hides a NaN from the density, but not from its gradient."""
         fn, value = site["fn"], site["value"]
-        if site["infer"].get("_deterministic") or not (torch.is_tensor(value) and value.isnan().any()):
+        is_masked = site["mask"] is not None or isinstance(fn, MaskedDistribution)
+        if site["infer"].get("_deterministic") or not (
+            is_masked and torch.is_tensor(value) and value.isnan().any()
+        ):
             return
         try:
             unmasked = (fn.base_dist if isinstance(fn, MaskedDistribution) else fn).log_prob(value)
@@ -231,6 +255,7 @@ class _Scorer(Messenger):
         self.jacobian: Array = 0.0
         self.densities: Arrays = {}
         self.constrained: Arrays = {}
+        self.messages: list[Any] = []
 
     def _pyro_sample(self, site: Any) -> None:
         name = site["name"]
@@ -245,3 +270,4 @@ class _Scorer(Messenger):
     def _pyro_post_sample(self, site: Any) -> None:
         if not site_is_subsample(site):
             self.densities[site["name"]] = _log_prob(site)
+            self.messages.append(site)

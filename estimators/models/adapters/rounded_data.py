@@ -53,6 +53,14 @@ def variables_of(function: Any, args: tuple[Any, ...] = (), kwargs: Any = None) 
     return dict(_with_entries(found))
 
 
+def arguments_of(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a call's arguments by the names that the function has for them."""
+    with suppress(TypeError, ValueError):
+        signature = inspect.signature(getattr(function, "forward", function))
+        return dict(_with_entries(signature.bind_partial(*args, **kwargs).arguments))
+    return dict(kwargs)
+
+
 def _with_entries(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in variables.items():
         yield name, value

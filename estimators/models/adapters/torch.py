@@ -18,10 +18,12 @@ from ...backends import find_backend
 from ...backends.backend import Backend
 from ...batches import Batch
 from ..evaluation import Evaluator
+from ..faults.records import Examiner
+from ..user_errors import UserCodeFailed, guarded
 from .density import Differentiated
 from .probing import check_repeats, probe_points
 from .records import Constants
-from .user_errors import guarded
+from .torch_examiner import TorchExaminer, without_raising
 
 DESCRIBING = ("__get__", "__len__", "dim", "numel", "size")  # these read no values
 ASSIGNING = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ipow__")
@@ -92,7 +94,7 @@ class CastTensors(TorchFunctionMode):
             name.endswith("_") and not name.endswith("__")
         ):  # a copy would lose the write
             return function(*args[:1], *self._cast(args[1:]), **kwargs)
-        result = self._cast(function(*self._cast(args), **kwargs))
+        result = self._cast(without_raising(function)(*self._cast(args), **kwargs))
         if isinstance(result, torch.Tensor) and result.requires_grad:
             self.largest = max(self.largest, result.numel())
         return result
@@ -111,6 +113,7 @@ def default_dtype(dtype: Any) -> Iterator[None]:
 class TorchDensity(Differentiated):
     backends = ("torch",)
     vectorised = False  # whether torch.func has been seen to transform its energy
+    can_fail_to_factorise = False  # If so, it runs in `CastTensors`, where that gives NaN and no error.
 
     @cached_property
     def native(self) -> set[tuple[Any, Any]]:
@@ -142,8 +145,25 @@ class TorchDensity(Differentiated):
         return value
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
-        with self._converting(z):
-            return super().energy(xp, arrays, z, batch)
+        try:
+            with self._converting(z):
+                return super().energy(xp, arrays, z, batch)
+        except UserCodeFailed as error:
+            if self.can_fail_to_factorise or not isinstance(error.__cause__, torch.linalg.LinAlgError):
+                raise
+        self.can_fail_to_factorise = True
+        return self.energy(xp, arrays, z, batch)
+
+    def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
+        point = backend.put(z.copy()).requires_grad_()
+        with self._examining():
+            return TorchExaminer(lambda: self.sites_at(backend.xp, arrays, point), [point])
+
+    @contextmanager
+    def _examining(self) -> Iterator[None]:
+        cast = CastTensors(torch.float64, torch.device("cpu"))
+        with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), self.unvalidated(), cast:
+            yield
 
     def row_energies(self, xp: Ops, arrays: Arrays, z: Array) -> Array:
         with self._converting(z), torch.no_grad():
@@ -153,7 +173,8 @@ class TorchDensity(Differentiated):
     def _converting(self, z: Array) -> Iterator[None]:
         """Run the model in the dtype of z and on its device."""
         key = z.dtype, z.device
-        mode: AbstractContextManager[Any] = nullcontext() if key in self.native else CastTensors(*key)
+        is_native = key in self.native and not self.can_fail_to_factorise
+        mode: AbstractContextManager[Any] = nullcontext() if is_native else CastTensors(*key)
         with default_dtype(z.dtype), self.unvalidated(), mode:
             yield
         # A model that branches on z may meet other constants at the next point.
@@ -173,8 +194,7 @@ class TorchDensity(Differentiated):
         return torch.stack([of_estimate(s) for s in range(len(z))])
 
     def at_each(self, function: Callable[..., Any], z: np.ndarray) -> list[np.ndarray]:
-        cast = CastTensors(torch.float64, torch.device("cpu"))
-        with torch.random.fork_rng(devices=[]), default_dtype(torch.float64), self.unvalidated(), cast:
+        with self._examining():
             return super().at_each(function, z)
 
     def checked(self, constants: Constants | None) -> Self:

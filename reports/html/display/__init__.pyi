@@ -5,3 +5,4 @@ from . import comparison as comparison
 from . import fit as fit
 from . import measurement as measurement
 from . import parameters as parameters
+from . import svi as svi

@@ -26,10 +26,10 @@ from ...wording import (
     precision,
     with_error,
 )
-from ..content import Answer, Statement, Table
+from ..content import Answer, CaptionedFigure, Statement, Table
 from ..page import write_answer_page
 from ..plain_words import agreement, cause_sentence, how_much, proved_range
-from . import parameters
+from . import parameters, svi
 from .fit import quality_statements, summary_table
 from .implements import match_sentence
 
@@ -69,15 +69,19 @@ def write(result: Measurement, path: str | PathLike[str]) -> None:
             Answer("evidence", "Which parameter is noisy?", noisiest.headline, noisiest.text),
         ],
         notices=others,
-        figures=[parameters.figure(result.noise)],
+        figures=[figure(result)],
         tables=[totals(result), *parameter_tables(result, MOST_ROWS)],
     )
+
+
+def figure(result: Measurement) -> CaptionedFigure:
+    return svi.figure(result.svi) if result.svi else parameters.figure(result.noise)
 
 
 def totals(result: Measurement) -> Table:
     rows = [
         [label, *(_writer(result)(*getattr(result, of + part)) for of in ("variance", "esn"))]
-        for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))
+        for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))[: 1 if result.svi else 3]
     ]
     if result.exact:
         rows.append(["exact", number(result.exact.variance, 6), number(result.exact.esn, 6)])
@@ -87,12 +91,16 @@ def totals(result: Measurement) -> Table:
 def parameter_tables(result: Measurement, most: int) -> list[Table]:
     """Tabulate the parameters' noise, and any fit, in at most so many rows each."""
     quality = result.fit and result.fit.quality
-    return [parameters.table(result.noise, most), *([summary_table(quality, most)] if quality else [])]
+    return [
+        svi.table(result.svi, most) if result.svi else parameters.table(result.noise, most),
+        *([summary_table(quality, most)] if quality else []),
+    ]
 
 
 def _statements(result: Measurement) -> list[Statement]:
     quality = result.fit.quality if result.fit else None
-    return [_answer(result), parameters.statement(result.noise), *quality_statements(quality)]
+    noisiest = svi.statement(result.svi) if result.svi else parameters.statement(result.noise)
+    return [_answer(result), noisiest, *quality_statements(quality)]
 
 
 def _answer(result: Measurement) -> Statement:
@@ -103,13 +111,16 @@ def _answer(result: Measurement) -> Statement:
         size, much = f"The gradient's variance is probably {at_least(*result.variance)}.", _doubt(result)
     elif result.cause:
         much += f" {cause_sentence(result.cause)} {WEIGHTED}"
+    if result.svi:
+        much = f"{much if result.heavy_tails else ''} {svi.how_many(result.svi)}"
     sentences = [size, much.strip(), _theory(result)]
     sentences.insert(0 if result.bias and result.bias.detected else 3, _bias(result))
     if match := result.implements:
         sentences.insert(0 if match.verdict in ("noisier", "quieter") else 3, match_sentence(match))
     if result.seconds_per_gradient:
         where = f"on {result.options['backend']}{precision(result.options['dtype'], result.rounded_data)}"
-        sentences.append(f"One gradient takes {duration(*result.seconds_per_gradient)} {where}.")
+        what = f"One of {result.svi.svi.library}'s own steps" if result.svi else "One gradient"
+        sentences.append(f"{what} takes {duration(*result.seconds_per_gradient)} {where}.")
     if result.state_updates:
         sentences.append(f"{STATE} It had {result.state_updates:,} updates here.")
     if result.options["sampling"] == "reshuffle":
@@ -125,7 +136,8 @@ def _writer(result: Measurement) -> Callable[[float, float], str]:
 def _doubt(result: Measurement) -> str:
     """Say why weighted draws did not settle a heavy tail."""
     if result.own_noise:
-        reason = "the function draws its own noise, so its rare draws cannot be made on purpose"
+        who = "the library" if result.svi else "the function"
+        reason = f"{who} draws its own noise, so its rare draws cannot be made on purpose"
     elif result.weighted:
         has_ceiling = math.isfinite(Theory(result.exact, result.bounds).ceiling)
         reason = "weighted draws did not settle it" + (
@@ -170,6 +182,8 @@ def _bracket(result: Measurement) -> str:
 
 def _setting(result: Measurement) -> str:
     options = result.options
+    if result.svi:
+        return f"{result.description}."
     text = (
         f"{result.description}. {options['estimator']} at {options['at']}: "
         f"d = {result.d}, {options['base']} base, {options['family']} family, "

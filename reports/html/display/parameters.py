@@ -17,6 +17,7 @@ from ..content import CaptionedFigure, Statement, Table
 if TYPE_CHECKING:
     from ...measurement.parameters import ParameterNoise
 
+CAPTION = "Each dot is a coordinate, with two standard errors. The noisiest in q's own units come first."
 MOST_DRAWN = 10  # sites in the figure
 MOST_DOTS = 300  # that a site has in the figure, where the coordinates are not listed in full
 
@@ -29,10 +30,14 @@ class Dots(NamedTuple):
 
 
 def figure(noise: ParameterNoise) -> CaptionedFigure:
-    if not noise.has_errors:
-        errors = {key: 0 * column for key, column in noise.columns.items() if key.endswith("_se")}
-        noise = replace(noise, columns=noise.columns | errors)
-    return figures.parameter_figure(*dots(noise, MOST_DRAWN))
+    by_label, note = dots(with_sound_errors(noise), MOST_DRAWN)
+    return figures.parameter_figure(by_label, f"{CAPTION} {note}".rstrip())
+
+
+def with_sound_errors(noise: ParameterNoise) -> ParameterNoise:
+    """Errors that cannot be trusted become zero, so that no bar is drawn for them."""
+    errors = {key: 0 * column for key, column in noise.columns.items() if key.endswith("_se")}
+    return noise if noise.has_errors else replace(noise, columns=noise.columns | errors)
 
 
 def dots(noise: ParameterNoise, most: int) -> Dots:

@@ -19,25 +19,28 @@ PANELS = {
 }
 
 
-def parameter_figure(shown: Mapping[str, Sequence[dict[str, Any]]], note: str) -> CaptionedFigure:
-    """From each site's coordinates, with the noisiest site first. The `note` says what is left out."""
-    caption = "Each dot is a coordinate, with two standard errors. The noisiest in q's own units come first."
-    caption = f"{caption} {note}".rstrip()
+def parameter_figure(
+    shown: Mapping[str, Sequence[dict[str, Any]]],
+    caption: str,
+    columns: Mapping[str, tuple[str, str]] = PANELS,
+) -> CaptionedFigure:
+    """Draw each site's coordinates, with the noisiest site first. A column has a title and a label."""
     labels = [name_label(name) for name in shown]
-    panels = [partial(_dots, [*shown.values()], labels, key) for key in PANELS]
+    panels = [partial(_dots, [*shown.values()], labels, key, *titles) for key, titles in columns.items()]
     return panel_figure(
         "Which parameter is noisy", caption, panels, {}, left=max(map(text_inches, labels)) + 0.3
     )
 
 
-def _dots(groups: list[Sequence[dict[str, Any]]], labels: list[str], key: str, ax: Axes) -> None:
+def _dots(
+    groups: list[Sequence[dict[str, Any]]], labels: list[str], key: str, title: str, x_label: str, ax: Axes
+) -> None:
     points = [
         (place + 0.6 * ((i + 0.5) / len(rows) - 0.5), row[key], 2 * (row[f"{key}_se"] or 0.0))
         for place, rows in enumerate(groups)
         for i, row in enumerate(rows)
         if row[key]
     ]
-    title, x_label = PANELS[key]
     if points:
         y, x, error = np.array(points).T
         ax.errorbar(

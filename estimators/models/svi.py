@@ -1,0 +1,202 @@
+"""A user's own SVI: their model, guide and loss, at the values that their parameters have."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradnoise.datasets.errors import InputError, unknown_name
+
+from .adapters.density import LARGEST_DIMENSION, name_of
+from .adapters.rounded_data import arguments_of, variables_of
+from .faults.finding import find_fault
+from .faults.records import Examiner, in_numpy
+from .faults.survey import how_often, values_sentence
+from .layout import ArrayLayout, Layout
+from .model import Model
+
+# The gradients of these losses all estimate that of the ELBO, and are a mean over their particles.
+ELBOS = ("Trace_ELBO", "TraceMeanField_ELBO", "TraceGraph_ELBO", "TraceEnum_ELBO")
+AT_A_TIME, USUAL_ROUNDS, MOST_ROUNDS = 256, 8, 128  # of draws from the guide, in search of those that fail
+ENOUGH_FAILURES = 100
+
+
+class Trials(NamedTuple):
+    """These are some draws from the guide, each with one particle."""
+
+    failed: np.ndarray  # whether the density of the model or the guide, or its gradient, was not finite
+    latents: dict[str, np.ndarray]  # by site, with the draws along the first axis
+
+
+class Svi(Model):
+    """It stands where a model does. Its coordinates are the unconstrained parameters that the optimiser sees.
+
+    It has no energy of ours: the library draws the noise, computes the loss and differentiates it.
+    Each library has a subclass.
+    """
+
+    built_in = has_hessian = thread_safe = False
+    library: str
+    dtype: str
+    values: np.ndarray  # (d,)
+    shapes: dict[str, tuple[int, ...]]  # each parameter's unconstrained shape, in the order of `values`
+    shares_a_batch = False  # whether the particles of one step all get the same rows
+
+    def __init__(self, svi: Any, loss: Any, args: Any, kwargs: Any, params: Any, name: str | None) -> None:
+        if not (isinstance(args, tuple | list) and isinstance(kwargs, Mapping | None)):
+            raise InputError(
+                "Give the arguments of a step as a tuple, and its keywords as a dictionary: "
+                "from_svi(svi, (X,), {'y': y})."
+            )
+        if not isinstance(params, Mapping | None):
+            raise InputError(
+                f"params is a dictionary of values by name, not a {type(params).__name__}. "
+                "Give result.params, or svi.get_params(state)."
+            )
+        self.args, self.kwargs, self.arrays = tuple(args), dict(kwargs or {}), {}
+        self.model_function, self.guide_name, self.loss_name = svi.model, _title(svi.guide), _title(loss)
+        self.particles = int(getattr(loss, "num_particles", 1))
+        several = f" and {self.particles} particles" * (self.particles > 1)
+        self.name = name or f"{self.guide_name} with {self.loss_name}{several}"
+
+    def hold(self, parameters: Mapping[str, Sequence[np.ndarray]], given: Mapping[str, Any] | None) -> None:
+        """Keep the unconstrained parameters. A network's arrays are laid end to end under its name."""
+        parameters = {name: parts for name, parts in parameters.items() if sum(x.size for x in parts)}
+        if not parameters:
+            raise InputError(f"{self.name} has no parameters, so it has no gradient to measure.")
+        self.shapes = {
+            name: parts[0].shape if len(parts) == 1 else (sum(x.size for x in parts),)
+            for name, parts in parameters.items()
+        }
+        values = np.concatenate([x.ravel() for parts in parameters.values() for x in parts])
+        self.values, self.d, self.dtype = values.astype(float), len(values), values.dtype.name
+        if self.d > LARGEST_DIMENSION:
+            raise InputError(f"{self.name} has {self.d:,} parameters. The limit is {LARGEST_DIMENSION:,}.")
+        if not (finite := np.isfinite(values)).all():
+            site = self.layout.sites[self.layout.site_numbers[finite.argmin()]]
+            raise InputError(
+                f"The parameter `{site}` of {self.name} is NaN, infinite or outside its constraint. If "
+                "training turned it NaN, give the parameters of an earlier step to see why."
+            )
+        if given is not None and (left := [name for name in self.shapes if name not in given]):
+            shown = ", ".join(left[:5]) + (f" and {len(left) - 5:,} more" if len(left) > 5 else "")
+            self.remarks = (f"params has no value for {shown}, so the library's own was used",)
+
+    @property
+    def layout(self) -> Layout:
+        return ArrayLayout({name: np.ones(shape, bool) for name, shape in self.shapes.items()})
+
+    @property
+    def description(self) -> str:
+        return (
+            f"{self.library}'s SVI of {_title(self.model_function)}, with the guide {self.guide_name} and "
+            f"the loss {self.loss_name}: {self.d:,} parameters in {self.dtype}"
+        )
+
+    @property
+    def is_elbo(self) -> bool:
+        return self.loss_name.removeprefix("Jit") in ELBOS
+
+    @property
+    def particles_average(self) -> bool:
+        """Whether K times the particles are known to give 1/K of the variance."""
+        return self.is_elbo and not self.shares_a_batch
+
+    @property
+    def fingerprint(self) -> str:
+        """Two with the same fingerprint estimate the same vector, so their variances can be ranked."""
+        objective = "ELBO" if self.is_elbo else (self.loss_name, self.particles)
+        digest = hashlib.sha256(repr((objective, self.library, self.guide_name, self.shapes)).encode())
+        digest.update(_title(self.model_function).encode() + self.values.astype("float32").tobytes())
+        for value in arguments_of(self.model_function, self.args, self.kwargs).values():
+            if (
+                hasattr(value, "shape")
+                and not getattr(value, "is_sparse", False)
+                and not hasattr(value, "nnz")
+            ):
+                digest.update(in_numpy(value).tobytes())
+        return digest.hexdigest()[:12]
+
+    @property
+    def named_data(self) -> list[tuple[str, Any]]:
+        arguments = arguments_of(self.model_function, self.args, self.kwargs)
+        return [*arguments.items(), *variables_of(self.model_function).items()]
+
+    def context(self) -> AbstractContextManager[Any]:
+        """Everything below runs inside this. Afterwards the library's global state is as it was."""
+        raise NotImplementedError
+
+    def gradients(self, seeds: np.ndarray) -> np.ndarray:
+        """Return a row for each seed: the loss's gradient, or NaN if the loss itself is not finite."""
+        raise NotImplementedError
+
+    def steps(self) -> Callable[[int], np.ndarray]:
+        """Return a function that takes so many of the library's steps from `values`, and gives the loss."""
+        raise NotImplementedError
+
+    def trials(self, seeds: np.ndarray) -> Trials:
+        raise NotImplementedError
+
+    def trial_examiner(self, seed: int) -> AbstractContextManager[Examiner]:
+        """Run the trial that has this seed again, to be examined."""
+        raise NotImplementedError
+
+    def explain_failure(self) -> str:
+        """Draw from the guide until it is clear how often a draw fails, and say why the first one does."""
+        size = max(min(AT_A_TIME, 2**24 // self.width), 2)
+        failed, found = np.zeros(0, bool), None
+        for number in range(MOST_ROUNDS):
+            trials = self.trials(np.arange(len(failed), len(failed) + size))
+            failed = np.concatenate([failed, trials.failed])
+            found = found or (trials if trials.failed.any() else None)
+            if failed.sum() >= ENOUGH_FAILURES or (found and number + 1 >= USUAL_ROUNDS):
+                break
+        if found:
+            with self.trial_examiner(int(failed.argmax())) as examiner:
+                fault = find_fault(examiner, self.named_data)
+            if fault:
+                values = values_sentence([*_telling_values(found, int(found.failed.argmax()))])
+                return fault.message(self.name, "", f"{values} {how_often(failed, 'the guide')}.".strip())
+        return (
+            f"The loss of {self.name}, or its gradient, was NaN or infinite. No site was at fault in "
+            f"{len(failed):,} other draws from the guide, so the cause is very rare, or is in the loss."
+        )
+
+
+def check_given(given: Mapping[str, Any], shapes: Mapping[str, Any], actual: Mapping[str, Any]) -> None:
+    """Refuse a name that is no parameter, or a value whose shape in `shapes` is not the `actual` one."""
+    for name in given:
+        if name not in actual:
+            raise unknown_name("parameter", name, actual)
+        if shapes[name] != actual[name]:
+            raise InputError(
+                f"params gives `{name}` the shape {shapes[name]}, and it has the shape {actual[name]}."
+            )
+
+
+def _title(thing: Any) -> str:
+    """A handler around a model has the model's own name."""
+    while callable(getattr(thing, "fn", None)):
+        thing = thing.fn
+    return name_of(thing).removeprefix("_")
+
+
+def _telling_values(trials: Trials, draw: int) -> Iterator[tuple[str, float]]:
+    """Yield the entries of one draw that tell the draws which fail from the rest, with the clearest first."""
+    if trials.failed.all() or not trials.latents:
+        return
+    layout = ArrayLayout({site: np.ones(x.shape[1:], bool) for site, x in trials.latents.items()})
+    values = np.hstack([x.reshape(len(x), -1) for x in trials.latents.values()]).astype(float)
+    ranks = values.argsort(0, kind="stable").argsort(0) / (len(values) - 1) * 2 - 1
+    failures, others = ranks[trials.failed], ranks[~trials.failed]
+    # A failure may lie in either tail, or in both.
+    apart = np.maximum(
+        *(np.abs(f(failures).mean(0) - f(others).mean(0)) / f(ranks).std(0) for f in (np.array, np.abs))
+    )
+    scores = apart / np.sqrt(1 / len(failures) + 1 / len(others))
+    limit = min(np.sqrt(2 * np.log(2 * len(scores))) + 1.5, scores.max())
+    for entry in np.argsort(-scores)[:6]:
+        if scores[entry] >= limit:
+            yield layout.name(int(entry)), float(values[draw, entry])

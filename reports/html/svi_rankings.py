@@ -1,0 +1,61 @@
+"""Several of a user's own SVIs, side by side. Only those that estimate the same gradient are ranked."""
+
+import numpy as np
+import pandas as pd
+
+from ..wording import at_least, duration, with_error
+from .content import Table
+from .sweeps import SweepView, short
+
+APART = 3.0  # standard errors. A time has only a few processes behind it, so two would be too few.
+NOTE = (
+    "Estimates ± one standard error. Only losses in one group are ranked: they share a model, a guide and "
+    "the values of its parameters, so they estimate the same gradient. Equal ranks cannot be told apart."
+)
+
+
+def standings(view: SweepView) -> pd.DataFrame:
+    """Return a row for each SVI's variance, with `who`, `group`, `seconds`, `product`, its error and `rank`.
+
+    The rank is NaN for one that has no rival, no time or no interval.
+    """
+    keys, own = ["sweep", "data", "threads"], view.metric("svi").set_index("cell")
+    times = view.metric("step_seconds").drop_duplicates(keys)[[*keys, "value", "se"]]
+    rows = view.metric("variance").merge(
+        times.set_axis([*keys, "seconds", "seconds_se"], axis=1), "left", keys
+    )
+    names = rows.data.map(lambda data: short("data", data).rpartition(".py:")[2])
+    rows = rows.assign(
+        who=names.mask(names.duplicated(keep=False), rows.data + ", " + rows.sweep),
+        group=pd.factorize(rows.cell.map(own.name))[0] + 1,
+        noisiest=rows.cell.map(own.note),
+        heavy_tails=rows.cell.isin(view.heavy_cells),
+        product=rows.value * rows.seconds,
+        product_se=np.hypot(rows.se * rows.seconds, rows.value * rows.seconds_se.fillna(rows.seconds)),
+        rank=np.nan,
+    )
+    for _, rivals in rows[rows["product"].notna() & ~rows.heavy_tails].groupby("group"):
+        product, se = rivals["product"].to_numpy(), rivals.product_se.to_numpy()
+        if len(rivals) > 1:  # A rank is one more than the number of rivals that are shown to be better.
+            rows.loc[rivals.index, "rank"] = 1 + (
+                product[:, None] - product > APART * np.hypot(se[:, None], se)
+            ).sum(1)
+    return rows.sort_values(["group", "product"], kind="stable")
+
+
+def variance_text(row: pd.Series) -> str:
+    return (at_least if row.heavy_tails else with_error)(row.value, row.se)
+
+
+def svi_table(view: SweepView) -> Table:
+    rows = [
+        [
+            *(row.who, row.family, row.estimator, row.particles, f"{row.d:,}", variance_text(row)),
+            "–" if pd.isna(row.seconds) else duration(row.seconds, row.seconds_se),
+            "–" if pd.isna(row["product"]) or row.heavy_tails else with_error(row["product"], row.product_se),
+            *(row.group, "–" if pd.isna(row["rank"]) else int(row["rank"]), row.noisiest),
+        ]
+        for _, row in standings(view).iterrows()
+    ]
+    header = ["SVI", "guide", "loss", "particles", "parameters", "variance", "step", "variance × seconds"]
+    return Table(view.name, [*header, "group", "rank", "noisiest parameter"], rows, NOTE, "svi")
