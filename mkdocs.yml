@@ -27,10 +27,12 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - diagnosing.md
+      - nan.md
       - advice.md
       - backends.md
       - data.md
       - own-models.md
+      - own-svi.md
       - own-estimators.md
       - own-library.md
       - reports.md

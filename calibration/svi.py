@@ -4,9 +4,9 @@ The two take turns in one process, after compiling. The hand-written one gets it
 its sums on the device. Each figure for memory is the peak of a fresh process.
 """
 
-import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -83,9 +83,9 @@ def repeated(function):
 def speed(make, draws):
     svi, data = make()
     profiler = Profiler.of(svi_setup(from_svi(svi, data)), find_backend("jax"))
-    blocks = [draws // count for count in (1, 4, 16, 80 if draws % 80 == 0 else 128) if draws >= count]
+    blocks = [draws // count for count in (1, 16, 80 if draws % 80 == 0 else 128) if draws >= count]
     rivals = [by_hand(svi, data, draws, block) for block in blocks[size(0, -1) :]]
-    theirs, ours = [rival() for rival in rivals][0], profiler.run(draws).variance
+    theirs, ours = np.mean([rival() for rival in rivals]), profiler.run(draws).variance
     assert abs(theirs - ours.value) < 8 * ours.se, "The two do not compute the same variance."
     best = min(map(repeated, rivals), key=lambda work: min(seconds_each(work) for _ in range(3)))
     times = interleave({"ours": repeated(lambda: profiler.run(draws)), "theirs": best}, size(9, 2), 0.2)
@@ -102,14 +102,14 @@ def main():
     parser.add_argument("--memory", nargs=2, type=int, help="Measure so many weights with so many draws.")
     if memory := parser.parse_args().memory:
         measure(from_svi(*regression(20, memory[0], AutoNormal)), draws=memory[1])
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        print(int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024)
         return
     print("| Logistic regression | Draws | Our time | Times as fast as by hand, with a 95% interval |")
     for name, (make, draws) in [*CASES.items()][: size(None, 1)]:
         seconds, ratio = speed(make, draws := size(draws, 256))
         interval = f"{ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})"
         print(f"| {name} | {draws:,} | {1000 * seconds:.0f} ms | {interval} |", flush=True)
-    for draws in size((256, 2048), ()):
+    for draws in size((128, 1024), ()):
         print(f"A million parameters, {draws:,} draws: {peak_megabytes(500_000, draws):,.0f} MB", flush=True)
 
 

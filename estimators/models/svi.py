@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradnoise.datasets.errors import InputError, unknown_name
+from gradnoise.datasets.messages import counted
 
 from .adapters.density import LARGEST_DIMENSION, name_of
 from .adapters.rounded_data import arguments_of, variables_of
@@ -42,6 +43,7 @@ class Svi(Model):
     dtype: str
     values: np.ndarray  # (d,)
     shapes: dict[str, tuple[int, ...]]  # each parameter's unconstrained shape, in the order of `values`
+    compiles = False  # whether it has `sums`
     shares_a_batch = False  # whether the particles of one step all get the same rows
 
     def __init__(self, svi: Any, loss: Any, args: Any, kwargs: Any, params: Any, name: str | None) -> None:
@@ -90,10 +92,8 @@ class Svi(Model):
 
     @property
     def description(self) -> str:
-        return (
-            f"{self.library}'s SVI of {_title(self.model_function)}, with the guide {self.guide_name} and "
-            f"the loss {self.loss_name}: {self.d:,} parameters in {self.dtype}"
-        )
+        parts = f"“{_title(self.model_function)}”, with the guide “{self.guide_name}” and {self.loss_name}"
+        return f"{self.library}'s SVI of {parts}: {counted(self.d, 'parameter')} in {self.dtype}"
 
     @property
     def is_elbo(self) -> bool:
@@ -132,6 +132,13 @@ class Svi(Model):
         """Return a row for each seed: the loss's gradient, or NaN if the loss itself is not finite."""
         raise NotImplementedError
 
+    def sums(self, groups: list[np.ndarray], block: int, most: int) -> list[tuple[np.ndarray, ...]]:
+        """Sum the gradients for up to `most` groups of seeds, so many in a `block`.
+
+        Each group gets its mean, each entry's sum of squared deviations, and each gradient's squared norm.
+        """
+        raise NotImplementedError
+
     def steps(self) -> Callable[[int], np.ndarray]:
         """Return a function that takes so many of the library's steps from `values`, and gives the loss."""
         raise NotImplementedError
@@ -160,7 +167,8 @@ class Svi(Model):
                 values = values_sentence([*_telling_values(found, int(found.failed.argmax()))])
                 return fault.message(self.name, "", f"{values} {how_often(failed, 'the guide')}.".strip())
         return (
-            f"The loss of {self.name}, or its gradient, was NaN or infinite. No site was at fault in "
+            f"The loss of {self.name}, its gradient or the square of that was NaN or infinite. "
+            f"No site was at fault in "
             f"{len(failed):,} other draws from the guide, so the cause is very rare, or is in the loss."
         )
 

@@ -1,11 +1,13 @@
 """Draws are made in groups, each from its own seed, so that the groups can be made in any order."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from .reducers.reducer import Reducer, Sums
 from .tails import LargestValues
 
 GROUPS = 48  # at least this many, given 8 draws for each
-WEIGHTED_GROUPS = 32  # a weighted group needs more draws, since it divides by the sum of their weights
+FEWER_GROUPS = 32  # if a group needs more draws: to divide by the sum of their weights, or to fill one call
 WORTH_A_THREAD = 2**15  # numbers in a block's noise
 
 
@@ -46,8 +48,14 @@ class GroupRunner:
         """Yield each group's sums in order, with only a few in memory at a time."""
         threads, setup = available_threads(), self.reducer.source.setup
         much_noise = min(self.block, groups[0].size) * setup.particles * setup.width >= WORTH_A_THREAD
-        if threads > 1 and self.reducer.thread_safe:
-            yield from self._in_threads(groups, threads)
+        each: Any = partial(_in_threads, threads) if threads > 1 and self.reducer.thread_safe else map
+        if count := self.reducer.groups_at_once:
+            block = min(self.block, power_of_two_below(groups[0].size))
+            batches = [groups[start : start + count] for start in range(0, len(groups), count)]
+            for sums in each(lambda batch: self.reducer.whole_groups(batch, block), batches):
+                yield from sums
+        elif each is not map:
+            yield from each(self.sums, groups)
         elif threads > 1 and much_noise and self.reducer.source.backend.device == "cpu":
             # The model stays on this thread, and its next inputs are drawn on another meanwhile.
             with closing(ahead(inputs for group in groups for inputs in self._inputs(group))) as blocks:
@@ -61,15 +69,6 @@ class GroupRunner:
             blocks = islice(drawn or self._inputs(group), len(self._block_sizes(group)))
             return self.reducer.group_sums(blocks, group.start, LargestValues(self.draws))
 
-    def _in_threads(self, groups: list[Group], threads: int) -> Iterator[Sums]:
-        with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[Sums]] = deque()
-            for group in groups:
-                pending.append(pool.submit(self.sums, group))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-
     def _block_sizes(self, group: Group) -> list[int]:
         block = min(self.block, power_of_two_below(group.size))
         return [min(block, group.size - offset) for offset in range(0, group.size, block)]
@@ -78,3 +77,13 @@ class GroupRunner:
         reducer, proposal = self.reducer, self.proposal
         draw = proposal.inputs(group, reducer.source.dtype) if proposal else reducer.inputs(group)
         return map(draw, self._block_sizes(group))
+
+
+def _in_threads(threads: int, function: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Any]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

@@ -26,7 +26,7 @@ from ..setup import Setup
 from ..sources import source_for
 from ..sources.source import Group
 from ..threads import available_threads
-from .groups import GROUPS, WEIGHTED_GROUPS, GroupRunner, group_sizes, make_groups
+from .groups import FEWER_GROUPS, GROUPS, GroupRunner, group_sizes, make_groups
 from .importance.cause import Cause, find_cause
 from .importance.pilot import Pilots
 from .importance.proposal import LARGEST_WEIGHT, Proposal, misses_the_far_tail
@@ -161,7 +161,7 @@ class Profiler:
         return self._pilots(draws, request.seed).find_proposal(self._rows.chances(draws))
 
     def _pilots(self, draws: int, seed: int) -> Pilots:
-        return Pilots(self.reducer, self.block, draws, group_sizes(draws, fewest=WEIGHTED_GROUPS)[0], seed)
+        return Pilots(self.reducer, self.block, draws, group_sizes(draws, fewest=FEWER_GROUPS)[0], seed)
 
     def _sample(
         self, request: _Request, proposal: Proposal | None = None, stop_if_heavy: bool = False
@@ -172,9 +172,10 @@ class Profiler:
         in_m, in_C, done = Moments(probe=probes[0]), Moments(probe=probes[1]), 0
         wanted = draws if precision is None else min(draws, FIRST_DRAWS)
         runner, largest = GroupRunner(self.reducer, self.block, draws, proposal), LargestValues(draws)
+        fewest = FEWER_GROUPS if proposal or self.reducer.groups_at_once else GROUPS
         subsampled = self.setup.sampler is not None
         while wanted:
-            sizes = group_sizes(wanted, group_size, WEIGHTED_GROUPS if proposal else GROUPS)
+            sizes = group_sizes(wanted, group_size, fewest)
             looks = {int(share * len(sizes)) for share in EARLY_LOOKS if stop_if_heavy and not precision}
             with closing(runner.all_sums(make_groups(seed, len(in_m.groups), done, sizes))) as all_sums:
                 for sums in all_sums:

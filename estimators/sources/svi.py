@@ -17,8 +17,8 @@ from ..setup import Setup
 from ..variational.families import DIAGONAL
 from .source import ExternalEstimator, Gradients, Inputs, Source, power_of_two_below
 
-NUMBERS = 2**19  # in the largest array of a block, which then stays in the cache
-MOST_IN_A_BLOCK = 1024
+NUMBERS = 2**17  # in a block, which then stays in the cache
+MOST_IN_A_BLOCK = 256
 
 
 def svi_setup(svi: Svi) -> Setup:
@@ -42,7 +42,10 @@ class SviSource(Source):
 
     @property
     def block_size(self) -> int:
-        return power_of_two_below(min(NUMBERS // self.svi.width, MOST_IN_A_BLOCK))
+        """A model's matrix products need a few draws at once, if memory allows."""
+        numbers = self.svi.width + 3 * self.svi.d
+        size = max(NUMBERS // numbers, min(32 * NUMBERS // numbers, 32))
+        return power_of_two_below(min(size, MOST_IN_A_BLOCK))
 
     def gradients(self, inputs: Inputs) -> Gradients:
         return Gradients(self.svi.gradients(inputs.values).astype(float, copy=False), self._in_C)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
-from gradnoise.estimators.profiling.groups import GROUPS, WEIGHTED_GROUPS
+from gradnoise.estimators.profiling.groups import FEWER_GROUPS, GROUPS
 from gradnoise.estimators.profiling.importance.proposal import LARGEST_WEIGHT
 from gradnoise.estimators.profiling.matching import MATCH_LIMIT
 from gradnoise.estimators.profiling.moments import Estimate
@@ -190,7 +190,9 @@ class PairedTimes:
 def degrees_of_freedom(old: CellResult, new: CellResult) -> float:
     """Of a variance's standard error, which comes from the spread between groups of at least 8 draws."""
     draws = min([count for count in (old.draws, new.draws) if count > 0], default=math.inf)
-    groups = WEIGHTED_GROUPS if old.weighted or new.weighted else GROUPS
+    groups = (
+        FEWER_GROUPS if any(x.weighted or x.rows[0].get("objective") == SVI for x in (old, new)) else GROUPS
+    )
     return max(min(groups, draws / 8), 2) - 1
 
 

@@ -50,7 +50,7 @@ def variance_text(row: pd.Series) -> str:
 def svi_table(view: SweepView) -> Table:
     rows = [
         [
-            *(row.who, row.family, row.estimator, row.particles, f"{row.d:,}", variance_text(row)),
+            *(row.who, row.family, row.model, row.particles, f"{row.d:,}", variance_text(row)),
             "–" if pd.isna(row.seconds) else duration(row.seconds, row.seconds_se),
             "–" if pd.isna(row["product"]) or row.heavy_tails else with_error(row["product"], row.product_se),
             *(row.group, "–" if pd.isna(row["rank"]) else int(row["rank"]), row.noisiest),
@@ -58,4 +58,6 @@ def svi_table(view: SweepView) -> Table:
         for _, row in standings(view).iterrows()
     ]
     header = ["SVI", "guide", "loss", "particles", "parameters", "variance", "step", "variance × seconds"]
-    return Table(view.name, [*header, "group", "rank", "noisiest parameter"], rows, NOTE, "svi")
+    return Table(
+        "Each one's variance and time", [*header, "group", "rank", "noisiest parameter"], rows, NOTE, "svi"
+    )

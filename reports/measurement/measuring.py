@@ -109,7 +109,13 @@ def _measure_svi(
     labels = svi_labels(svi)
     return Measurement(
         description=problem.description,
-        **{"n": 0, "d": svi.d, "positive": None, "exact": None, "bounds": (), "bias": None, "fit": None},
+        n=0,
+        d=svi.d,
+        positive=None,
+        exact=None,
+        bounds=(),
+        bias=None,
+        fit=None,
         objective=labels.pop("objective"),
         options=config.labels() | labels,
         draws=profile.draws,

@@ -100,4 +100,8 @@ def svi_labels(svi: Svi) -> dict[str, Any]:
     """Return the options as they really are. Those that describe our q say that the user's own is used."""
     own = dict.fromkeys(("base", "sampling", "noise", "coordinates", "at"), OWN)
     named = {"estimator": svi.loss_name, "family": svi.guide_name, "particles": svi.particles}
-    return own | named | {"dtype": svi.dtype, "model": svi.name, "backend": svi.backends[0], "objective": SVI}
+    return (
+        own
+        | named
+        | {"dtype": svi.dtype, "model": svi.loss_name, "backend": svi.backends[0], "objective": SVI}
+    )

@@ -29,6 +29,7 @@ from .jax import MARK, numbers_for_each, traced
 from .jax_examiner import JaxExaminer
 from .numpyro import site_log_prob
 
+LOSSES_CHECKED = 16  # The loss itself is computed for one draw in about this many.
 _tracing = threading.Lock()  # NumPyro's handlers share one stack
 
 
@@ -44,6 +45,7 @@ class _Recorder:
 
 class NumpyroSvi(Svi):
     library, backends = "NumPyro", ("jax",)
+    compiles = True
 
     def __init__(self, svi: Any, args: Any, kwargs: Any, params: Any, name: str | None) -> None:
         super().__init__(svi, svi.loss, args, kwargs, params, name)
@@ -92,11 +94,18 @@ class NumpyroSvi(Svi):
     def _blame_the_model(self) -> None:
         """An autoguide cannot start on a model that is never finite. Raise the reason, if that is so."""
 
+        def start(site: Any) -> Any:
+            is_subsampled = site["type"] == "plate" and site["value"] is None
+            return jnp.arange(site["args"][0]) if is_subsampled else init_to_feasible(site)
+
         def messages() -> list[Any]:
-            model = handlers.substitute(handlers.seed(self.svi.model, 0), substitute_fn=init_to_feasible)
+            model = handlers.substitute(handlers.seed(self.svi.model, 0), substitute_fn=start)
             return [*handlers.trace(model).get_trace(*self.args, **self._all_kwargs).values()]
 
-        sites = _described(guarded(f"The model of {self.name}", messages), OF_THE_MODEL)
+        try:
+            sites = _described(guarded(f"The model of {self.name}", messages), OF_THE_MODEL)
+        except UserCodeFailed:  # The caller has the first error, which is the one to show.
+            return
         examiner = JaxExaminer(sites, lambda _: [_log_prob(x) for x in _shown(messages())], 0.0)
         if fault := find_fault(examiner, self.named_data):
             raise InputError(fault.message(self.name, "", ""))
@@ -106,35 +115,33 @@ class NumpyroSvi(Svi):
         return self.kwargs | self.svi.static_kwargs
 
     @cached_property
-    def _gradient(self) -> Callable[[Any, Array], Array]:
-        """It is traced once, however many seeds it is later mapped over."""
+    def _gradient(self) -> Callable[[Any, Array], tuple[Array, Array]]:
+        """It gives the loss too. It is traced once, however many seeds it is later mapped over."""
 
-        def gradient(parameters: Any, seed: Array) -> Array:
+        def gradient(parameters: Any, seed: Array) -> tuple[Array, Array]:
             state = SVIState(parameters, self.mutable, jax.random.PRNGKey(seed))
             state, loss = self.svi.update(state, *self.args, **self.kwargs)
-            return jnp.concatenate([x.ravel() for x in jax.tree.leaves(state.optim_state)]) + 0 * loss
+            return jnp.concatenate([x.ravel() for x in jax.tree.leaves(state.optim_state)]), loss
 
         return jax.jit(gradient)
+
+    @property
+    def _for_each_seed(self) -> Any:
+        return jax.vmap(self._gradient, (None, 0))
 
     @cached_property
     def _on_device(self) -> Any:
         return jax.device_put(self.parameters)
 
     @cached_property
-    def _for_each_seed(self) -> Any:
-        return self.backend.compile(jax.vmap(self._gradient, (None, 0)))
-
-    @cached_property
-    def _compiled(self) -> dict[int, Any]:
+    def _compiled(self) -> dict[tuple[int, ...], Any]:
         return {}
 
     @cached_property
     def width(self) -> int:
         with self.context():
             seeds = jax.ShapeDtypeStruct((MARK,), np.uint32)
-            return self.d + numbers_for_each(
-                jax.make_jaxpr(jax.vmap(self._gradient, (None, 0)))(self.parameters, seeds)
-            )
+            return self.d + numbers_for_each(jax.make_jaxpr(self._for_each_seed)(self.parameters, seeds))
 
     @cached_property
     def thread_safe(self) -> bool:  # type: ignore[override]
@@ -142,15 +149,47 @@ class NumpyroSvi(Svi):
             return bool(self.backend.is_self_contained(self._gradient, self.parameters, np.uint32(0)))
 
     def gradients(self, seeds: np.ndarray) -> np.ndarray:
-        """A short last block is filled up with repeats, which costs less than compiling for its shape."""
+        gradients, losses = self.backend.compile(self._for_each_seed)(
+            self._on_device, seeds.astype(np.uint32)
+        )
+        return np.asarray(gradients) + 0 * np.asarray(losses)[:, None]
+
+    def sums(self, groups: list[np.ndarray], block: int, most: int) -> list[tuple[np.ndarray, ...]]:
+        """Every call has room for the longest group of a profile, so that it is compiled only once."""
+        counts = np.zeros(most, np.int32)
+        counts[: len(groups)] = [*map(len, groups)]
+        room = 1 << int(counts.max()).bit_length()
+        seeds = np.zeros((most, room), np.uint32)
+        for row, group in zip(seeds, groups, strict=False):
+            row[:] = np.resize(group, room)
+        arguments = self._on_device, seeds.reshape(most, -1, block), counts
         with _tracing:
-            size = min(
-                (size for size in self._compiled if len(seeds) <= size <= 16 * len(seeds)), default=len(seeds)
-            )
-            padded = np.resize(seeds.astype(np.uint32), size)
-            if size not in self._compiled:
-                self._compiled[size] = self._for_each_seed.lower(self._on_device, padded).compile()
-        return np.asarray(self._compiled[size](self._on_device, padded))[: len(seeds)]
+            if (shape := arguments[1].shape) not in self._compiled:
+                self._compiled[shape] = self.backend.compile(self._sums).lower(*arguments).compile()
+        means, squares, norms = (np.asarray(x, float) for x in self._compiled[shape](*arguments))
+        return [(means[i], squares[i], norms[i].ravel()[: counts[i]]) for i in range(len(groups))]
+
+    def _sums(self, parameters: Any, seeds: Array, counts: Array) -> tuple[Array, ...]:
+        """A loss can be NaN where its gradient is not. It costs as much again, so only some are checked."""
+        block = seeds.shape[2]
+
+        def of_group(seeds: Array, count: Array) -> tuple[Array, ...]:
+            def add_block(number: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+                (mean, squares, norms), g = sums, self._for_each_seed(parameters, seeds[number])[0]
+                used = (number * block + jnp.arange(block) < count).astype(g.dtype)[:, None]
+                before, added = (number * block).astype(g.dtype), used.sum()
+                own = (used * g).sum(0) / added
+                shift, share = own - mean, added / (before + added)
+                squares += (used * (g - own) ** 2).sum(0) + before * share * shift**2
+                return mean + share * shift, squares, norms.at[number].set((g * g).sum(1))
+
+            checked = seeds.ravel()[: min(max(seeds.size // (2 * LOSSES_CHECKED), 1), block)]
+            unless_nan = 0 * self._for_each_seed(parameters, checked)[1].sum()
+            zeros = jnp.zeros(self.d, self.dtype)
+            start = zeros, zeros + unless_nan.astype(self.dtype), jnp.zeros(seeds.shape, self.dtype)
+            return jax.lax.fori_loop(0, -(-count // block), add_block, start)
+
+        return jax.lax.map(lambda group: of_group(*group), (seeds, counts))
 
     def steps(self) -> Callable[[int], np.ndarray]:
         """The loop is compiled, as it is by `svi.run` with no progress bar."""

@@ -34,6 +34,7 @@ from .torch import default_dtype, kept_statistics
 from .torch_examiner import TorchExaminer
 
 FIRST_RUNS = 4  # that find the parameters, since some may be used in only some draws
+BASELINE = "__baseline_avg"  # Pyro keeps a running baseline as a parameter, which gets no gradient
 INVALID = (ValueError, torch.linalg.LinAlgError)  # what Pyro raises where JAX would give NaN
 
 
@@ -142,7 +143,7 @@ class PyroSvi(Svi):
         with poutine.trace(param_only=True) as capture:
             loss = self.svi.loss_and_grads(self.svi.model, self.svi.guide, *self.args, **self.kwargs)
         for name, site in capture.trace.nodes.items():
-            if name not in self.lent and site["value"].requires_grad:
+            if name not in self.lent and site["value"].requires_grad and not name.startswith(BASELINE):
                 site["value"].unconstrained().grad = None
                 raise InputError(
                     f"{self.name} uses the parameter `{name}` in only a few of its draws, so its gradient "
@@ -201,7 +202,7 @@ class PyroSvi(Svi):
         """Only a draw that Pyro refuses is examined, because that is slow."""
         try:
             drawn, scored = self._traces(seed)
-            total = sum(_log_prob(x).sum() for x in drawn + scored if _is_scored(x))
+            total: Any = sum(_log_prob(x).sum() for x in drawn + scored if _is_scored(x))
         except INVALID:
             examiner = self._examined(seed)
             latents = [x for x in examiner.sites if x.log_prob is not None and not x.observed]

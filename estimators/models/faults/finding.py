@@ -85,7 +85,7 @@ def _first_broken(part: Constrained) -> float | None:
     if not np.isfinite(part.value).all():
         return float(part.value[~np.isfinite(part.value)][0])
     if part.allowed.ndim < part.value.ndim:
-        wrong = part.value[part.value <= 0] if part.requirement == "positive" else ()
+        wrong = part.value[(part.value <= 0) & (part.requirement == "positive")]
         return float(wrong[0]) if len(wrong) else None
     return float(np.broadcast_to(part.value, part.allowed.shape)[~part.allowed][0])
 

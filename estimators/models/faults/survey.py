@@ -1,7 +1,7 @@
 """Where under q a model fails, and how often."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,13 +32,15 @@ class Survey:
     def __init__(self, model: Model, base: Base, point: Point, most: int = MOST_DRAWS) -> None:
         self.model = model if point.parameters is None else model.with_parameters(point.parameters)
         self.point, count = point, max(min(most, 2**24 // (model.width + point.width)), 2)
-        self.evaluate = Evaluator(self.model, block_for(model, count))
+        self.evaluate, self.evaluate_one = (
+            Evaluator(self.model, size) for size in (block_for(model, count), 1)
+        )
         self.noise = base.draw(OPS, NumpyRandom(9), (count, point.width))
         self.draws = point.sample(self.noise)
         self.failed = self.fails(self.draws)
 
     def fails(self, z: np.ndarray) -> np.ndarray:
-        f, g = self.evaluate(np.atleast_2d(z))
+        f, g = self.evaluate(z) if z.ndim > 1 else self.evaluate_one(z[None])
         return ~(np.isfinite(f) & np.isfinite(g).all(1))
 
     def explain(self, z: np.ndarray | None = None, whose: str = "q", ending: str = "") -> str | None:
@@ -64,7 +66,7 @@ class Survey:
             good, bad = (good, middle) if self.fails(middle)[0] else (middle, bad)
         values = self.model.constrain(np.stack([start, drawn, good]))
         own = {site: values[site] for site in self.model.layout.sites if site in values} or values
-        moved = [
+        moved: list[tuple[Any, ...]] = [
             (f"{site}{index.tolist() or ''}", *x[(slice(None), *index)])
             for site, x in own.items()
             for index in np.argwhere(x[0] != x[1])[: MOST_SHOWN + 1]
@@ -76,7 +78,7 @@ class Survey:
             others = "at q's mean" if at_mean else "held fixed"
             where = f"for {name} {'>' if failing > usual else '<'} {edge:.4g}"
             where += f", with the other parameters {others}" * (self.model.d > 1)
-        at_edge = (*self.evaluate(good[None]), *(x[2] for x in own.values()))
+        at_edge = (*self.evaluate_one(good[None]), *(x[2] for x in own.values()))
         overflows = not all(np.abs(x).max() < OVERFLOWING for x in at_edge)
         return Region(where, values_sentence([(name, x) for name, _, x, _ in moved]), overflows)
 

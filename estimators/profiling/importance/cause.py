@@ -55,7 +55,7 @@ def find_cause(pilots: Pilots, proposal: Proposal) -> Cause:
 def _of_base(setup: Setup, pilot: Pilot) -> Event:
     v = np.abs(pilot.inputs.values[..., : setup.width]).max((1, 2))
     is_far = v > -special.ndtri(RARE / (2 * setup.particles * setup.width))
-    return Cause(base=setup.base.name), np.logical_and(is_far, setup.base.power_tails)
+    return Cause(base=setup.base.name), np.asarray(is_far & setup.base.power_tails)
 
 
 def _of_rows(proposal: Proposal, pilot: Pilot, shares: np.ndarray) -> Event:

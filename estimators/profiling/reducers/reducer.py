@@ -48,6 +48,14 @@ class Reducer:
     def thread_safe(self) -> bool:
         return self.source.thread_safe
 
+    @property
+    def groups_at_once(self) -> int:
+        """If this is not 0, the profiler asks `whole_groups` for so many at a time, and draws no blocks."""
+        return 0
+
+    def whole_groups(self, groups: list[Group], block: int) -> list[Sums]:
+        raise NotImplementedError
+
     def inputs(self, group: Group) -> Callable[[int], Inputs]:
         return self.source.inputs(group)
 

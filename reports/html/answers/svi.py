@@ -53,12 +53,16 @@ def _size(row: pd.Series) -> str:
     return f"The variance of {row.who} is {variance_text(row)}{step}."
 
 
+def _titles(rows: pd.DataFrame) -> list[str]:
+    return [row.who if row.model in row.who else f"{row.who} ({row.model})" for row in rows.itertuples()]
+
+
 def _verdict(rivals: pd.DataFrame) -> str:
     """The rivals are in order of variance × time."""
     best, rest = rivals[rivals["rank"] == 1], rivals[rivals["rank"] > 1]
-    guide, names = rivals.family.iloc[0], listed([*best.who])
+    guide, names = rivals.family.iloc[0], listed(_titles(best))
     if not len(rest):
         return f"With the guide {guide}, {names} cannot be told apart by variance × time."
     ratio = best["product"].iloc[0] / rest["product"].iloc[0]
     least = f"{'has' if len(best) == 1 else 'have'} the least variance × time"
-    return f"With the guide {guide}, {names} {least}: {number(ratio, 2)} of that of {rest.who.iloc[0]}."
+    return f"With the guide {guide}, {names} {least}: {number(ratio, 2)} of that of {_titles(rest)[0]}."

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.numpy import OPS
-from gradnoise.estimators.profiling.groups import WEIGHTED_GROUPS, group_sizes
+from gradnoise.estimators.profiling.groups import FEWER_GROUPS, group_sizes
 from gradnoise.estimators.profiling.importance.proposal import ANY_ROW, Proposal
 from gradnoise.estimators.profiling.profiler import Profiler
 from gradnoise.estimators.profiling.reducers.plain import RunningReducer
@@ -88,7 +88,7 @@ def test_a_weighted_profile_equals_the_weighted_moments_of_single_gradients(opti
     setup = setup_of(**options)
     profiler, proposal = Profiler.of(setup, find_backend("numpy")), some_proposal(setup)
     source, gradients, weights = profiler.source, [], []
-    for number, size in enumerate(group_sizes(131, fewest=WEIGHTED_GROUPS)):
+    for number, size in enumerate(group_sizes(131, fewest=FEWER_GROUPS)):
         inputs = proposal.inputs(Group(3, number, 0, size), source.dtype)(size)
         in_m, in_C, entropy = source.gradients(inputs)
         in_C = np.broadcast_to(in_C, (size, *setup.packed.shape))

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -214,3 +215,30 @@ def test_a_remedy_is_spelled_for_whoever_reads_it():
 def test_a_fit_of_another_objective_is_unverified():
     q = fit("quadratic", dim=2, estimator="iwae", particles=4, steps=20, step_size=0.1, backend="numpy")
     assert (q.status, q.converged, q.diverged) == (Status.UNVERIFIED, False, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["numpyro", "pyro"])
+def test_the_draws_have_the_deterministic_sites_and_convert_to_arviz(library):
+    ppl, dist = import_module(library), import_module(f"{library}.distributions")
+    y = (import_module("jax.numpy") if library == "numpyro" else import_module("torch")).ones(6)
+
+    def model():
+        rate = ppl.sample("rate", dist.LogNormal(0.0, 1.0))
+        ppl.deterministic("multiples", rate * y.cumsum(0))
+        with ppl.plate("rows", 6, subsample_size=2) as rows:
+            ppl.deterministic("of one batch", rate * rows)
+            ppl.sample("y", dist.Exponential(rate), obs=(y.cumsum(0))[rows])
+
+    fitted = fit(
+        getattr(import_module("gradnoise.estimators"), f"from_{library}")(model),
+        steps=300,
+        step_size=0.1,
+        draws=50,
+        within=5,
+    )
+    assert [*fitted.draws] == ["rate", "multiples"] and "multiples[5]" in fitted.summary.index
+    assert fitted.draws["multiples"] == pytest.approx(fitted.draws["rate"][:, None] * np.arange(1, 7))
+    posterior = fitted.to_arviz().posterior
+    assert posterior["multiples"].dims[:2] == ("chain", "draw")
+    assert np.array_equal(posterior["rate"], fitted.draws["rate"][None])

@@ -166,9 +166,9 @@ def test_a_nan_density_with_a_finite_slope_is_reported_with_its_draw(kind):
     else:
         make, xp = (from_jax, jnp) if kind == "jax" else (from_torch, torch)
         model = make(lambda z: xp.log(z).sum(), 1)
-    with pytest.raises(NonFiniteGradient, match=r"Draw \d+ gave a NaN.* z = \[-"):
+    with pytest.raises(NonFiniteGradient, match=r"density of the model is NaN .* z\[0\] = -"):
         Profiler.of(make_setup(model, [1.0], [[1.0]]), find_backend(kind)).run(64)
-    with pytest.raises(NonFiniteGradient, match=r"fit cannot start: draw \d+.* z = \[-"):
+    with pytest.raises(NonFiniteGradient, match=r"fit cannot start\. .* z\[0\] = -"):
         optimum(model, GAUSSIAN, DENSE)
 
 

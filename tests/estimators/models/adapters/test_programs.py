@@ -98,7 +98,7 @@ def test_what_cannot_be_inferred_is_refused_with_the_reason(library):
         (lambda: adapt(two_plates), "Only one plate"),
         (lambda: adapt(observed), "missing 1 required positional argument: 'y'"),
         (lambda: adapt(observed, np.ones(3)), "arguments as a tuple"),
-        (lambda: adapt(observed, (np.nan,)), "not finite at z = 0|support|hold NaN"),
+        (lambda: adapt(observed, (np.nan,)), "hold NaN"),
     ]:
         with pytest.raises(InputError, match=message):
             make()
