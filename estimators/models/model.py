@@ -161,7 +161,9 @@ class Model:
             self.energy(backend.xp, arrays, point, None)
             return backend.get(self.gradient_on(backend, arrays, point, None))
 
-        return NumpyExaminer(sites, both, self.named_data)
+        # An array with NaN may be one that the model never reads, unless the model fails elsewhere too.
+        elsewhere = backend.get(self.energy(backend.xp, arrays, backend.put(np.full((1, self.d), 0.1)), None))
+        return NumpyExaminer(sites, both, [] if np.isfinite(elsewhere).all() else self.named_data)
 
     @property
     def named_data(self) -> list[tuple[str, Any]]:

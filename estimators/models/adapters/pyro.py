@@ -156,7 +156,7 @@ class PyroProgram(Program, TorchDensity):
         return bool(np.allclose(together, in_turn, rtol=1e-6))
 
 
-def _log_prob(site: Any) -> Array:
+def site_log_prob(site: Any) -> Array:
     log_prob = site["fn"].log_prob(site["value"], *site["args"], **site["kwargs"])
     return scale_and_mask(log_prob, site["scale"], site["mask"])
 
@@ -203,7 +203,7 @@ class _StructureReader(Messenger):
         self.structure.has_deterministic_sites |= bool(site["infer"].get("_deterministic"))
         self._refuse_nan(site)
         self._check_shape(site)
-        if not torch.isfinite(_log_prob(site)).all():
+        if not torch.isfinite(site_log_prob(site)).all():
             self.structure.fails_at_zero = True
         mask = True if site["mask"] is None else site["mask"]
         self.structure.counted[site["name"]] = torch.as_tensor(mask).numpy()
@@ -269,5 +269,5 @@ class _Scorer(Messenger):
 
     def _pyro_post_sample(self, site: Any) -> None:
         if not site_is_subsample(site):
-            self.densities[site["name"]] = _log_prob(site)
+            self.densities[site["name"]] = site_log_prob(site)
             self.messages.append(site)

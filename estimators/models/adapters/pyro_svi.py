@@ -17,7 +17,6 @@ import numpy as np
 import pyro
 import torch
 from pyro import poutine
-from pyro.distributions.util import scale_and_mask
 from pyro.infer.autoguide import AutoGuide
 from pyro.poutine.util import site_is_subsample
 from pyro.util import get_rng_state, set_rng_state
@@ -29,6 +28,7 @@ from ..faults.finding import find_fault
 from ..faults.records import OF_THE_GUIDE, OF_THE_MODEL, Examiner, Site, in_numpy, program_sites
 from ..svi import Svi, Trials, check_given
 from ..user_errors import UserCodeFailed, guarded
+from .pyro import site_log_prob
 from .pyro_parameters import MODULE_MARK
 from .torch import default_dtype, kept_statistics
 from .torch_examiner import TorchExaminer
@@ -202,7 +202,7 @@ class PyroSvi(Svi):
         """Only a draw that Pyro refuses is examined, because that is slow."""
         try:
             drawn, scored = self._traces(seed)
-            total: Any = sum(_log_prob(x).sum() for x in drawn + scored if _is_scored(x))
+            total: Any = sum(site_log_prob(x).sum() for x in drawn + scored if _is_scored(x))
         except INVALID:
             examiner = self._examined(seed)
             latents = [x for x in examiner.sites if x.log_prob is not None and not x.observed]
@@ -237,15 +237,10 @@ def _is_scored(message: Any) -> bool:
     return is_sample and not message["infer"].get("_deterministic")
 
 
-def _log_prob(message: Any) -> Any:
-    log_prob = message["fn"].log_prob(message["value"], *message["args"], **message["kwargs"])
-    return scale_and_mask(log_prob, message["scale"], message["mask"])
-
-
 def _described(messages: list[Any], whose: str) -> list[Site]:
     plates = [x for x in messages if site_is_subsample(x)]
     rows = {x["name"]: x["value"] for x in plates if len(x["value"]) < x["fn"].size}
-    densities = {x["name"]: _log_prob(x) for x in messages if _is_scored(x)}
+    densities = {x["name"]: site_log_prob(x) for x in messages if _is_scored(x)}
     return program_sites([x for x in messages if not site_is_subsample(x)], densities, rows, whose)
 
 

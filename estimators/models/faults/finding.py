@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -181,9 +182,13 @@ def _in_data(array: np.ndarray, variables: Variables) -> str:
 
 def _arrays(variables: Variables) -> Iterable[tuple[str, np.ndarray]]:
     for name, value in variables:
-        is_sparse = hasattr(value, "nnz") or getattr(value, "is_sparse", False)
-        if "float" in str(getattr(value, "dtype", "")) and not (isinstance(value, type) or is_sparse):
-            yield name, in_numpy(value)
+        is_array = isinstance(getattr(value, "shape", None), tuple)
+        if is_array and "float" in str(getattr(value, "dtype", "")):
+            with suppress(
+                TypeError, ValueError, RuntimeError
+            ):  # It may be sparse, or a stand-in for an array.
+                if (array := in_numpy(value)).dtype.kind == "f":
+                    yield name, array
 
 
 def first_array_with_nan(variables: Variables) -> Operation | None:

@@ -117,7 +117,7 @@ def test_the_energy_is_the_librarys_svi_loss(library, seed):
 def test_a_model_whose_objective_we_get_wrong_is_refused(library, monkeypatch):
     _, _, _, _, adapt = LIBRARIES[library]
     module = pytest.importorskip(f"gradnoise.estimators.models.adapters.{library}")
-    monkeypatch.setattr(module, "_log_prob", lambda site: site["fn"].log_prob(site["value"]))
+    monkeypatch.setattr(module, "site_log_prob", lambda site: site["fn"].log_prob(site["value"]))
     with pytest.raises(InputError, match=r"cannot reproduce .* own objective"):
         adapt(tempered(library))
 
