@@ -9,26 +9,24 @@ from typing import Any
 from gradnoise.datasets.errors import InputError, option
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.threads import limit_threads
-from gradnoise.estimators.timing.sampler import TIE, tied
 
-from ..measurement.fitting import converged_within
 from ..measurement.quality import Quality
 from ..options.fit_options import with_fit_defaults
 from ..options.limits import positive
 from ..options.preparing import configure
 from ..options.user_code import find_model
-from ..results.backend_verdict import BUSY, ONE_PROCESS, BackendVerdict
-from ..wording import listed, number
-from .answer import Advice, Prediction
+from ..results.backend_verdict import BackendVerdict
+from ..wording import number
+from .answer import Advice
 from .budget import DEFAULT_BUDGET, Budget, OutOfTime
-from .candidates import AXES, Candidate
+from .candidates import AXES
+from .composing import Findings, compose_advice
 from .counterpart import Counterpart, find_counterpart, program_of
 from .evaluator import CandidateEvaluator, TargetBeaten
 from .library_snippet import LibraryAdvice, library_advice
-from .race import FEWEST_SEEDS, Entry, Race
-from .rescaling_trial import RescalingTrial, plain_candidate, try_rescaling
+from .race import Race
+from .rescaling_trial import plain_candidate, try_rescaling
 from .screening import Screening
-from .snippet import enough_steps, fit_options, snippet
 
 FIRST_RIVAL = "stl"  # It races beside the plain estimator before anything else is measured.
 LEAST_TO_SEARCH = 10  # The wider search needs the time to compile and to fit about so many candidates.
@@ -90,33 +88,26 @@ def advise_within(
                 f"Raise {option('budget')}."
             ) from None
     assert adviser is not None
-    return adviser.advice(y is not None, options)
+    return compose_advice(adviser, y is not None, options)
 
 
 def _is_program(data: Any) -> bool:
     return isinstance(find_model(data), Program)
 
 
-class Adviser:
-    """The adviser runs the stages in turn. Wherever it is stopped, it can advise from what it has found."""
+class Adviser(Findings):
+    """The adviser runs the stages in turn, and each adds to its findings."""
 
     def __init__(
         self, evaluator: CandidateEvaluator, data: Any, progress: Callable[[int, str], None]
     ) -> None:
-        """`data` is the problem as the user gave it, which the snippets repeat."""
-        self.evaluator, self.data, self.progress, self.stage = evaluator, data, progress, STAGES[0]
-        self.screening = Screening(evaluator)
-        self.race = Race(evaluator)
-        self.timed: Candidate | None = None
-        self.verdict: BackendVerdict | None = None
-        self.not_compared = "Too little time was left."  # why, if the backends had no fresh processes
-        self.plain = evaluator  # of the problem as it was given
-        self.rescaling: RescalingTrial | str = ""  # or why there was no trial
         program = program_of(evaluator)
         no_time = f"Too little time was left to try one. Raise {option('budget')}."
-        self.library = LibraryAdvice(program.library, note=no_time) if program else None
-        self.quality: Quality | None = None
-        self.first_race_only = False
+        library = LibraryAdvice(program.library, note=no_time) if program else None
+        super().__init__(
+            data, evaluator, evaluator, Screening(evaluator), Race(evaluator), STAGES[0], library
+        )
+        self.progress = progress
 
     def _begin(self, stage: str) -> None:
         self.stage = stage
@@ -192,7 +183,7 @@ class Adviser:
 
     def _hold_back(self) -> None:
         budget = self.evaluator.budget
-        if len(self._backends) > 1:
+        if len(self.backends) > 1:
             budget.held_back = min(FOR_BACKENDS, budget.left / 3)
         elif self.library:
             budget.held_back = FOR_LIBRARY * budget.left + min(FOR_SNIPPET, budget.left / 3)
@@ -246,21 +237,17 @@ class Adviser:
         for entry in race.ranked:
             entry.measured = screening.measured(entry.candidate)
 
-    @property
-    def _backends(self) -> list[str]:
-        return [name for name in self.evaluator.backends if name not in self.screening.left_out]
-
     def _time_leader(self) -> None:
         """Time the leader on each backend, as `backends` does.
 
         It is timed in this process first, in case there is no time for fresh ones.
         """
         candidate = self.race.ranked[0].candidate.but(backend="")
-        self.verdict, self.timed = self.evaluator.time_here(candidate, self._backends), candidate
-        if len(self._backends) == 1:
+        self.verdict, self.timed = self.evaluator.time_here(candidate, self.backends), candidate
+        if len(self.backends) == 1:
             return
         try:
-            rows = self.evaluator.time_in_fresh_processes(candidate, self._backends)
+            rows = self.evaluator.time_in_fresh_processes(candidate, self.backends)
         except InputError as error:  # an object that cannot be sent to another process
             self.not_compared = str(error)
             return
@@ -271,115 +258,3 @@ class Adviser:
             return
         self.screening.left_out |= failed
         self.verdict = verdict if verdict.best.ratio else BackendVerdict.from_one_process(verdict.times)
-
-    def _on_its_backend(self, candidate: Candidate, steps: int) -> Candidate:
-        """A fit needs as many steps on any backend. Choose the one that ends it soonest, with compiling."""
-        if self.verdict is None:
-            return candidate
-        times = {each.name: each for each in self.verdict.times}
-        best = min(times.values(), key=lambda each: each.seconds_for(steps))
-        if own := times.get(candidate.backend):  # It gives way only to one that is surely sooner.
-            doubt = max([TIE, *(x.high / x.value for each in (own, best) if (x := each.to_fastest))])
-            if self.verdict.load > BUSY or own.seconds_for(steps) <= doubt * best.seconds_for(steps):
-                return candidate
-        return candidate.but(backend=best.name)
-
-    def _partial(self, ranked: list[Entry]) -> list[str]:
-        evaluator, reasons = self.evaluator, []
-        if not evaluator.target.best.converged:
-            reasons.append("The search for the best ELBO did not converge, so no fits were raced.")
-        elif not ranked:
-            reasons.append(f"Time ran out during {self.stage}, before any fit.")
-        elif ranked[0].seconds is None:
-            reasons.append(
-                f"No fit came within {number(evaluator.within)} nats of the best ELBO in its time, so they "
-                "are ranked by how near they came."
-            )
-        elif len(ranked[0].finals) < FEWEST_SEEDS:
-            reasons.append(f"The leader had {len(ranked[0].finals)} of at least {FEWEST_SEEDS} fresh seeds.")
-        if ranked and self.verdict is None:
-            task = "compare the backends" if len(self._backends) > 1 else "measure what a step costs"
-            reasons.append(f"There was no time to {task}.")
-        elif self.verdict and len(self.verdict.times) > 1 and not self.verdict.best.ratio:
-            reasons.append(
-                "The backends could not be compared in enough fresh processes, so each ratio of their times "
-                f"is allowed a factor of {ONE_PROCESS:g} either way. {self.not_compared}"
-            )
-        if self.first_race_only:
-            reasons.append("There was no time to race other estimators, particles or batches.")
-        elif self.screening.unfinished:
-            reasons.append(f"There was too little time to assess {listed(self.screening.unfinished)}.")
-        raced = {entry.candidate for entry in ranked}
-        if ranked and (unraced := [c.estimator for c in self.screening.shortlist if c not in raced]):
-            reasons.append(f"There was no time to race {listed(unraced)} from the shortlist.")
-        return reasons
-
-    def _untried(self, ranked: list[Entry]) -> list[str]:
-        """Name the leader's neighbours that were not raced."""
-        raced = {entry.candidate.label for entry in ranked}
-        near = self.evaluator.space.neighbours(ranked[0].candidate) if ranked else []
-        return [c.label for c in near if c.label not in raced]
-
-    def advice(self, has_y: bool, given: dict[str, Any]) -> Advice:
-        evaluator, screening, ranked = self.evaluator, self.screening, self.race.ranked
-        for entry in ranked:
-            entry.predicted = screening.predict(entry.candidate)
-        options = steps = step_size = code = None
-        if ranked and ranked[0].seconds:
-            steps, step_size = enough_steps(ranked[0]), ranked[0].step_size
-            options = fit_options(
-                given, self._on_its_backend(ranked[0].candidate, steps), evaluator.space.own
-            )
-            options |= {"rescale": True} if evaluator is not self.plain else {}
-            loose = evaluator.within > converged_within(evaluator.start) / 2
-            code = snippet(
-                self.data,
-                has_y,
-                steps,
-                step_size,
-                options | ({"within": 2 * evaluator.within} if loose else {}),
-            )
-        cells = [cell for name in evaluator.space.estimators for cell in evaluator.space.grid(name)]
-        model = evaluator.space.template.model
-        untried = dict.fromkeys(self._untried(ranked), "It is next to the leader, and was not raced.")
-        left_out = screening.left_out | untried
-        if self.rescaling and isinstance(self.rescaling, str):
-            left_out[option("rescale", True)] = self.rescaling
-        return Advice(
-            description=evaluator.problem.description,
-            n=model.n,
-            d=model.d,
-            options=options,
-            steps=steps,
-            step_size=step_size,
-            snippet=code,
-            partial=tuple(self._partial(ranked)),
-            own=evaluator.space.own,
-            within=evaluator.within,
-            best=evaluator.target.best,
-            first_gap=evaluator.first_gap,
-            race=tuple(ranked),
-            ties=tuple(entry for entry in ranked[1:] if is_tie(ranked[0], entry)),
-            timed=self.timed,
-            verdict=self.verdict,
-            splits=screening.splits,
-            predictions=tuple(Prediction(c, variance) for c in cells if (variance := screening.predict(c))),
-            left_out=left_out,
-            quality=self.quality,
-            scaling=self.plain.scaling,
-            rescaling=None if isinstance(self.rescaling, str) else self.rescaling,
-            library=self.library if options else None,
-            budget=evaluator.budget.seconds,
-            seconds=evaluator.budget.spent,
-        )
-
-
-def is_tie(leader: Entry, other: Entry) -> bool:
-    """Say whether `other` is as good. A miss rules that out, whatever its error, unless both have missed."""
-    if (
-        leader.seconds is None
-        or other.seconds is None
-        or (leader.always_arrived and not other.always_arrived)
-    ):
-        return False
-    return other.seconds.value < leader.seconds.value or tied(leader.seconds, other.seconds)

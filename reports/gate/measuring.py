@@ -100,13 +100,23 @@ class TimeContest:
         return not round or seen or (bool(self.doubtful) and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
 
     def take_turn(self, round: int) -> None:
-        """The sides alternate in short looks, so that a slow spell of the machine hits both."""
         if round and self.busy[-1] and is_busy_now():  # Timing is slow on a busy machine, and in vain.
             self.busy.append(True)
             return
         (cache := self.folder / "compiled").mkdir(parents=True, exist_ok=True)
         turn = Turn(SAMPLES, 0 if round else self.check, notes=str(self.folder), compiled=str(cache))
-        due, looks, busy = [*self.doubtful], defaultdict[tuple[Job, str], PairedTimes](PairedTimes), False
+        looks = self._alternate(round, turn)
+        self.busy.append(looks is None)
+        if looks is not None:
+            self.doubtful = {key: self.doubtful[key].with_round(own) for key, own in looks.items()}
+            self.suspects += len(self.doubtful) * (self.busy.count(False) == 2)
+
+    def _alternate(self, round: int, turn: Turn) -> dict[tuple[Job, str], PairedTimes] | None:
+        """Let the sides alternate in short looks, so that a slow spell of the machine hits both.
+
+        Return the looks at the times that are still in doubt, or None if the machine was busy from the start.
+        """
+        due, looks = [*self.doubtful], defaultdict[tuple[Job, str], PairedTimes](PairedTimes)
         for look in range(LOOKS):
             jobs = [*dict.fromkeys(job for job, _ in due)] or self.jobs
             pairs = self.commits.measure(
@@ -118,15 +128,13 @@ class TimeContest:
                 due = [(job, change.name) for job in pairs for change in time_changes(*pairs[job])]
                 self.doubtful = dict.fromkeys(due, PairedTimes())
             if was_busy(row for pair in pairs.values() for side in pair for row in side.rows):
-                busy = not look
+                if not look:
+                    return None
                 break
             looks |= {(job, name): looks[job, name].after(*pairs[job], name) for job, name in due}
             if not (due := [key for key in due if _may_be_slower(self.doubtful[key].with_round(looks[key]))]):
                 break
-        self.busy.append(busy)
-        if not busy:
-            self.doubtful = {key: self.doubtful[key].with_round(looks[key]) for key in due}
-            self.suspects += len(self.doubtful) * (self.busy.count(False) == 2)
+        return {key: looks[key] for key in due}
 
     @property
     def confirmed(self) -> Confirmed:

@@ -117,7 +117,7 @@ class Proposal:
 
     def weights(self, v: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
         """Return p / (½p + ½r) for each draw."""
-        step = max(IN_CACHE // (self.setup.particles * 64), 1)
+        step = max(IN_CACHE // (self.setup.particles * 32), 1)
         parts = (slice(start, start + step) for start in range(0, len(v), step))
         ratios = [self._ratio(v[part], rows if rows is None else rows[part]) for part in parts]
         return LARGEST_WEIGHT / (1 + np.concatenate(ratios))
@@ -136,22 +136,29 @@ class Proposal:
             ratios = ratios.reshape(count, particles, -1).mean(1)
         if rows is None:
             return ratios @ self.shares
-        total = (ratios @ (self.shares * (self._all_rows == ANY_ROW))) * self._row_ratios[rows].mean(1)
-        draws, slots = np.nonzero(self._is_tied[rows])
-        tied = rows[draws, slots]
-        own = (ratios[draws] * (tied[:, None] == self._all_rows)) @ self.shares
-        return total + np.bincount(draws, own * self._rarity[tied], count) / rows.shape[1]
+        columns, mixing = self._by_row
+        mixed = ratios @ mixing
+        in_slots = mixed[:, :1] * self._row_ratios[rows] + np.take_along_axis(mixed, columns[rows], 1)
+        return in_slots.mean(1)
+
+    @cached_property
+    def _by_row(self) -> tuple[np.ndarray, np.ndarray]:
+        """The matrix mixes the components' ratios, and the vector gives each row's own column of it.
+
+        Column 0 mixes those that are tied to no row, column 1 is zero, and the rest are for a row each.
+        """
+        tied = np.unique(self.tied_rows[self.tied_rows != ANY_ROW])
+        columns = np.ones(self.setup.model.n, int)
+        columns[tied] = 2 + np.arange(len(tied))
+        is_its = self._all_rows[:, None] == [ANY_ROW, ANY_ROW - 1, *tied]
+        return columns, self.shares[:, None] * is_its * np.concatenate([[1.0, 0.0], self._rarity[tied]])
 
     def outstanding_rows(self, batches: np.ndarray) -> np.ndarray:
         """Return the row in each batch that is far larger than the others put together, or else ANY_ROW."""
         limit = 2 * math.sqrt(batches.shape[1])
-        ratios = np.maximum(self._row_ratios[batches], limit * self._is_tied[batches])
+        ratios = np.maximum(self._row_ratios[batches], limit * (self._by_row[0][batches] > 1))
         largest = batches[np.arange(len(batches)), ratios.argmax(1)]
         return np.where(ratios.max(1) >= limit, largest, ANY_ROW)
-
-    @cached_property
-    def _is_tied(self) -> np.ndarray:
-        return np.isin(np.arange(self.setup.model.n), self.tied_rows)
 
     @cached_property
     def _all_shifts(self) -> np.ndarray:

@@ -13,9 +13,9 @@ from gradnoise.estimators.fitting.solution import Status
 from gradnoise.estimators.fitting.time_to_target import Checkpoint, TimedFit
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.rules import ESTIMATORS
-from gradnoise.reports.advice.advising import is_tie
 from gradnoise.reports.advice.budget import Budget
 from gradnoise.reports.advice.candidates import Candidate, SearchSpace
+from gradnoise.reports.advice.composing import is_tie
 from gradnoise.reports.advice.race import Entry, Race, expected_time
 from gradnoise.reports.advice.screening import StepCostModel
 from gradnoise.reports.options.config import Config

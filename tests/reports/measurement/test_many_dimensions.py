@@ -110,10 +110,10 @@ def test_a_finished_gradient_and_constants_need_no_matrix():
     assert Profiler.of(setup, NUMPY).run(8).variance_m.value == pytest.approx(0.01 * h @ h, rel=0.01)
 
 
-def test_a_gradient_that_is_not_finite_names_its_draw():
+def test_a_gradient_that_is_not_finite_is_explained():
     model = from_numpy(lambda z: -(z * z).sum() / 2, lambda z: -z * (np.nan if z[0] > 9 else 1), D)
     at = {"m": np.full(D, 10.0), "s": np.full(D, 1e-3)}
-    with pytest.raises(NonFiniteGradient, match="Draw 0 gave"):
+    with pytest.raises(NonFiniteGradient, match=r"gradient of the model is NaN.* all of \d+ draws"):
         measure(model, family="diagonal", at=at, draws=8)
 
 
