@@ -29,7 +29,7 @@ from ..threads import available_threads
 from .groups import FEWER_GROUPS, GROUPS, GroupRunner, group_sizes, make_groups
 from .importance.cause import Cause, find_cause
 from .importance.pilot import Pilots
-from .importance.proposal import LARGEST_WEIGHT, Proposal, misses_the_far_tail
+from .importance.proposal import LARGEST_WEIGHT, Proposal
 from .importance.rows import RowPass
 from .moments import Estimate, Moments, esn_and_variance, typical_variance
 from .reducers import usual_reducer
@@ -38,6 +38,7 @@ from .tails import LargestValues, Tail
 
 FEWEST_DRAWS = 4
 FEWEST_TO_JUDGE = 128  # below this, too few groups stand behind a standard error for a verdict to rest on it
+FEWEST_TO_NAME = 256  # draws in the pilot that names the cause of a heavy tail
 FIRST_DRAWS = 4096  # of a run to a given precision
 EARLY_LOOKS = (1 / 8, 1 / 4, 3 / 8, 1 / 2)  # the shares of a run after which it may be given up as heavy
 FAILS_FAR_OUT = (NonFiniteGradient, UserCodeFailed)  # what a model may raise where ordinary draws never go
@@ -135,7 +136,7 @@ class Profiler:
         if profile.proposal is None or profile.heavy_tails:
             return None
         try:
-            return find_cause(self._pilots(profile.draws, seed), profile.proposal)
+            return find_cause(self._pilots(profile.draws, seed, FEWEST_TO_NAME), profile.proposal)
         except FAILS_FAR_OUT:
             return None
 
@@ -160,8 +161,9 @@ class Profiler:
         draws = min(request.draws, 4 * FIRST_DRAWS) if request.precision else request.draws
         return self._pilots(draws, request.seed).find_proposal(self._rows.chances(draws))
 
-    def _pilots(self, draws: int, seed: int) -> Pilots:
-        return Pilots(self.reducer, self.block, draws, group_sizes(draws, fewest=FEWER_GROUPS)[0], seed)
+    def _pilots(self, draws: int, seed: int, fewest: int = 16) -> Pilots:
+        size = max(draws // 12, min(fewest, draws // 4))
+        return Pilots(self.reducer, self.block, size, group_sizes(draws, fewest=FEWER_GROUPS)[0], seed)
 
     def _sample(
         self, request: _Request, proposal: Proposal | None = None, stop_if_heavy: bool = False
@@ -174,6 +176,12 @@ class Profiler:
         runner, largest = GroupRunner(self.reducer, self.block, draws, proposal), LargestValues(draws)
         fewest = FEWER_GROUPS if proposal or self.reducer.groups_at_once else GROUPS
         subsampled = self.setup.sampler is not None
+
+        def tail() -> Tail:
+            """Weights spread a large mean gradient out, so a weighted norm is set against the whole ESN."""
+            esn, variance = esn_and_variance(in_m, in_C)
+            return Tail(largest.values, done, (esn if proposal else variance).value, self.source.dtype)
+
         while wanted:
             sizes = group_sizes(wanted, group_size, fewest)
             looks = {int(share * len(sizes)) for share in EARLY_LOOKS if stop_if_heavy and not precision}
@@ -188,13 +196,12 @@ class Profiler:
                     if progress:
                         progress(done)
                     is_a_look = done >= FEWEST_TO_JUDGE and len(in_m.groups) in looks
-                    if is_a_look and _tail(largest, done, in_m, in_C).will_be_heavy(draws, subsampled):
+                    if is_a_look and tail().will_be_heavy(draws, subsampled):
                         break
             esn, variance = esn_and_variance(in_m, in_C)
             if not all(map(math.isfinite, (*esn, *variance))):
                 raise NonFiniteGradient("The gradient's squared norm overflows. Rescale the data or q.")
-            tail = _tail(largest, done, in_m, in_C)
-            heavy = done < wanted or self._has_heavy_tails(tail, variance, floor, proposal is not None)
+            heavy = done < wanted or self._has_heavy_tails(tail(), variance, floor, proposal)
             if heavy and stop_if_heavy:
                 break
             wanted = _more_draws(variance, done, draws, precision, floor, heavy)
@@ -212,24 +219,23 @@ class Profiler:
             proposal=proposal,
         )
 
-    def _has_heavy_tails(self, tail: Tail, variance: Estimate, floor: float, weighted: bool) -> bool:
+    def _has_heavy_tails(
+        self, tail: Tail, variance: Estimate, floor: float, proposal: Proposal | None
+    ) -> bool:
         """A row or an event that was never drawn leaves no trace in the tail, and shows against a floor."""
-        base = self.setup.base
-        if misses_the_far_tail(base, self.source.dtype) if weighted else base.heavy_tails:
+        if proposal.misses_the_far_tail(self.source.dtype) if proposal else self.setup.base.heavy_tails:
             return True
         if tail.draws < FEWEST_TO_JUDGE:
             return False
+        if self._rows.has_rare_absences(tail.draws):
+            return True
         short = variance.value + max(2 * variance.se, floor / 10) < floor
         missed_a_row = short and self.setup.sampler is not None
         one_draw_has_most = variance.se > variance.value / 2
-        if missed_a_row or one_draw_has_most or (tail.is_still_heavy if weighted else tail.is_heavy):
+        if missed_a_row or one_draw_has_most or (tail.is_still_heavy if proposal else tail.is_heavy):
             return True
         lacking = math.sqrt(floor) - math.sqrt(variance.value + 4 * variance.se)
         return lacking > 0 and lacking < unseen_spread(self.setup, tail.draws)
-
-
-def _tail(largest: LargestValues, draws: int, *parts: Moments) -> Tail:
-    return Tail(largest.values, draws, esn_and_variance(*parts)[0].value)
 
 
 def is_below_floor(variance: Estimate, floor: float) -> bool:

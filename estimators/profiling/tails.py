@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 HEAVY = 0.5  # above this shape the squared norms have no variance, so a standard error is too small
 DOUBTFUL = 0.35  # a shape's own error is about 0.1
@@ -35,14 +36,15 @@ class LargestValues:
 
 
 class Tail:
-    """This is the tail of so many squared norms, from the `largest` of them and their mean."""
+    """This is the tail of so many squared norms, from the `largest` of them and their `mean`."""
 
-    def __init__(self, largest: np.ndarray, draws: int, mean: float) -> None:
+    def __init__(self, largest: np.ndarray, draws: int, mean: float, dtype: DTypeLike = float) -> None:
         self.values, self.draws, self.mean = np.sort(largest)[-tail_size(draws) - 1 :], draws, mean
+        self.ties = 1e-10 if np.dtype(dtype) == np.float64 else 1e-5
 
     @cached_property
     def shape(self) -> float:
-        return pareto_shape(self.values, self.draws)
+        return pareto_shape(self.values, self.draws, self.ties)
 
     def sway(self, draws: int) -> float:
         """Return how far the largest value moves a mean of so many, in the usual errors of such a mean."""
@@ -74,14 +76,14 @@ class Tail:
         return self.sway(self.draws) > STILL_MATTERS and self.shape > HEAVY
 
 
-def pareto_shape(largest: np.ndarray, draws: int) -> float:
+def pareto_shape(largest: np.ndarray, draws: int, ties: float = 1e-5) -> float:
     """The shape of a generalised Pareto fit to the tail of `draws` values, by Zhang and Stephens (2009).
 
     It is 0 for an exponential tail, and 1/a where only the moments below the a-th are finite.
     """
     tail = np.sort(largest)[-tail_size(draws) - 1 :]
     excess = tail[1:] - tail[0]
-    excess = excess[excess > 1e-5 * tail[0]]  # ties, to within rounding
+    excess = excess[excess > ties * tail[0]]  # the rest differ only by rounding
     if len(excess) < 5:
         return 0.0
     excess, count = excess / excess[-1], len(excess)

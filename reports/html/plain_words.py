@@ -68,4 +68,4 @@ def cause_sentence(cause: Cause) -> str:
         return f"A few draws with {' or '.join(extremes)} carry {share}."
     if cause.base:
         return f"A few draws from far in the tails of the {cause.base} base carry {share}."
-    return f"The largest 1% of the gradients carry {share}, and no one row or parameter explains them."
+    return f"The largest 1% of the gradients carry {share}, and no few rows or parameters explain them."

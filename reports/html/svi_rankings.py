@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from gradnoise.estimators.profiling.bias import BIAS_LIMIT
+
 from ..wording import at_least, duration, with_error
 from .content import Table
 from .sweeps import SweepView, short
@@ -24,10 +26,11 @@ def standings(view: SweepView) -> pd.DataFrame:
     rows = view.metric("variance").merge(
         times.set_axis([*keys, "seconds", "seconds_se"], axis=1), "left", keys
     )
+    esn = view.metric("esn").set_index("cell").value
     names = rows.data.map(lambda data: short("data", data).rpartition(".py:")[2])
     rows = rows.assign(
         who=names.mask(names.duplicated(keep=False), rows.data + ", " + rows.sweep),
-        group=pd.factorize(rows.cell.map(own.name))[0] + 1,
+        group=_groups(rows.assign(fingerprint=rows.cell.map(own.name), esn=rows.cell.map(esn))),
         noisiest=rows.cell.map(own.note),
         heavy_tails=rows.cell.isin(view.heavy_cells),
         product=rows.value * rows.seconds,
@@ -41,6 +44,23 @@ def standings(view: SweepView) -> pd.DataFrame:
                 product[:, None] - product > APART * np.hypot(se[:, None], se)
             ).sum(1)
     return rows.sort_values(["group", "product"], kind="stable")
+
+
+def _groups(rows: pd.DataFrame) -> list[int]:
+    """Those in one group have one fingerprint, and mean gradients of one length.
+
+    The lengths show what a fingerprint cannot see, such as a global variable that scales the loss.
+    """
+    draws = rows.draws.astype(float)
+    square = (rows.esn - rows.value).clip(lower=0).to_numpy()
+    error = (
+        np.sqrt(4 * square * rows.value / draws + 2 * (rows.value / draws) ** 2).to_numpy() + 1e-4 * square
+    )
+    prints, firsts = rows.fingerprint.to_numpy(), []
+    for i in range(len(rows)):
+        differ = np.abs(square - square[i]) > BIAS_LIMIT * np.hypot(error, error[i])
+        firsts.append(int(np.argmax((prints == prints[i]) & ~differ)))
+    return [*(pd.factorize(np.array(firsts))[0] + 1)]
 
 
 def variance_text(row: pd.Series) -> str:

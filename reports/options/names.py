@@ -19,7 +19,7 @@ from gradnoise.estimators.variational.noise import NOISES
 from .config import Config, named_file, split_reference
 from .points import POINTS, check_point_name
 from .problems import PROBLEMS, built_in_problem
-from .user_code import find_estimator
+from .user_code import find_estimator, find_model, is_bare_svi
 
 
 class Choices(NamedTuple):
@@ -51,7 +51,8 @@ def resolve_names(config: Config) -> Choices:
         if name is not None and name not in known:
             raise unknown_name(kind, name, known)
     check_point_name(config.at)
-    data = config.data
+    if is_bare_svi(data := config.data):
+        find_model(data)
     if isinstance(data, str) and data not in PROBLEMS and not Path(split_reference(data)[0]).exists():
         if Path(data).suffix:
             raise InputError(f"There is no file {split_reference(data)[0]}.")

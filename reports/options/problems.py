@@ -30,7 +30,7 @@ from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.variational.families import find_family
 
 from ..progress import progress
-from ..wording import first_few, listed, named_value
+from ..wording import counted, first_few, listed, named_value
 from .config import MODEL_OPTIONS, Config, named_file
 from .posteriors import POSTERIORS, CataloguePosterior
 from .user_code import find_model
@@ -206,7 +206,7 @@ def _build(config: Config) -> Problem:
         return Problem(model, model.description)
     if model:
         rows = f", {model.n:,} rows" if model.n else ""
-        problem = Problem(model, f"{model.name}: a model in {model.d:,} dimensions{rows}")
+        problem = Problem(model, f"{model.name}: a model in {counted(model.d, 'dimension')}{rows}")
     else:
         data = read_data(source, None, config)
         form = _gram_form(config, data.X.shape[1] + config.intercept)

@@ -27,7 +27,7 @@ def find_model(source: Any) -> Model | None:
         return find_in_file(source, "model", Model, _as_model)
     if isinstance(source, Model):
         return source
-    return _as_model(source, name_of(source)) if callable(source) or _is_svi(source) else None
+    return _as_model(source, name_of(source)) if callable(source) or is_bare_svi(source) else None
 
 
 def find_estimator(source: Any) -> Estimator:
@@ -83,9 +83,9 @@ def _as_model(found: Any, name: str) -> Model:
         if isinstance(found, Density) and not found.named:
             found.name, found.named = name, True
         return found
-    if _is_svi(found):
+    if is_bare_svi(found):
         raise InputError(
-            f"{name} is an SVI, which needs the arguments of its steps. Add this line, and use `target` in "
+            "An SVI needs the arguments of its steps. Add this line, and use `target` in "
             "its place:\n"
             "    from gradnoise.estimators import from_svi; target = from_svi(svi, args, kwargs, params)"
         )
@@ -115,7 +115,7 @@ def _as_model(found: Any, name: str) -> Model:
     )
 
 
-def _is_svi(found: Any) -> bool:
+def is_bare_svi(found: Any) -> bool:
     return type(found).__name__ == "SVI"
 
 

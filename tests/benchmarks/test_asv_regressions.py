@@ -1,6 +1,5 @@
 """The report shows a history of commits, and leads with any regression in it."""
 
-
 import pytest
 from asv_files import CELLS, save, scaled
 from timings import timed_rows

@@ -16,6 +16,7 @@ from numpyro import handlers
 from numpyro.infer import init_to_feasible
 from numpyro.infer.autoguide import AutoGuide
 from numpyro.infer.svi import SVIState
+from numpyro.primitives import Messenger
 
 from gradnoise.datasets.errors import InputError
 
@@ -23,7 +24,7 @@ from ...arrays import Array
 from ...backends import find_backend
 from ..faults.finding import find_fault
 from ..faults.records import OF_THE_GUIDE, OF_THE_MODEL, Examiner, Site, program_sites
-from ..svi import Svi, Trials, check_given
+from ..svi import Svi, Trials, check_given, unusable_value
 from ..user_errors import UserCodeFailed, guarded
 from .jax import MARK, numbers_for_each, traced
 from .jax_examiner import JaxExaminer
@@ -52,13 +53,23 @@ class NumpyroSvi(Svi):
         self.precision = "float64" if jax.config.jax_enable_x64 else "float32"
         self.optimiser, self.svi = svi.optim, copy.copy(svi)
         self.svi.optim = _Recorder()
-        if isinstance(svi.guide, AutoGuide) and svi.guide.prototype_trace is None:
+        inner = svi.guide
+        while isinstance(inner, Messenger):
+            inner = inner.fn
+        if isinstance(inner, AutoGuide) and inner.prototype_trace is None:
             self.svi.guide = copy.deepcopy(svi.guide)  # Its first run would fix its initial values for good.
         with self.context():
             state = self._initial_state(params)
             self.parameters, self.mutable = jax.tree.map(np.asarray, (state.optim_state, state.mutable_state))
             self.hold({name: jax.tree.leaves(x) for name, x in sorted(self.parameters.items())}, params)
-            traced(f"The loss of {self.name}", jax.eval_shape, self._gradient, self.parameters, np.uint32(0))
+            try:
+                traced(
+                    f"The loss of {self.name}", jax.eval_shape, self._gradient, self.parameters, np.uint32(0)
+                )
+            except UserCodeFailed:  # NumPyro checks whatever is not being traced, such as data
+                with numpyro.validation_enabled(False):
+                    self._blame_the_model()
+                raise
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled functions are made again by the process that needs them."""
@@ -89,10 +100,15 @@ class NumpyroSvi(Svi):
                 given,
                 *({name: jax.tree.map(jnp.shape, x) for name, x in each.items()} for each in (given, usual)),
             )
-            return guarded(f"Starting {self.name}", start, given)
+            state = guarded(f"Starting {self.name}", start, given)
+            for name, kept in self.svi.constrain_fn(state.optim_state).items():
+                pairs = zip(*map(jax.tree.leaves, (kept, given.get(name, kept))), strict=True)
+                if not all(np.allclose(x, y, 1e-3, 1e-4) for x, y in pairs):
+                    raise unusable_value(name, self.name)
+            return state
 
     def _blame_the_model(self) -> None:
-        """An autoguide cannot start on a model that is never finite. Raise the reason, if that is so."""
+        """Raise the reason why the model fails at a feasible point, if it does."""
 
         def start(site: Any) -> Any:
             is_subsampled = site["type"] == "plate" and site["value"] is None
@@ -112,7 +128,7 @@ class NumpyroSvi(Svi):
 
     @property
     def _all_kwargs(self) -> dict[str, Any]:
-        return self.kwargs | self.svi.static_kwargs
+        return self.kwargs | self.static_kwargs
 
     @cached_property
     def _gradient(self) -> Callable[[Any, Array], tuple[Array, Array]]:

@@ -9,7 +9,7 @@ import random
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -17,23 +17,25 @@ import numpy as np
 import pyro
 import torch
 from pyro import poutine
+from pyro.infer import ELBO, SVI
 from pyro.infer.autoguide import AutoGuide
+from pyro.ops.jit import CompiledFunction
 from pyro.poutine.util import site_is_subsample
 from pyro.util import get_rng_state, set_rng_state
 from torch.distributions import transform_to
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, InputWarning
 
 from ..faults.finding import find_fault
 from ..faults.records import OF_THE_GUIDE, OF_THE_MODEL, Examiner, Site, in_numpy, program_sites
-from ..svi import Svi, Trials, check_given
+from ..svi import Svi, Trials, check_given, unusable_value
 from ..user_errors import UserCodeFailed, guarded
 from .pyro import site_log_prob
 from .pyro_parameters import MODULE_MARK
 from .torch import default_dtype, kept_statistics
 from .torch_examiner import TorchExaminer
 
-FIRST_RUNS = 4  # that find the parameters, since some may be used in only some draws
+FIRST_RUNS, MOST_RUNS = 4, 2000  # that find the parameters
 BASELINE = "__baseline_avg"  # Pyro keeps a running baseline as a parameter, which gets no gradient
 INVALID = (ValueError, torch.linalg.LinAlgError)  # what Pyro raises where JAX would give NaN
 
@@ -56,6 +58,12 @@ class PyroSvi(Svi):
         with self.context() as norms:
             names = self._find_parameters(loss)
             self.keeps_statistics = bool(norms)
+        if isinstance(svi.guide, AutoGuide) and {*svi.guide.parameters()} - {*self.svi.guide.parameters()}:
+            message = (
+                f"Pyro's store holds other parameters than the guide of {self.name} was trained to. As in "
+                "Pyro, the store's are used. To compare guides, call from_svi before you clear the store."
+            )
+            warnings.warn(message, InputWarning, stacklevel=3)
         given = {str(name).replace(MODULE_MARK, "."): value for name, value in (params or {}).items()}
         self.lent = {name: (self.store["params"][name], self._value(name, given)) for name in names}
         known = {name.replace(MODULE_MARK, "."): () for name in self.store["params"]}
@@ -86,20 +94,31 @@ class PyroSvi(Svi):
             self.store = state
 
     def _find_parameters(self, loss: Any) -> list[str]:
-        """Run the guide and the model, which creates any parameter that the store lacks."""
-        with poutine.trace(param_only=True) as capture, torch.no_grad():
-            for seed in range(FIRST_RUNS):
-                try:
-                    with pyro.validation_enabled(False):
-                        _, scored = guarded(f"Running {self.name}", self._traces, seed)
-                except UserCodeFailed as error:
-                    if not isinstance(error.__cause__, INVALID):
-                        raise
-                    with pyro.validation_enabled(False), TorchExaminer(list, []):  # which factorises to NaN
-                        _, scored = guarded(f"Running {self.name}", self._traces, seed)
+        """Run the guide, the model and the loss, which creates any parameter that the store lacks.
+
+        Some may be used in only some draws, so the runs go on for as long as they keep finding more.
+        """
+        runs, enough = 0, FIRST_RUNS
+        with poutine.trace(param_only=True) as capture, torch.no_grad(), pyro.validation_enabled(False):
+            while runs < min(enough, MOST_RUNS):
+                known = len(capture.trace.nodes)
+                with TorchExaminer(list, []):  # in which a factorisation that fails gives NaN
+                    drawn, scored = guarded(f"Running {self.name}", self._traces, runs)
+                runs += 1
+                enough = FIRST_RUNS * runs if len(capture.trace.nodes) > known else enough
+            with suppress(Exception):  # Whatever is wrong with the loss shows at the first gradient.
+                _detached(self.svi).loss(self.svi.model, self.svi.guide, *self.args, **self.kwargs)
         subsampled = any(len(x["value"]) < x["fn"].size for x in scored if site_is_subsample(x))
         self.shares_a_batch = subsampled and bool(getattr(loss, "vectorize_particles", False))
         stored = pyro.get_param_store().get_state()["params"]
+        for site in (x for x in drawn + scored if x["type"] == "param" and MODULE_MARK in x["name"]):
+            if len(site["args"]) > 1 and site["args"][1] is not stored.get(site["name"], site["args"][1]):
+                name = site["name"].replace(MODULE_MARK, ".")
+                raise InputError(
+                    f"Pyro's store holds another tensor for `{name}` than the network's own, so its steps "
+                    "would not train that network. Clear the store, or call pyro.module with "
+                    "update_module_params=True."
+                )
         return [name for name in capture.trace.nodes if name in stored and stored[name].requires_grad]
 
     def _value(self, name: str, given: Mapping[str, Any]) -> Any:
@@ -114,6 +133,8 @@ class PyroSvi(Svi):
             raise InputError(f"params must hold numbers or tensors, not {given[shown]!r}.") from None
         usual = transform_to(constraint)(own)
         check_given({shown: value}, {shown: tuple(value.shape)}, {shown: tuple(usual.shape)})
+        if not constraint.check(value).all():
+            raise unusable_value(shown, self.name)
         # A simplex has many unconstrained values, so one that has not changed is kept as it is.
         return own.clone() if torch.equal(value, usual) else transform_to(constraint).inv(value).clone()
 
@@ -249,6 +270,14 @@ def _detached(svi: Any) -> Any:
     svi = copy.copy(svi)
     svi.optim = copy.copy(svi.optim)
     svi.optim.optim_objs, svi.optim.grad_clip, svi.optim._state_waiting_to_be_consumed = {}, {}, {}
+    if isinstance(elbo := getattr(svi.loss, "__self__", None), ELBO):  # It keeps what it compiles or guesses.
+        twin = copy.copy(elbo)
+        vars(twin).update({key: None for key, x in vars(elbo).items() if isinstance(x, CompiledFunction)})
+        svi.loss = getattr(twin, svi.loss.__name__)
+        if getattr(svi.loss_and_grads, "__self__", None) is elbo:
+            svi.loss_and_grads = twin.loss_and_grads
+        elif svi.loss_and_grads.__module__ == SVI.__module__:
+            svi.loss_and_grads = SVI(svi.model, svi.guide, svi.optim, svi.loss).loss_and_grads
     if isinstance(svi.guide, AutoGuide):  # its first run gives it parameters, and fixes their initial values
         svi.guide = _sharing_tensors(svi.guide)
         for part in [*svi.guide.modules()][1:]:

@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ HIDDEN = (
     "A `where` that hides a square root or a logarithm does not hide its gradient, so make its argument safe "
     "too, with a second `where` or a clip."
 )
-FINITE = "The log density must be finite and differentiable at every z."
+FINITE = "The log density must be finite and differentiable at every value of the latent variables."
 JITTER = "Add a small multiple of the identity to the matrix, or constrain the parameters that make it."
 OVERFLOW = "Standardize the features, use a tighter prior, or use softplus in place of exp."
 Variables = Iterable[tuple[str, Any]]  # the user's own names for what the model can see
@@ -120,26 +121,34 @@ def _of_an_argument(site: Site, sites: list[Site], variables: Variables) -> Faul
         if needs == "positive definite":
             return Fault("", f"{opening} is not {needs}, so its Cholesky factorisation failed.", JITTER)
         return Fault("", f"{opening} must be {needs}, and is not.", "Constrain the parameters that make it.")
-    # An autoguide has sites of its own with the same value, so the model's latent sites come first.
-    for other in sorted(sites, key=lambda x: (x.title.startswith(OF_THE_GUIDE), x.log_prob is None)):
-        if other is not site and not other.observed and (entry := _entry(other.name, other.value, number)):
-            prior = "positive prior" if needs == "positive" else f"prior that is {needs}"
-            remedy = f"Give `{other.name}` a {prior}."
-            remedy = remedy if other.log_prob is not None else f"Constrain `{other.name}` to be {needs}."
-            return Fault("", f"{opening} is `{entry}`, which was {number:.4g}, and must be {needs}.", remedy)
     for name, array in _arrays(variables):
         if array.shape == argument.value.shape != () and np.allclose(array, argument.value, 1e-6, 0):
             cause = f"{opening} is `{name}`, which holds {number:.4g}, and must be {needs}."
             return Fault("", cause, "Correct the data.", in_data=True)
+    if (source := _source_of(argument, number, site, sites)) and source.value is not None:
+        entry = f"{source.name}{np.argwhere(source.value == number)[0].tolist() or ''}"
+        prior = "positive prior" if needs == "positive" else f"prior that is {needs}"
+        remedy = f"Give `{source.name}` a {prior}."
+        remedy = remedy if source.log_prob is not None else f"Constrain `{source.name}` to be {needs}."
+        return Fault("", f"{opening} is `{entry}`, which was {number:.4g}, and must be {needs}.", remedy)
     transform = "exp or softplus" if needs == "positive" else "a transform such as the sigmoid"
-    return Fault("", f"{opening} was {number:.4g}, and must be {needs}.", f"Pass it through {transform}.")
+    remedy = f"Pass the {argument.name} through {transform}."
+    return Fault("", f"{opening} was {number:.4g}, and must be {needs}.", remedy)
 
 
-def _entry(name: str, array: np.ndarray | None, number: float) -> str:
-    """Name the entry of an array that is this very number, or return an empty text."""
-    if array is None or not len(places := np.argwhere(array == number)):
-        return ""
-    return f"{name}{places[0].tolist() or ''}"
+def _source_of(argument: Constrained, number: float, site: Site, sites: list[Site]) -> Site | None:
+    """Return the earlier site that holds all of the argument's numbers. Many may hold a zero by chance."""
+    earlier = takewhile(lambda other: other is not site, sites)
+    found = [
+        other
+        for other in earlier
+        if other.value is not None and not other.observed and other.name != site.name
+        if np.isin(argument.value, other.value).all()
+    ]
+    if number == 0 and len({other.name for other in found}) > 1:
+        return None
+    # An autoguide has sites of its own with the same value, so the model's latent sites come first.
+    return min(found, key=lambda x: (x.title.startswith(OF_THE_GUIDE), x.log_prob is None), default=None)
 
 
 def _of_an_operation(operation: Operation | None, site: Site, variables: Variables, hidden: bool) -> Fault:
@@ -165,19 +174,16 @@ def _of_an_operation(operation: Operation | None, site: Site, variables: Variabl
 
 
 def _in_data(array: np.ndarray, variables: Variables) -> str:
-    wrong = ~np.isfinite(array)
-    first, others = np.argwhere(wrong)[0].tolist(), int(wrong.sum()) - 1
-    same = (
-        name
-        for name, own in _arrays(variables)
-        if own.shape == array.shape and (~np.isfinite(own) == wrong).all()
-    )
-    name = next(same, None)
-    entry = f"`{name}{first or ''}`" if name else f"Entry {first} of an array of shape {array.shape}"
-    row = f", in row {first[0]:,}" if first else ""
+    """The array may have been worked out from the user's own, as by centring, which spreads a NaN."""
+    spoiled = [(name, own) for name, own in _arrays(variables) if own.ndim and not np.isfinite(own).all()]
+    same = [x for x in spoiled if np.array_equal(np.isfinite(x[1]), np.isfinite(array))]
+    if not (named := same or [x for x in spoiled if np.isnan(x[1]).any()]):
+        return f"The data are at fault: an array of shape {array.shape} holds NaN or an infinity."
+    name, array = named[0]
+    first, others = np.argwhere(~np.isfinite(array))[0].tolist(), int((~np.isfinite(array)).sum()) - 1
     value = "NaN" if np.isnan(array[tuple(first)]) else "infinite"
     more = f", and so {'is 1 more entry' if others == 1 else f'are {others:,} more'}" if others else ""
-    return f"The data are at fault{row}: {entry} is {value}{more}."
+    return f"The data are at fault, in row {first[0]:,}: `{name}{first}` is {value}{more}."
 
 
 def _arrays(variables: Variables) -> Iterable[tuple[str, np.ndarray]]:

@@ -13,6 +13,7 @@ from .proposal import Proposal
 RARE = 0.01  # the chance of an ordinary draw in which a parameter, or the base's noise, counts as extreme
 ROW_SHARE, MOST_ROWS = 0.05, 6  # a row is named if it has this share of the squared norms
 PARAMETER_SHARE, MOST_PARAMETERS = 0.06, 3
+LEAST_SHARE = 0.08  # A smaller one is not worth naming.
 FEWEST_DRAWS = 10  # that must carry a parameter's share between them
 
 
@@ -21,18 +22,18 @@ class Cause(NamedTuple):
 
     share: Estimate = Estimate(0.0, 0.0)
     rows: tuple[int, ...] = ()  # their batch holds one of these rows
-    large: tuple[str, ...] = ()  # one of these parameters is in q's top 1%,
-    small: tuple[str, ...] = ()  # or one of these in its bottom 1%
+    large: tuple[str, ...] = ()  # one of these parameters is far above q's mean,
+    small: tuple[str, ...] = ()  # or one of these far below it
     base: str | None = None  # their noise is in the outer 1% of this base
 
 
 Event = tuple[Cause, np.ndarray]  # a description, and which of a pilot's draws meet it
 
 
-def find_cause(pilots: Pilots, proposal: Proposal) -> Cause:
+def find_cause(pilots: Pilots, proposal: Proposal) -> Cause | None:
     """Choose the first description that covers at least half as much as the best, and measure its share."""
     pilot, setup = pilots.run(proposal), pilots.setup
-    shares = pilot.sums.norms / (pilot.sums.norms.sum() or 1.0)
+    shares = pilot.norms / (pilot.norms.sum() or 1.0)
     events = [
         _of_base(setup, pilot),
         _of_rows(proposal, pilot, shares),
@@ -49,6 +50,8 @@ def find_cause(pilots: Pilots, proposal: Proposal) -> Cause:
         for own, all_draws in zip(part, whole, strict=True)
     )
     share = min(about_the_mean / (sum(each.squares for each in whole) or 1.0), 1.0)
+    if share < LEAST_SHARE:
+        return None
     return cause._replace(share=Estimate(share, float(np.linalg.norm(shares * (within - share)))))
 
 
@@ -62,7 +65,8 @@ def _of_rows(proposal: Proposal, pilot: Pilot, shares: np.ndarray) -> Event:
     if (batch := pilot.inputs.batch) is None:
         return Cause(), np.zeros(len(shares), bool)
     rows, places = np.unique(proposal.outstanding_rows(batch.rows), return_inverse=True)
-    totals = np.bincount(places, shares) * (rows >= 0)
+    totals, squares = np.bincount(places, shares), np.bincount(places, shares * shares)
+    totals *= (rows >= 0) & (totals**2 >= FEWEST_DRAWS / 2 * squares)  # one large draw proves nothing
     named = np.sort([rows[i] for i in np.argsort(-totals)[:MOST_ROWS] if totals[i] >= ROW_SHARE])
     return Cause(rows=tuple(named.tolist())), np.isin(batch.rows, named).any(1)
 
@@ -87,7 +91,7 @@ def _of_parameters(setup: Setup, pilot: Pilot, shares: np.ndarray) -> Event:
 def _largest(pilot: Pilot) -> np.ndarray:
     """Mark the largest gradients, as far as their weights add up to `RARE`."""
     order, within = (
-        np.argsort(np.log(pilot.weights) - np.log(pilot.sums.norms + 1e-300)),
+        np.argsort(np.log(pilot.weights) - np.log(pilot.norms + 1e-300)),
         np.zeros(len(pilot.weights), bool),
     )
     within[order] = np.cumsum(pilot.weights[order]) <= RARE * pilot.weights.sum()

@@ -5,18 +5,21 @@ way. So Cᵀ∇f is the axis in v along which that draw is rare, and the rest of
 position on that axis becomes one of the proposal's shifts. The pilots are left out of the estimate.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import squared
 from ...bounds.rare_draws import rare_steps
+from ...models.user_errors import UserCodeFailed
 from ...rules.energy import ENERGY
 from ...sources.rule import RuleSource
 from ...sources.source import Group, Inputs, power_of_two_below
 from ...variational.bases import GAUSSIAN
 from ..reducers import usual_reducer
-from ..reducers.reducer import Reducer, Sums
+from ..reducers.reducer import NonFiniteGradient, Reducer, Sums
 from .proposal import ANY_ROW, Proposal
 
 FIRST_GROUP = 2**30  # the pilots' random streams are numbered from here, far from those of the profile
@@ -34,7 +37,8 @@ class Pilot(NamedTuple):
 
     inputs: Inputs  # with the standard normal v as their noise
     weights: np.ndarray
-    sums: Sums  # with each gradient's weighted squared norm, and its part in m
+    sums: Sums  # with each gradient's part in m
+    norms: np.ndarray  # about each gradient's squared distance from the mean, times its weight
 
 
 class _Shifts(NamedTuple):
@@ -47,15 +51,15 @@ class _Shifts(NamedTuple):
 
 
 class Pilots:
-    """These are the pilots for a profile of so many draws, in groups of `group_size`.
+    """These are the pilots, of about `size` draws each, for a profile that has groups of `group_size`.
 
     Their size is a multiple of that where it can be, so that they need no block of a new shape compiled.
     """
 
-    def __init__(self, reducer: Reducer, block: int, draws: int, group_size: int, seed: int) -> None:
+    def __init__(self, reducer: Reducer, block: int, size: int, group_size: int, seed: int) -> None:
         self.reducer, self.setup, self.seed = reducer, reducer.source.setup, seed
         width = self.setup.width
-        size = max(min(max(draws // 12, 16), 2048, NUMBERS // ((self.setup.particles + 1) * width)), 4)
+        size = max(min(size, 2048, NUMBERS // ((self.setup.particles + 1) * width)), 4)
         unit = power_of_two_below(min(size, group_size))
         self.size, self.block = size // unit * unit, min(block, unit)
         self.most_shifts = min(MOST_SHIFTS, max(NUMBERS // (4 * width), 2))
@@ -64,7 +68,11 @@ class Pilots:
         """Each `number` has its own random stream. The default is one that `find_proposal` does not use."""
         inputs = proposal.normal_inputs(Group(self.seed, FIRST_GROUP + number, 0, self.size))(self.size)
         assert inputs.weights is not None
-        return Pilot(inputs, inputs.weights, self.sums(proposal, inputs))
+        sums, weights = self.sums(proposal, inputs), inputs.weights
+        # A large mean would hide the tail. This takes it out exactly in m, and on average in C.
+        mean, in_C = sums.m.mean, squared(sums.C.mean)
+        norms = sums.norms - weights * (2 * (sums.in_m @ mean) - squared(mean) + in_C)
+        return Pilot(inputs, weights, sums, norms.clip(0))
 
     def sums(self, proposal: Proposal, inputs: Inputs, other: Reducer | None = None) -> Sums:
         """Return the sums of these inputs, whose noise is v."""
@@ -75,15 +83,39 @@ class Pilots:
         setup, random = self.setup, np.random.default_rng([self.seed, FIRST_GROUP])
         found = self._known_shifts()
         proposal = Proposal.of(setup, found.vectors, found.rows, found.sizes, row_chances)
+        proposal = replace(proposal, growth=(growth := self._growth(proposal)))
         for number in range(MOST_PILOTS):
             pilot = self.run(proposal, number)
             found = _best(self._with_more(found, proposal, pilot, random), self.most_shifts)
             least = found.priorities[-1] if len(found.sizes) == self.most_shifts else 0.0
-            proposal = Proposal.of(setup, found.vectors, found.rows, found.sizes.clip(least), row_chances)
-            norms = pilot.sums.norms / (pilot.sums.norms.max() or 1.0)
+            proposal = Proposal.of(
+                setup, found.vectors, found.rows, found.sizes.clip(least), row_chances, growth
+            )
+            norms = pilot.norms / (pilot.norms.max() or 1.0)
             if number + 1 >= FEWEST_PILOTS and norms.sum() ** 2 >= SETTLED * self.size * (norms @ norms):
                 break
         return proposal
+
+    def _growth(self, proposal: Proposal) -> float:
+        """Find the power of u at which the squared norm grows, from two vast values of one coordinate."""
+        setup, dtype = self.setup, self.reducer.source.dtype
+        if not setup.base.power_tails:
+            return proposal.growth
+        size = max(min(self.size, 2 * setup.width) // self.block, 1) * self.block
+        inputs = proposal.inputs(Group(self.seed, FIRST_GROUP - 1, 0, size), dtype)(size)
+        each, far, norms = np.arange(size), 1e6 if dtype == np.float64 else 1e2, []
+        for distance in (far, 10 * far):
+            inputs.values[each, 0, each // 2 % setup.width] = distance * (-1) ** each
+            try:
+                norms.append(
+                    self.reducer.sums_with_each(inputs._replace(weights=np.ones(size)), self.block).norms
+                )
+            except (
+                NonFiniteGradient,
+                UserCodeFailed,
+            ):  # If the draws themselves go so far, they will fail too.
+                return proposal.growth
+        return max(float(np.log10(norms[1].max() / (norms[0].max() or 1.0) + 1e-300)), proposal.growth)
 
     def _known_shifts(self) -> _Shifts:
         """A built-in regression says where its rows become large, however seldom a pilot would get there."""
@@ -99,7 +131,7 @@ class Pilots:
     ) -> _Shifts:
         """Add a shift for each of the pilot's large gradients."""
         setup, (v, batch, _) = self.setup, pilot.inputs
-        sizes = np.maximum(pilot.sums.norms - LARGE * pilot.weights * pilot.sums.norms.mean(), 0) ** TEMPERING
+        sizes = np.maximum(pilot.norms - LARGE * pilot.weights * pilot.norms.mean(), 0) ** TEMPERING
         priorities = sizes / (1 - random.random(len(sizes)))
         chosen = np.argsort(-priorities, kind="stable")[: min(self.most_shifts, np.count_nonzero(sizes))]
         if not len(chosen):

@@ -19,7 +19,7 @@ from ...backends.numpy import OPS, NumpyRandom
 from ...batches import Batch
 from ...setup import Setup
 from ...sources.source import Group, Inputs
-from ...variational.bases import GAUSSIAN, Base
+from ...variational.bases import GAUSSIAN
 from ...variational.noise import NOISES, replace_particle
 
 LARGEST_WEIGHT = 2.0
@@ -42,6 +42,7 @@ class Proposal:
     shifts: np.ndarray  # (J, width)
     tied_rows: np.ndarray  # (J,), with ANY_ROW for a shift that is tied to none
     row_chances: np.ndarray | None = None  # (n,), or None on the full batch
+    growth: float = 4.0  # the power of u at which the squared norm grows, if the base's tails are a power too
 
     @classmethod
     def of(
@@ -51,11 +52,12 @@ class Proposal:
         tied_rows: np.ndarray,
         sizes: np.ndarray,
         row_chances: np.ndarray | None,
+        growth: float = 4.0,
     ) -> "Proposal":
         """The shifts have chances in proportion to their `sizes`. The others' chances are fixed."""
         fixed = [0.4 * (row_chances is not None), 0.3, 0.7 * setup.base.power_tails]
         shares = np.concatenate([fixed, 0.85 * sizes / (sizes.sum() or 1.0)])
-        return cls(setup, shares / shares.sum(), shifts, tied_rows, row_chances)
+        return cls(setup, shares / shares.sum(), shifts, tied_rows, row_chances, growth)
 
     @property
     def widening(self) -> float:
@@ -64,8 +66,17 @@ class Proposal:
 
     @property
     def stretching(self) -> float:
-        """Under Student's t, u⁴ draws its mean from a normal v with the variance ν / (ν − 4)."""
-        return math.sqrt(max(1 / (1 - 4 / self.setup.base.finite_moments), 6.0))
+        """Under Student's t, the power k of u has its mean from a normal v of variance ν / (ν − k)."""
+        return max(min(1 - self.growth / self.setup.base.finite_moments, 1 / 6), 1 / 100) ** -0.5
+
+    def misses_the_far_tail(self, dtype: np.dtype) -> bool:
+        """Say whether the variance is infinite, or has a noticeable part beyond the base's cut-off."""
+        spare_moments = self.setup.base.finite_moments - self.growth
+        return bool(spare_moments * math.log(self._largest_noise(dtype)) < -math.log(0.003))
+
+    def _largest_noise(self, dtype: np.dtype) -> float:
+        """A base whose tails are a power is cut off here, so that no squared norm overflows."""
+        return float(np.finfo(dtype).max) ** (1 / (self.growth + 1))
 
     def inputs(self, group: Group, dtype: np.dtype) -> Callable[[int], Inputs]:
         """Return a function that gives the group's next so many inputs, with their weights."""
@@ -74,7 +85,7 @@ class Proposal:
 
     def in_base(self, inputs: Inputs, dtype: np.dtype) -> Inputs:
         """Return these inputs with the base's u in place of v."""
-        base, limit = self.setup.base, _largest_noise(dtype)
+        base, limit = self.setup.base, self._largest_noise(dtype)
         u = base.from_normal(inputs.values)
         return inputs._replace(values=np.clip(u, -limit, limit) if base.power_tails else u)
 
@@ -190,16 +201,6 @@ class Proposal:
     def _row_ratios(self) -> np.ndarray:
         assert self.row_chances is not None
         return self.row_chances * self._rarity
-
-
-def misses_the_far_tail(base: Base, dtype: np.dtype) -> bool:
-    """Say whether a noticeable part of u⁴ lies beyond the cut-off, as with barely 4 degrees of freedom."""
-    return bool(_largest_noise(dtype) ** (4 - base.finite_moments) > 0.003)
-
-
-def _largest_noise(dtype: np.dtype) -> float:
-    """A power-law base is cut off here, so that the fourth power of its noise does not overflow."""
-    return float(np.finfo(dtype).max) ** 0.2
 
 
 def _choose(cumulative: np.ndarray, uniform: np.ndarray) -> np.ndarray:

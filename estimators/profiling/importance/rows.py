@@ -37,14 +37,21 @@ class RowPass:
             return False
         shares = self._shares(self._points(draws), 1.0)
         is_rare = (shares * rarity > max(3 * math.sqrt(meetings), 100)) & (meetings < OFTEN * rarity)
-        return bool(shares[is_rare].sum() > 1 / math.sqrt(draws))
+        return bool((shares * is_rare).sum(1).max() > 1 / math.sqrt(draws))
+
+    def has_rare_absences(self, draws: int) -> bool:
+        """Say whether a large row is in nearly every batch, so that the rare event is to miss it."""
+        sampler = self.setup.sampler
+        if sampler is None or sampler.replace or not 0 < draws * (1 - sampler.size / sampler.n) < OFTEN:
+            return False
+        return bool(self._shares(self._points(draws), 1.0).max() > max(1 / math.sqrt(draws), 10 / sampler.n))
 
     def chances(self, draws: int) -> np.ndarray | None:
         """Return the chances with which a proposal should draw the rows, or None on the full batch."""
         if self.setup.sampler is None:
             return None
         usual, points = 1 / self.setup.sampler.inverse_probabilities, self._points(draws)
-        chances = 0.1 * usual + 0.5 * self._shares(points, 1.0) + 0.4 * self._shares(points, WIDER)
+        chances = 0.1 * usual + (0.5 * self._shares(points, 1.0) + 0.4 * self._shares(points, WIDER)).mean(0)
         return chances / chances.sum()
 
     def _points(self, draws: int) -> int:
@@ -59,11 +66,16 @@ class RowPass:
         return self.backend.compile(lambda arrays, z: model.row_energies(xp, arrays, z))
 
     def _find_shares(self, points: int, spread: float) -> np.ndarray:
-        """The points come in opposite pairs, `spread` times as wide as q."""
+        """Return the shares by each way in which a row may be large, from points `spread` times as wide as q.
+
+        An estimator may feel a row's own slope, or only how it differs from the others. One that need not
+        take a derivative of the model may feel the row's energy too.
+        """
         setup, backend, random = self.setup, self.backend, NumpyRandom(SEED)
         assert setup.sampler is not None
         pairs = power_of_two_below(min(NUMBERS // (4 * setup.model.width), FEWEST_POINTS // 2))
-        slopes, energies = np.zeros((2, setup.model.n))
+        rarity = setup.sampler.inverse_probabilities
+        sizes = np.zeros((2 if setup.estimator.pathwise else 4, setup.model.n))
         with backend.context(), np.errstate(all="ignore"):
             arrays = backend.put(setup.model.arrays)
             for _ in range(points // (2 * pairs)):
@@ -71,11 +83,10 @@ class RowPass:
                 z = setup.point.sample(setup.base.from_normal(np.vstack([v, -v])))
                 z = np.vstack([z, z + STEP * random.normal(z.shape)])
                 here, near = np.split(backend.get(self._row_energies(arrays, backend.put(z))), 2)
-                slopes += _finite_squares(near - here)
-                energies += _finite_squares(here)
-        # An estimator that may take no derivative of the model is large where the energy itself is.
-        sizes = [slopes] if setup.estimator.pathwise else [slopes, energies]
-        return np.mean([_as_shares(size * setup.sampler.inverse_probabilities) for size in sizes], axis=0)
+                for i, terms in enumerate((near - here, here)[: len(sizes) // 2]):
+                    sizes[2 * i] += _finite_squares(terms)
+                    sizes[2 * i + 1] += _finite_squares(terms - np.nansum(terms, 1, keepdims=True) / rarity)
+        return np.array([_as_shares(size * rarity) for size in sizes])
 
 
 def _finite_squares(x: np.ndarray) -> np.ndarray:

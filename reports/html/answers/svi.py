@@ -9,8 +9,8 @@ from ..svi_rankings import standings, variance_text
 from ..sweeps import SweepView
 
 NOT_RANKED = (
-    "Guides with different parameters, or with other values of them, have different gradients, so their "
-    "variances are shown side by side and not ranked."
+    "Another guide, other values of its parameters, other data or another objective all give another "
+    "gradient, so those variances are shown side by side and not ranked."
 )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ...results.schema import Row
 from ...wording import at_least, counted, listed, number, with_error
 from .. import figures
@@ -43,9 +45,13 @@ def how_many(noise: SviNoise) -> str:
         count = counted(max(math.ceil(gradients.value), 1), "such gradient")
         return f"{size}, so it takes {about} {count} to show the way. More particles {why}."
     needed = counted(particles, "particle")
+    enough = f"{size}, so {about} {needed} would be enough to make the two equal. The loss has {now:,}."
     if particles <= now and noise.has_errors:
-        return f"{size}, so {needed} would be enough here. The loss has {now:,}."
-    return f"{size}, so {about} {needed} would be enough to make the two equal. The loss has {now:,}."
+        enough = f"{size}, so {needed} would be enough here. The loss has {now:,}."
+    by_site = np.nan_to_num(noise.by_site.columns["particles"])
+    if by_site.max() > 4 * particles:
+        enough += f" By itself, {noise.layout.sites[by_site.argmax()]} would need {number(by_site.max(), 2)}."
+    return enough
 
 
 def statement(noise: SviNoise) -> Statement:

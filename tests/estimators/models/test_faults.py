@@ -57,6 +57,12 @@ def counts(lib, X, y):
         lib.ppl.sample("y", lib.dist.Poisson(1 + lib.xp.exp(X @ w)), obs=y)
 
 
+def known_errors(lib, X, y):
+    lib.ppl.sample(
+        "y", lib.dist.Normal(lib.ppl.sample("mu", lib.dist.Normal(0.0, 1.0)), X).to_event(1), obs=y
+    )
+
+
 def hidden_root(lib, y):
     lib.ppl.sample("other", lib.dist.Normal(0.0, 1.0))
     x = lib.ppl.sample("x", lib.dist.Normal(0.0, 1.0))
@@ -97,6 +103,7 @@ CASES = {
         r"row 5 .*was -1, .*support of Poisson",
         None,
     ),
+    "errors": (known_errors, [np.arange(3.0), Y[:3]], [0], r"scale of `y` is `X`, which holds 0", None),
     "root": (
         *(hidden_root, [1.0], [0, 0]),
         r"gradient of the site `y`.*density is finite.*`sqrt` at test_faults.py, line \d+.*had x = [\d.]+\. ",
@@ -186,6 +193,14 @@ def test_a_guide_that_leaves_the_support_of_the_prior_is_blamed():
 
     svi = numpyro.infer.SVI(model, guide, numpyro.optim.Adam(0.1), numpyro.infer.Trace_ELBO())
     says(lambda: measure(from_svi(svi)), "draw of `sigma` was -.* HalfNormal.* a guide", stats.norm.cdf(-1))
+
+
+@pytest.mark.slow
+def test_nan_that_centring_has_spread_is_traced_to_its_own_row():
+    def model(X):
+        regression(LIBRARIES["numpyro"], jnp.asarray(X - X.mean(0)), jnp.asarray(Y))
+
+    says(lambda: from_numpyro(model, (with_entry(X, (13, 0), np.nan),)), r"row 13: `X\[13, 0\]` is NaN\.")
 
 
 def density(kind, log_density, gradient):

@@ -13,7 +13,7 @@ from pyro.infer import SVI, Trace_ELBO, TraceEnum_ELBO, TraceGraph_ELBO, TraceMe
 from pyro.nn import PyroModule, PyroSample
 from torch import nn
 
-from gradnoise.datasets import InputError
+from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import from_pyro, from_svi
 from gradnoise.reports import measure
 from gradnoise.reports.measurement.measuring import measure_config
@@ -210,3 +210,66 @@ def test_a_wrong_shape_is_not_taken_for_a_nan():
 
     with pytest.raises(InputError, match="invalid log_prob shape"):
         profile(from_svi(make_svi(model, guide, Trace_ELBO(max_plate_nesting=2))), 16)
+
+
+def test_a_network_that_the_store_does_not_hold_is_refused():
+    svi, arguments, _ = autoencoder()
+    autoencoder()[0].step(*arguments)
+    with pytest.raises(InputError, match=r"another tensor for `encoder\.0\.weight`"):
+        from_svi(svi, arguments)
+
+
+def test_a_store_that_overrides_a_trained_guide_is_pointed_out():
+    first, second = (make_svi(regression, autoguide.AutoNormal(regression)) for _ in range(2))
+    for svi in (first, second):
+        pyro.clear_param_store()
+        svi.step(X, Y)
+    with pytest.warns(InputWarning, match="before you clear the store"):
+        from_svi(first, (X, Y))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_loss_still_trains_after_it_was_measured():
+    svi, y = make_svi(normal_model, normal_guide, pyro.infer.JitTrace_ELBO()), torch.tensor(3.0)
+    assert measure(from_svi(svi, (y,)), draws=16).variance.value > 0
+    assert np.isfinite(svi.step(y))
+
+
+def test_parameters_that_few_draws_use_and_those_of_the_loss_are_all_found():
+    def model():
+        for i in pyro.plate("rows", 12):
+            pyro.sample(f"z{i}", dist.Normal(0.0, 1.0))
+
+    def guide():
+        for i in pyro.plate("rows", 12, subsample_size=2):
+            pyro.sample(f"z{i}", dist.Normal(pyro.param(f"loc{i}", torch.tensor(0.0)), 1.0))
+
+    def loss(model, guide):
+        return Trace_ELBO().differentiable_loss(model, guide) + pyro.param("penalty", torch.tensor(1.0)) ** 2
+
+    sites = profile(from_svi(make_svi(model, guide, loss)), 512).sites
+    assert len(sites) == 13 and sites.variance["penalty"] == 0
+    assert close((sites.variance.sum(), sites.variance_se.sum() / 3), 2 * 6**2)
+
+
+def test_only_the_same_objective_has_the_same_fingerprint():
+    def fingerprint(loss=None, y=3.0, wrap=lambda function: function):
+        return from_svi(
+            make_svi(wrap(normal_model), wrap(normal_guide), loss), (torch.tensor(y),)
+        ).fingerprint
+
+    scaled = [fingerprint(wrap=pyro.poutine.scale(scale=scale)) for scale in (0.5, 0.1)]
+    renyi = [fingerprint(pyro.infer.RenyiELBO(alpha)) for alpha in (0, 0.9)]
+    assert len({fingerprint(), fingerprint(y=2.0), *scaled, *renyi}) == 6
+    assert fingerprint() == fingerprint(TraceMeanField_ELBO(4))
+
+
+def test_an_infinite_divergence_is_traced_to_its_site():
+    def model():
+        pyro.sample("chance", dist.Uniform(0.0, 1.0))
+
+    def guide():
+        pyro.sample("chance", dist.Normal(pyro.param("loc", torch.tensor(0.5)), 0.01))
+
+    with pytest.raises(InputError, match=r"in all of .* the prior of `chance` have different supports"):
+        profile(from_svi(make_svi(model, guide, TraceMeanField_ELBO())))

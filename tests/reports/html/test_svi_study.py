@@ -28,10 +28,18 @@ plain, mean_field, moved = wrap(Trace_ELBO(2)), wrap(TraceMeanField_ELBO()), wra
 """
 
 
-def rows(name, variance, seconds, group="a", heavy=0.0):
-    shared = {"objective": "svi", "model": "Trace_ELBO", "family": "guide", "d": 2, "threads": 2}
+def rows(name, variance, seconds, group="a", heavy=0.0, mean=1.0):
+    shared = {
+        "objective": "svi",
+        "model": "Trace_ELBO",
+        "family": "guide",
+        "d": 2,
+        "draws": 10_000,
+        "threads": 2,
+    }
     measured = [
         {"metric": "variance", "value": variance, "se": variance / 100},
+        {"metric": "esn", "value": variance + mean**2, "se": variance / 100},
         {"metric": "heavy_tails", "value": heavy},
         {"metric": "svi", "name": group, "note": "loc"},
     ]
@@ -56,6 +64,7 @@ def test_only_a_clear_lead_in_variance_times_time_on_one_gradient_is_a_verdict()
     assert "cannot be told apart" in said(rows("a", 1, 1), rows("b", 1, 1.1))
     apart = said(rows("a", 1, 1), rows("b", 9, 1, group="b"))
     assert "side by side and not ranked" in apart and "least" not in apart
+    assert "cannot be ranked" in said(rows("a", 1, 1), rows("b", 0.01, 1, mean=0.1))
     heavy = said(rows("a", 1, 1, heavy=1.0), rows("b", 9, 1))
     assert "Heavy tails leave no interval" in heavy and "a is at least 1" in heavy and "has the" not in heavy
 

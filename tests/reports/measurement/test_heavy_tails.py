@@ -9,6 +9,7 @@ import numpyro.distributions as dist
 import pytest
 import torch
 
+from gradnoise.datasets import InputWarning
 from gradnoise.estimators import Estimator, Rows, Terms, from_jax, from_numpy, from_numpyro, from_torch
 from gradnoise.reports import measure
 from gradnoise.reports.gate.judging import judge
@@ -136,3 +137,60 @@ def test_the_gate_sees_a_small_rise_in_the_variance(exponential):
     old = rows(0, 1)
     assert judge(old, rows(1, 1), ("old", "new")).passed
     assert "variance" in [finding.kind for finding in judge(old, rows(1, 1.2), ("old", "new")).findings]
+
+
+def test_a_rare_row_is_found_under_a_slope_that_all_rows_share():
+    y = 1000 + 0.3 * np.random.default_rng(0).normal(size=100_000)
+    y[17] = 4000
+    model = from_jax(lambda z: -z @ z / 2, 1, rows=Rows((y,), lambda z, y: -((y - z[0]) ** 2) / 2))
+    result = profile(model, sampling="uniform", estimator="taylor", family="diagonal", draws=2000)
+    assert near(result.variance, len(y) ** 2 * y.var()) and result.cause.rows == (17,)
+    assert not (result.bias and result.bias.detected)
+
+
+def test_rows_that_are_all_alike_are_not_named():
+    def spiky(z, y):
+        return -np.exp(z[0]) * y
+
+    model = from_numpy(
+        *(lambda z: -z @ z / 2, lambda z: -z, 1),
+        rows=Rows(
+            (np.random.default_rng(0).exponential(size=1000),), spiky, lambda z, y: spiky(z, y)[:, None]
+        ),
+    )
+    results = [
+        profile(model, at=([0], [[1.0]]), sampling="uniform", draws=1000, seed=seed) for seed in range(6)
+    ]
+    assert all(each.weighted and not (each.cause and each.cause.rows) for each in results)
+
+
+def test_a_large_mean_does_not_hide_the_tail():
+    model = from_numpy(lambda z: -np.exp(z[0]) - 1e4 * z[1], lambda z: -np.array([np.exp(z[0]), 1e4]), 2)
+    options = {
+        "at": (np.zeros(2), np.diag([1.5, 1])),
+        "family": "diagonal",
+        "noise": "antithetic",
+        "particles": 2,
+    }
+    u = np.linspace(-12, 12, 20_001)
+    density = np.exp(-(u**2) / 2)
+    parts = np.cosh(1.5 * u), u * np.sinh(1.5 * u)
+    exact = sum(np.cov(part, aweights=density, ddof=0) for part in parts)
+    assert all(
+        near(profile(model, draws=2000, seed=seed, **options).variance, exact, 0.1) for seed in range(6)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*heavy tails")
+@pytest.mark.parametrize(("degrees", "infinite"), [(5.8, True), (6, True), (7, False)])
+def test_a_variance_is_flagged_if_the_estimator_needs_a_moment_that_the_base_lacks(degrees, infinite):
+    options = {"dim": 3, "estimator": "score", "base": f"student-t:{degrees}", "draws": 2000}
+    assert [profile("quadratic", seed=seed, **options).heavy_tails for seed in range(4)] == [infinite] * 4
+
+
+def test_a_large_row_that_is_seldom_left_out_is_flagged():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(3000, 2)), random.normal(size=3000)
+    y[17] = 200
+    with pytest.warns(InputWarning, match="heavy tails"):
+        profile(own_regression("numpy", X, y), sampling="without-replacement", batch_size=2990, draws=200)
