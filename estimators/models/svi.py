@@ -177,9 +177,7 @@ class Svi(Model):
         supports: dict[str, set[str]] = {}
         for site in sites:
             supports.setdefault(site.name, set()).update([site.support.requirement] if site.support else [])
-        cause = (
-            "No site's density was at fault in other draws, so look at the loss itself, or for an overflow."
-        )
+        cause = "No site was at fault in other draws, so look at the loss itself, or for an overflow."
         if "MeanField" in self.loss_name and (
             wider := [name for name in supports if len(supports[name]) > 1]
         ):
