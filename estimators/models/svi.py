@@ -182,8 +182,8 @@ class Svi(Model):
             wider := [name for name in supports if len(supports[name]) > 1]
         ):
             cause = (
-                f"The guide and the prior of `{wider[0]}` have different supports, which can make their exact "
-                f"KL divergence infinite. Give `{wider[0]}` a guide with the prior's support."
+                f"The guide and the prior of `{wider[0]}` have different supports, which can make their "
+                f"exact KL divergence infinite. Give `{wider[0]}` a guide with the prior's support."
             )
         opening = f"The loss of {self.name}, its gradient or the square of that was NaN or infinite."
         return f"{opening} {how_often(failed, 'the guide')}. {cause}"
