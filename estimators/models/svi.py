@@ -159,7 +159,8 @@ class Svi(Model):
         """Draw from the guide until it is clear how often a draw fails, and say why the first one does."""
         size = max(min(AT_A_TIME, 2**24 // self.width), 2)
         of_the_loss = ~np.isfinite(self.gradients(np.arange(size))).all(1)
-        failed, kept = np.zeros(0, bool), []
+        failed = np.zeros(0, bool)
+        kept: list[Trials] = []
         for number in range(USUAL_ROUNDS if of_the_loss.sum() > size / 10 else MOST_ROUNDS):
             trials = self.trials(np.arange(len(failed), len(failed) + size))
             failed = np.concatenate([failed, trials.failed])

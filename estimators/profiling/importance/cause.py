@@ -68,7 +68,7 @@ def _of_rows(proposal: Proposal, pilot: Pilot, shares: np.ndarray) -> Event:
     totals, squares = np.bincount(places, shares), np.bincount(places, shares * shares)
     totals *= (rows >= 0) & (totals**2 >= FEWEST_DRAWS / 2 * squares)  # one large draw proves nothing
     named = np.sort([rows[i] for i in np.argsort(-totals)[:MOST_ROWS] if totals[i] >= ROW_SHARE])
-    return Cause(rows=tuple(named.tolist())), np.isin(batch.rows, named).any(1)
+    return Cause(rows=tuple(named.tolist())), np.asarray(np.isin(batch.rows, named).any(1))
 
 
 def _of_parameters(setup: Setup, pilot: Pilot, shares: np.ndarray) -> Event:
