@@ -4,8 +4,8 @@ import numpy as np
 
 from ..backends.numpy import OPS, NumpyRandom
 from ..models.evaluation import Evaluator
-from ..models.faults.survey import Survey
 from ..models.model import Model
+from ..models.survey import Survey
 from ..profiling.profiler import NonFiniteGradient
 from ..setup import Setup
 from ..variational.bases import GAUSSIAN

@@ -10,12 +10,12 @@ import scipy
 
 from ..backends.numpy import OPS
 from ..models.evaluation import lbfgs_pairs
-from ..models.faults.survey import Survey
 from ..models.likelihoods.linear import Linear
 from ..models.mode import ModeNotFound
 from ..models.model import Model
 from ..models.regression import Regression
 from ..models.sparse_rows import column_squares
+from ..models.survey import Survey
 from ..profiling.profiler import NonFiniteGradient
 from ..variational.bases import GAUSSIAN, Base
 from ..variational.families import DIAGONAL, TRIANGULAR, Family

@@ -15,7 +15,7 @@ from ..backends.numpy import NumpyRandom
 from ..batches import Batch
 from ..drawing import checked_terms, draw, make_draws
 from ..gradients import Gradient, gradient_function, is_number, scale_gradients
-from ..models.faults.survey import Survey
+from ..models.survey import Survey
 from ..refusals import backend_refusal, refuse
 from ..rules.rule import Terms
 from ..sampling import SCHEMES

@@ -12,7 +12,7 @@ from ..arrays import Array, Random
 from ..backends import find_backend
 from ..backends.backend import Backend
 from ..gradients import Gradient
-from ..models.svi import Svi
+from ..models.adapters.svi import Svi
 from ..setup import Setup
 from ..variational.families import DIAGONAL
 from .source import ExternalEstimator, Gradients, Inputs, Source, power_of_two_below

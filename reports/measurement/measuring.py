@@ -9,7 +9,7 @@ from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.bounds.theory import theory
 from gradnoise.estimators.fitting.not_finite import check_density_under
 from gradnoise.estimators.fitting.solution import Solution
-from gradnoise.estimators.models.svi import Svi
+from gradnoise.estimators.models.adapters.svi import Svi
 from gradnoise.estimators.profiling.bias import cancellation_error, profile_with_bias, with_second_point
 from gradnoise.estimators.profiling.matching import VarianceMatch, implemented_standard
 from gradnoise.estimators.profiling.profiler import FEWEST_TO_JUDGE, Profile, is_below_floor

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gradnoise.estimators.backends import find_backend
+from gradnoise.estimators.models.adapters.svi import Svi
 from gradnoise.estimators.models.model import Model
-from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import available_threads
 from gradnoise.estimators.timing.backend_choice import usable_backends

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradnoise.estimators.models.svi import Svi
+from gradnoise.estimators.models.adapters.svi import Svi
 from gradnoise.estimators.profiling.moments import Estimate
 from gradnoise.estimators.profiling.profiler import Profile
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.fitting.solution import Solution
+from gradnoise.estimators.models.adapters.svi import Svi
 from gradnoise.estimators.models.model import Model
-from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.sources.svi import svi_setup

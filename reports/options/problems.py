@@ -18,6 +18,7 @@ from gradnoise.estimators.fitting.curvature import rescale_by_curvature
 from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.memory_budget import WHOLE, largest_dimension
 from gradnoise.estimators.models.adapters.programs import Program
+from gradnoise.estimators.models.adapters.svi import Svi
 from gradnoise.estimators.models.gram import Gram, choose_gram
 from gradnoise.estimators.models.likelihoods import regression
 from gradnoise.estimators.models.likelihoods.logistic import LOGISTIC
@@ -26,7 +27,6 @@ from gradnoise.estimators.models.posteriors.hierarchical import Hierarchical
 from gradnoise.estimators.models.quadratic import Quadratic
 from gradnoise.estimators.models.regression import Regression
 from gradnoise.estimators.models.rescaling import Rescaled
-from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.variational.families import find_family
 
 from ..progress import progress

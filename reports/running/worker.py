@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradnoise.datasets.errors import InputError, Spelling, Unavailable, options_spelled
+from gradnoise.estimators.models.adapters.svi import Svi
 from gradnoise.estimators.models.evaluation import Evaluator
-from gradnoise.estimators.models.svi import Svi
 from gradnoise.estimators.threads import limit_threads
 
 from ..measurement.outcomes import collected_warnings, outcome_of

@@ -24,11 +24,11 @@ from ...arrays import Array
 from ...backends import find_backend
 from ..faults.finding import find_fault
 from ..faults.records import OF_THE_GUIDE, OF_THE_MODEL, Examiner, Site, program_sites
-from ..svi import Svi, Trials, check_given, unusable_value
 from ..user_errors import UserCodeFailed, guarded
 from .jax import MARK, numbers_for_each, traced
 from .jax_examiner import JaxExaminer
 from .numpyro import site_log_prob
+from .svi import Svi, Trials, check_given, unusable_value
 
 LOSSES_CHECKED = 16  # The loss itself is computed for one draw in about this many.
 _tracing = threading.Lock()  # NumPyro's handlers share one stack

@@ -11,7 +11,7 @@ from ...arrays import Array, Ops
 from ...variational.bases import GAUSSIAN
 from ...variational.families import DIAGONAL
 from ...variational.point import Point
-from ..faults.survey import Survey
+from ..survey import Survey
 from ..user_errors import UserCodeFailed
 from .probing import probe_points
 from .programs import Program

@@ -28,10 +28,10 @@ from gradnoise.datasets.errors import InputError, InputWarning
 
 from ..faults.finding import find_fault
 from ..faults.records import OF_THE_GUIDE, OF_THE_MODEL, Examiner, Site, in_numpy, program_sites
-from ..svi import Svi, Trials, check_given, unusable_value
 from ..user_errors import UserCodeFailed, guarded
 from .pyro import site_log_prob
 from .pyro_parameters import MODULE_MARK
+from .svi import Svi, Trials, check_given, unusable_value
 from .torch import default_dtype, kept_statistics
 from .torch_examiner import TorchExaminer
 

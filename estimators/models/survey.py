@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backends.numpy import OPS, NumpyRandom
-from ...variational.bases import Base
-from ...variational.point import Point
-from ..evaluation import Evaluator, block_for
-from ..model import Model
+from ..backends.numpy import OPS, NumpyRandom
+from ..variational.bases import Base
+from ..variational.point import Point
+from .evaluation import Evaluator, block_for
+from .model import Model
 
 MOST_DRAWS = 2**12
 HALVINGS = 30

@@ -12,13 +12,13 @@ from scipy import special
 from gradnoise.datasets.errors import InputError, unknown_name
 from gradnoise.datasets.messages import counted
 
-from .adapters.density import LARGEST_DIMENSION, name_of
-from .adapters.rounded_data import arguments_of, variables_of
-from .faults.finding import find_fault
-from .faults.records import Examiner, Site, in_numpy
-from .faults.survey import MOST_SHOWN, how_often, values_sentence
-from .layout import ArrayLayout, Layout
-from .model import Model
+from ..faults.finding import find_fault
+from ..faults.records import Examiner, Site, in_numpy
+from ..layout import ArrayLayout, Layout
+from ..model import Model
+from ..survey import MOST_SHOWN, how_often, values_sentence
+from .density import LARGEST_DIMENSION, name_of
+from .rounded_data import arguments_of, variables_of
 
 # The gradients of these losses all estimate that of the ELBO, and are a mean over their particles.
 ELBOS = ("Trace_ELBO", "TraceMeanField_ELBO", "TraceGraph_ELBO", "TraceEnum_ELBO")
