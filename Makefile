@@ -18,7 +18,7 @@ install: .venv/installed
 	$(BIN)/python -c 'import json; [print(f"{name}=={pins[0]}") for name, pins in json.load(open("asv.conf.json"))["matrix"]["req"].items()]' > .venv/pins.txt
 	cat constraints.txt >> .venv/pins.txt
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --constraint .venv/pins.txt --editable '.[peers,numba,arviz,dask,dev]'
+	$(BIN)/python -m pip install --constraint .venv/pins.txt --editable '.[peers,numba,arviz,stan,dask,dev]'
 	touch $@
 
 machine: install

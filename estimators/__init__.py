@@ -1,6 +1,15 @@
 """The mathematics, with no files and no printing. These names are for writing your own model or estimator."""
 
-from .models.adapters import from_jax, from_numpy, from_numpyro, from_pyro, from_svi, from_torch
+from .models.adapters import (
+    from_array_api,
+    from_jax,
+    from_numpy,
+    from_numpyro,
+    from_pyro,
+    from_stan,
+    from_svi,
+    from_torch,
+)
 from .models.adapters.records import Constants, Rows
 from .models.model import Model
 from .models.quadratic import Quadratic
@@ -15,11 +24,13 @@ __all__ = [
     "Quadratic",
     "Rows",
     "Terms",
+    "from_array_api",
     "from_gradient",
     "from_jax",
     "from_numpy",
     "from_numpyro",
     "from_pyro",
+    "from_stan",
     "from_svi",
     "from_torch",
 ]

@@ -118,13 +118,18 @@ def backend_refusal(model: Model, backend: str) -> str | None:
             f"The model {model.name} has no gradient by hand, "
             f"so it runs on {' and '.join(model.backends)} only."
         )
+    if framework(backend) not in model.backends and model.portable:
+        return f"NumPy cannot differentiate {model.name}. To run it there, give it a gradient."
     if framework(backend) not in model.backends:
         return (
             f"The model {model.name} runs in its own framework only. "
             f"Use {option('backend', model.backends[0])}, not {backend}."
         )
-    if backend == "torch-compile" and not model.built_in:
-        return f"torch-compile runs built-in models only. Use {option('backend', 'torch')} for {model.name}."
+    if backend == "torch-compile" and not (model.built_in or model.portable):
+        return (
+            "torch-compile runs only built-in models, and those from from_array_api. "
+            f"Use {option('backend', 'torch')} for {model.name}."
+        )
     return None
 
 

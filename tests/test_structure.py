@@ -18,7 +18,7 @@ FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax"}
 PUBLIC = {
     "datasets": "Dataset InputError InputWarning load synthetic",
     "estimators": "Constants Draws Estimator Model Quadratic Rows Terms "
-    "from_gradient from_jax from_numpy from_numpyro from_pyro from_svi from_torch",
+    "from_array_api from_gradient from_jax from_numpy from_numpyro from_pyro from_stan from_svi from_torch",
     "reports": "Advice BackendComparison Comparison Fitted Measurement Results "
     "advise assert_estimator asv_benchmarks backends compare fit load_results measure run",
 }

@@ -38,7 +38,7 @@ def check_finite_around(model: Model, point: Point, fit_failed: bool = False) ->
 
 def check_density_under(setup: Setup) -> None:
     """A gradient by hand can be finite where its density is not, so try the density at some draws from q."""
-    if setup.model.built_in or setup.model.home != "numpy":
+    if setup.model.built_in or "numpy" not in setup.model.backends:
         return
     count = max(min(DENSITY_DRAWS, 2**22 // (setup.width + setup.model.n)), 2)
     z = setup.point.sample(setup.base.draw(OPS, NumpyRandom(10), (count, setup.width)))

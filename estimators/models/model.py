@@ -45,6 +45,7 @@ class Model:
     has_hessian: bool = True
     thread_safe: bool = True  # whether several threads may evaluate it at once
     built_in: bool = True  # False for a user's code, about whose operations nothing is known
+    portable: bool = False  # whether it is a user's code that is written for any framework
     least_batch: int = 1  # the rows that it evaluates, however small the batch
     remarks: tuple[str, ...] = ()  # what a user must know of how it was understood, as whole sentences
     rounded_data: tuple[str, ...] = ()  # the names of its arrays that were in float32 when it was made
@@ -73,6 +74,10 @@ class Model:
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """Split the points z (S, d) by site, each on its own scale with the points along its first axis."""
         return {"z": z}
+
+    def entry_name(self, site: str, index: tuple[int, ...]) -> str:
+        """Name one entry of what `constrain` returns."""
+        return f"{site}{[*map(int, index)] or ''}"
 
     def draws_by_site(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """Return what `constrain` does, and anything else that the model derives from z and names."""

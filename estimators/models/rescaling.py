@@ -23,6 +23,7 @@ _INHERITED = (
     "backends",
     "thread_safe",
     "built_in",
+    "portable",
     "least_batch",
     "needs_float64",
     "grows_exponentially",
@@ -99,6 +100,9 @@ class Transformed(Model):
 
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         return self.inner.constrain(self.center + z @ self.A.T)
+
+    def entry_name(self, site: str, index: tuple[int, ...]) -> str:
+        return self.inner.entry_name(site, index)
 
     def fault_at(self, z: np.ndarray) -> Fault:
         return self.inner.fault_at(self.center + self.A @ z)

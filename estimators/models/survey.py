@@ -67,7 +67,7 @@ class Survey:
         values = self.model.constrain(np.stack([start, drawn, good]))
         own = {site: values[site] for site in self.model.layout.sites if site in values} or values
         moved: list[tuple[Any, ...]] = [
-            (f"{site}{index.tolist() or ''}", *x[(slice(None), *index)])
+            (self.model.entry_name(site, tuple(index)), *x[(slice(None), *index)])
             for site, x in own.items()
             for index in np.argwhere(x[0] != x[1])[: MOST_SHOWN + 1]
         ]

@@ -1,7 +1,7 @@
 """A fit's Pareto k̂, its scaling and its draws by name show whether it is any good."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -49,6 +49,7 @@ class Quality:
     draws: dict[str, np.ndarray] = field(repr=False)
     dimensions: int
     remedies: Remedies
+    entry_name: Callable[[str, tuple[int, ...]], str] = field(repr=False)
     params: dict[str, Any] = field(default_factory=dict, repr=False)  # the values of any `param` sites
 
     @classmethod
@@ -93,6 +94,7 @@ class Quality:
                 draws=named_draws(original, base, own, draws, seed),
                 dimensions=model.d,
                 remedies=remedies,
+                entry_name=original.entry_name,
                 params=original.params,
             )
 
@@ -113,7 +115,7 @@ class Quality:
             if most is not None and len(names) >= most:
                 break
             indices = [*islice(np.ndindex(values.shape[1:]), most and most - len(names))]
-            names += (f"{site}{list(index) or ''}" for index in indices)
+            names += (self.entry_name(site, index) for index in indices)
             pieces.append(values.reshape(len(values), -1).T[: len(indices)])
         x = np.concatenate(pieces)
         with np.errstate(all="ignore"):

@@ -19,6 +19,7 @@ from gradnoise.estimators.models.user_errors import describe_failure
 from .config import split_reference
 
 EXTRAS = {"jax": "jax", "torch": "torch", "numpyro": "peers", "pyro": "peers", "blackjax": "peers"}
+OTHER_EXTRAS = {"bridgestan": "stan"}  # for libraries that are no framework of ours
 Stamp = tuple[int, int] | None
 
 
@@ -83,7 +84,7 @@ def _load(path: Path) -> _Loaded:
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
     except ModuleNotFoundError as error:
-        extra = EXTRAS.get((error.name or "").partition(".")[0])
+        extra = (EXTRAS | OTHER_EXTRAS).get((error.name or "").partition(".")[0])
         remedy = f"Install the extra gradnoise[{extra}]." if extra else "Install it beside gradnoise."
         raise describe_failure(f"Loading {path.name}", error, remedy) from error
     except SystemExit as error:

@@ -92,7 +92,7 @@ def _as_model(found: Any, name: str) -> Model:
     if not callable(found) or inspect.isclass(found):
         raise InputError(
             f"{name} is not a model but a {type(found).__name__}. Make one with from_jax, from_torch, "
-            "from_numpy, from_numpyro or from_pyro, all in gradnoise.estimators."
+            "from_numpy, from_array_api, from_numpyro, from_pyro or from_stan, all in gradnoise.estimators."
         )
     libraries, parameters = _libraries(found), _parameters(found)
     programs = [library for library in PROGRAMS if library in libraries]

@@ -4,15 +4,20 @@ Each function tries the model at a few points and raises `InputError` if it cann
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 from gradnoise.datasets.errors import InputError
 
+from ...backends import BACKENDS, missing
 from ..model import Model
+from .array_api import PortableDensity
+from .density import Density
 from .numpy import NumpyDensity
 from .program_checks import checked_program
 from .records import Constants, Rows
+from .stan import StanDensity
 
 Function = Callable[..., Any]
 
@@ -59,6 +64,45 @@ def from_numpy(
 ) -> Model:
     """A log density of z (d,), its gradient (d,) and its Hessian (d, d). With `rows`, the prior's."""
     return NumpyDensity(log_density, gradient, hessian, d, rows, name).checked(constants)
+
+
+def from_array_api(
+    log_density: Function,
+    d: int,
+    data: Sequence[Any] = (),
+    *,
+    gradient: Function | None = None,
+    hessian: Function | None = None,
+    rows: Rows | None = None,
+    constants: Constants | None = None,
+    name: str | None = None,
+) -> Model:
+    """`log_density(z, *data)` is written against the array API, and is given the backend's own arrays.
+
+    It runs on JAX, PyTorch and torch.compile, and on NumPy too if it has a `gradient(z, *data)`.
+    """
+    versions: dict[str, Density] = {}
+    to_differentiate = replace(rows, gradient=None, hessian=None) if isinstance(rows, Rows) else rows
+    if not missing("jax"):
+        from .jax import JaxDensity
+
+        versions["jax"] = JaxDensity(log_density, d, to_differentiate, name, data)
+    if not missing("torch"):
+        from .torch import TorchDensity
+
+        versions["torch"] = TorchDensity(log_density, d, to_differentiate, name, data)
+    if gradient is not None:
+        versions["numpy"] = NumpyDensity(log_density, gradient, hessian, d, rows, name, data)
+    if not versions:
+        raise InputError(
+            "Install the extra gradnoise[jax] or gradnoise[torch], or give a gradient for NumPy."
+        )
+    return PortableDensity(versions, BACKENDS if gradient else BACKENDS[1:]).checked(constants)
+
+
+def from_stan(model: Any, *, constants: Constants | None = None, name: str | None = None) -> Model:
+    """The posterior of a `bridgestan.StanModel`, on Stan's own unconstrained scale and with Stan's names."""
+    return StanDensity(model, name).checked(constants)
 
 
 def from_numpyro(

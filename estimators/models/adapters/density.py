@@ -2,7 +2,8 @@
 
 import inspect
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from ...backends import find_backend
 from ...batches import Batch
 from ...memory_budget import OPTIONAL_AND_SLOW, matrix_fits
 from ..evaluation import Evaluator
-from ..faults.records import Site
+from ..faults.records import Site, in_numpy
 from ..layout import ArrayLayout, Layout
 from ..model import Model, Smoothness
 from .constants import checked_smoothness
@@ -24,6 +25,8 @@ from .records import Constants, Rows
 from .rounded_data import name_rounded_data, variables_of
 
 LARGEST_DIMENSION = 10_000_000
+MOST_DERIVED = 2**25  # numbers in the draws of what a model derives from its latent variables
+WHOLE = "whole "  # This begins the key of an array that the log density takes whole, and not by rows.
 
 
 class Density(Model):
@@ -38,7 +41,15 @@ class Density(Model):
     _smoothness: Smoothness | None = None
     seen_finite = False  # whether its density was finite at every trial point
 
-    def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        d: int,
+        rows: Rows | None,
+        name: str | None,
+        data: Sequence[Any] = (),
+    ) -> None:
+        """The function is given the arrays in `data` after z."""
         if not callable(function):
             raise InputError(f"A model is made from a function, not from {type(function).__name__}.")
         if isinstance(d, bool) or not isinstance(d, numbers.Integral) or not 1 <= d <= LARGEST_DIMENSION:
@@ -49,6 +60,7 @@ class Density(Model):
         self.name = name_of(function) if name is None else str(name)
         self.arrays = {} if rows is None else _columns(rows)
         self.n = 0 if rows is None else len(self.arrays["0"])
+        self.arrays |= _whole(data)
 
     def checked(self, constants: Constants | None) -> Self:
         """Return this model, once it has been seen to work."""
@@ -77,8 +89,9 @@ class Density(Model):
     @property
     def named_data(self) -> list[tuple[str, Any]]:
         of_rows = variables_of(self.rows.log_likelihood) if self.rows else {}
-        columns = ((f"rows.data[{i}]", column) for i, column in self.arrays.items() if self.rows)
-        return [*of_rows.items(), *self.variables.items(), *columns]
+        columns = ((f"rows.data[{i}]", column) for i, column in enumerate(self.columns(self.arrays, None)))
+        whole = ((f"data[{i}]", array) for i, array in enumerate(self.whole_data(self.arrays)))
+        return [*of_rows.items(), *self.variables.items(), *columns, *whole]
 
     @property
     def smoothness(self) -> Smoothness | None:
@@ -105,8 +118,11 @@ class Density(Model):
 
     def columns(self, arrays: Arrays, rows: Array | None) -> list[Array]:
         """Return the data in the user's order, on these rows or on all."""
-        data = [arrays[str(i)] for i in range(len(arrays))]
+        data = [arrays[str(i)] for i in range(len(arrays)) if str(i) in arrays]
         return data if rows is None else [column[rows] for column in data]
+
+    def whole_data(self, arrays: Arrays) -> list[Array]:
+        return [arrays[f"{WHOLE}{i}"] for i in range(len(arrays)) if f"{WHOLE}{i}" in arrays]
 
     def shaped(self, what: str, value: Array, shape: tuple[int, ...]) -> Array:
         if shape == () and tuple(value.shape) == (1,):
@@ -123,8 +139,15 @@ class Density(Model):
 class Differentiated(Density):
     """This density is written for one point. Its framework maps it over many, and differentiates it."""
 
-    def __init__(self, function: Callable[..., Any], d: int, rows: Rows | None, name: str | None) -> None:
-        super().__init__(function, d, rows, name)
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        d: int,
+        rows: Rows | None,
+        name: str | None,
+        data: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(function, d, rows, name, data)
         if rows is not None and (rows.gradient or rows.hessian):
             raise InputError(f"{self.backends[0]} differentiates the rows itself. Give Rows no derivatives.")
 
@@ -138,7 +161,7 @@ class Differentiated(Density):
 
     def parts(self, xp: Ops, arrays: Arrays, z: Array, rows: Array | None) -> tuple[Array, Array | None]:
         """Return the log prior at one point, and the log likelihood of each of `rows`, or of all."""
-        prior = self.shaped("log density", self.call(self.function, z), ())
+        prior = self.shaped("log density", self.call(self.function, z, *self.whole_data(arrays)), ())
         if self.rows is None:
             return prior, None
         data = self.columns(arrays, rows)
@@ -202,6 +225,14 @@ def name_of(function: Callable[..., Any]) -> str:
     function = inspect.unwrap(function)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     return "density" if name == "<lambda>" else name
+
+
+def _whole(data: Sequence[Any]) -> Arrays:
+    with suppress(ValueError, TypeError):
+        arrays = [in_numpy(array) for array in data]
+        if isinstance(data, tuple | list) and all(array.dtype.kind in "biuf" for array in arrays):
+            return {f"{WHOLE}{i}": array for i, array in enumerate(arrays)}
+    raise InputError("data must be a tuple of arrays of numbers, such as (X, y).")
 
 
 def _columns(rows: Rows) -> Arrays:

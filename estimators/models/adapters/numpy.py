@@ -1,6 +1,6 @@
 """A NumPy log density comes with its derivatives by hand, and is called at one point at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -32,8 +32,9 @@ class NumpyDensity(Density):
         d: int,
         rows: Rows | None,
         name: str | None,
+        data: Sequence[Any] = (),
     ) -> None:
-        super().__init__(log_density, d, rows, name)
+        super().__init__(log_density, d, rows, name, data)
         self.of_prior: list[Any] = [log_density, gradient, hessian]
         self.of_rows: list[Any] = [] if rows is None else [rows.log_likelihood, rows.gradient, rows.hessian]
         if not all(map(callable, (gradient, *self.of_rows[1:2]))):
@@ -86,7 +87,7 @@ class NumpyDensity(Density):
     def _each(self, order: int, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         """Return the energy's derivative of this order at each point of z (..., K, d)."""
         shape, (of_prior, of_rows) = (self.d,) * order, ORDERS[order]
-        points = z.reshape(-1, *z.shape[-2:])
+        points, whole = z.reshape(-1, *z.shape[-2:]), self.whole_data(arrays)
         out = np.empty((*points.shape[:2], *shape), z.dtype)
         if batch is None:
             size = max(CHUNK // self.d**order, 1)
@@ -95,7 +96,7 @@ class NumpyDensity(Density):
             rows, weights = (part.reshape(len(points), -1) for part in batch)
         for s, particles in enumerate(points):
             for k, point in enumerate(particles):
-                total = self._call(of_prior, self.of_prior[order], shape, point)
+                total = self._call(of_prior, self.of_prior[order], shape, point, *whole)
                 if batch is not None:
                     total = total * (weights[s].sum() / self.n)
                     chunks = [self.columns(arrays, rows[s])]

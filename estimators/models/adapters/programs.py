@@ -18,11 +18,9 @@ from ...batches import Batch
 from ..evaluation import block_for
 from ..faults.records import OF_THE_MODEL, Site, program_sites
 from ..layout import ArrayLayout, Layout
-from .density import LARGEST_DIMENSION, Differentiated, name_of
+from .density import LARGEST_DIMENSION, MOST_DERIVED, Differentiated, name_of
 from .param_sites import ParamSites
 from .rounded_data import arguments_of, variables_of
-
-MOST_DERIVED = 2**25  # numbers in the draws of a model's deterministic sites
 
 
 class NoLatentSites(InputError):

@@ -145,6 +145,8 @@ class TorchDensity(Differentiated):
         return value
 
     def energy(self, xp: Ops, arrays: Arrays, z: Array, batch: Batch | None) -> Array:
+        if torch.compiler.is_compiling():  # only a portable model is, and its data come in the right dtype
+            return super().energy(xp, arrays, z, batch)
         try:
             with self._converting(z):
                 return super().energy(xp, arrays, z, batch)
