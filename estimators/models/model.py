@@ -47,7 +47,7 @@ class Model:
     built_in: bool = True  # False for a user's code, about whose operations nothing is known
     portable: bool = False  # whether it is a user's code that is written for any framework
     least_batch: int = 1  # the rows that it evaluates, however small the batch
-    remarks: tuple[str, ...] = ()  # what a user must know of how it was understood, as whole sentences
+    remarks: tuple[str, ...] = ()  # what a user must know of how it was understood, as sentences with no stop
     rounded_data: tuple[str, ...] = ()  # the names of its arrays that were in float32 when it was made
     needs_float64: bool = False
     grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail

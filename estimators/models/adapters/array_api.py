@@ -47,7 +47,7 @@ class PortableDensity(Density):
             if not np.allclose(own, first, TOLERANCE, TOLERANCE, equal_nan=True):
                 raise InputError(
                     f"{self.name} gives one log density on {self.home} and another on {name}, so they "
-                    "would not be the same model. Use only functions from array_api_compat.array_namespace(z)."
+                    "would not be the same model. Use only functions from array_namespace(z)."
                 )
         self._smoothness, self.rounded_data = self.first.smoothness, self.first.rounded_data
         return self

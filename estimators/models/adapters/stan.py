@@ -38,7 +38,7 @@ class StanDensity(Density):
         self.name = name or stan.name().removesuffix("_model")
         self.drops_constants = _drops_constants(stan)
         if self.drops_constants:
-            self.remarks = ("This build of the program drops constants, so its ELBO is off by a constant.",)
+            self.remarks = ("This build of the program drops constants, so its ELBO is off by a constant",)
 
     def __getstate__(self) -> dict[str, Any]:
         """A loaded library cannot be pickled, so another process loads it again."""
