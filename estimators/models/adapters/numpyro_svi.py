@@ -168,7 +168,7 @@ class NumpyroSvi(Svi):
         gradients, losses = self.backend.compile(self._for_each_seed)(
             self._on_device, seeds.astype(np.uint32)
         )
-        return np.asarray(gradients) + 0 * np.asarray(losses)[:, None]
+        return np.where(np.isfinite(losses)[:, None], gradients, np.nan)
 
     def sums(self, groups: list[np.ndarray], block: int, most: int) -> list[tuple[np.ndarray, ...]]:
         """Every call has room for the longest group of a profile, so that it is compiled only once."""
