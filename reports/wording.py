@@ -49,9 +49,9 @@ def with_error(value: float, se: float | None) -> str:
     return f"{number(value, digits)} ± {number(se, 2)}"
 
 
-def at_least(value: float, se: float | None = None) -> str:
-    """Write a variance that heavy tails have probably made too small. Its error means nothing."""
-    return f"at least {number(value)}"
+def measured_variance(value: float, se: float | None, heavy_tails: bool) -> str:
+    """Write a variance with its error. Heavy tails probably make it too small, and its error meaningless."""
+    return f"at least {number(value)}" if heavy_tails else with_error(value, se)
 
 
 def estimate(found: tuple[float, float] | None) -> str:

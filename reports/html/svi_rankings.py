@@ -5,7 +5,7 @@ import pandas as pd
 
 from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 
-from ..wording import at_least, duration, with_error
+from ..wording import duration, measured_variance, with_error
 from .content import Table
 from .sweeps import SweepView, short
 
@@ -64,7 +64,7 @@ def _groups(rows: pd.DataFrame) -> list[int]:
 
 
 def variance_text(row: pd.Series) -> str:
-    return (at_least if row.heavy_tails else with_error)(row.value, row.se)
+    return measured_variance(row.value, row.se, row.heavy_tails)
 
 
 def svi_table(view: SweepView) -> Table:

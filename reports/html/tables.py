@@ -10,7 +10,7 @@ from gradnoise.estimators.profiling.bias import BIAS_LIMIT
 
 from ..results.backend_verdict import OUTCOMES
 from ..results.bound_checks import bound_ratios
-from ..wording import at_least, duration, listed, number, span, with_error
+from ..wording import duration, listed, measured_variance, number, span, with_error
 from .backend_wording import interval
 from .content import Table
 from .rankings import gains, ranking
@@ -117,7 +117,7 @@ def _where(row: Any, options: list[str]) -> list[str]:
 
 def _measured(row: Any, heavy_cells: set[str]) -> str:
     is_doubtful = row.cell in heavy_cells and row.metric.startswith(("variance", "esn"))
-    return (at_least if is_doubtful else with_error)(row.value, row.se)
+    return measured_variance(row.value, row.se, is_doubtful)
 
 
 def _variances(view: SweepView) -> Table:

@@ -35,16 +35,17 @@ class PortableDensity(Density):
         self.rows, self.n, self.arrays = self.first.rows, self.first.n, self.first.arrays
 
     def checked(self, constants: Constants | None) -> Self:
+        self.first.checked(constants)
         z = probe_points(self.d)[0]
-        for name, version in self.versions.items():
+        expected = Evaluator(self.first).energies(z)
+        for name, version in [*self.versions.items()][1:]:
             try:
-                version.checked(constants if version is self.first else None)
+                version.checked(None)
             except InputError as error:
-                if version is self.first:
-                    raise
                 raise type(error)(f"{error} That is on {name}, although it runs on {self.home}.") from error
-            own, first = (Evaluator(each).energies(z) for each in (version, self.first))
-            if not np.allclose(own, first, TOLERANCE, TOLERANCE, equal_nan=True):
+            if not np.allclose(
+                Evaluator(version).energies(z), expected, TOLERANCE, TOLERANCE, equal_nan=True
+            ):
                 raise InputError(
                     f"{self.name} gives one log density on {self.home} and another on {name}, so they "
                     "would not be the same model. Use only functions from array_namespace(z)."

@@ -61,6 +61,8 @@ class Density(Model):
         self.arrays = {} if rows is None else _columns(rows)
         self.n = 0 if rows is None else len(self.arrays["0"])
         self.arrays |= _whole(data)
+        if rows is not None and (rows.gradient or rows.hessian) and "numpy" not in self.backends:
+            raise InputError(f"{self.backends[0]} differentiates the rows itself. Give Rows no derivatives.")
 
     def checked(self, constants: Constants | None) -> Self:
         """Return this model, once it has been seen to work."""
@@ -138,18 +140,6 @@ class Density(Model):
 
 class Differentiated(Density):
     """This density is written for one point. Its framework maps it over many, and differentiates it."""
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        d: int,
-        rows: Rows | None,
-        name: str | None,
-        data: Sequence[Any] = (),
-    ) -> None:
-        super().__init__(function, d, rows, name, data)
-        if rows is not None and (rows.gradient or rows.hessian):
-            raise InputError(f"{self.backends[0]} differentiates the rows itself. Give Rows no derivatives.")
 
     def map(self, function: Callable[..., Array], *args: Array) -> Array:
         """Apply `function` along the first axis of each argument."""

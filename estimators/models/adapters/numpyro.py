@@ -1,7 +1,7 @@
 """An unmodified NumPyro model. Each latent site is given its value as it is reached, so supports may vary."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ from ...backends.jax_lapack import has_large_lapack_batch
 from ..faults.finding import Fault
 from ..faults.records import Examiner
 from ..user_errors import UserCodeFailed
+from .failed_run import FailedRun
 from .jax import JaxDensity, traced
 from .jax_examiner import JaxExaminer
 from .numpyro_control_flow import IntoControlFlow, Plates, reordered
@@ -213,9 +214,7 @@ class NumpyroProgram(Program, JaxDensity):
             }
             jacobian = sum(_log_jacobian(free, trace[name]) for name, free in values.items())
             constrained = {name: reordered(trace[name], trace[name]["value"]) for name in values}
-            messages = [
-                site for site in trace.values() if site["type"] in ("sample", "param", "deterministic")
-            ]
+            messages = with_values(trace.values())
             derived = {x["name"]: jnp.asarray(x["value"]) for x in messages if _is_derived(x)}
             return Run(densities, jacobian, constrained, messages, derived)
 
@@ -226,13 +225,17 @@ class NumpyroProgram(Program, JaxDensity):
             return super().fault_at(z)
 
     def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
-        rows, point = self.failing_rows(backend, arrays, z), backend.put(z)
-        run = partial(self.run_sites, backend.xp, arrays, rows=rows)
-        return JaxExaminer(self.described(run(point)[0], rows), lambda z: run(z)[1], point)
+        run, point = FailedRun(self, backend, arrays, z), backend.put(z)
+        return JaxExaminer(run.sites(point), run.log_probs, point)
 
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
         model = self._seeded(Plates(self.plate, indices))
         return traced(f"The model {self.name}", log_density, model, (), {}, constrained)[0]
+
+
+def with_values(messages: Iterable[Any]) -> list[Any]:
+    """Keep the messages of sites, and leave out those of plates and the like."""
+    return [message for message in messages if message["type"] in ("sample", "param", "deterministic")]
 
 
 def _is_derived(site: Any) -> bool:

@@ -27,7 +27,7 @@ from ..faults.records import OF_THE_GUIDE, OF_THE_MODEL, Examiner, Site, program
 from ..user_errors import UserCodeFailed, guarded
 from .jax import MARK, numbers_for_each, traced
 from .jax_examiner import JaxExaminer
-from .numpyro import site_log_prob
+from .numpyro import site_log_prob, with_values
 from .svi import Svi, Trials, check_given, unusable_value
 
 LOSSES_CHECKED = 16  # The loss itself is computed for one draw in about this many.
@@ -122,7 +122,7 @@ class NumpyroSvi(Svi):
             sites = _described(guarded(f"The model of {self.name}", messages), OF_THE_MODEL)
         except UserCodeFailed:  # The caller has the first error, which is the one to show.
             return
-        examiner = JaxExaminer(sites, lambda _: [_log_prob(x) for x in _shown(messages())], 0.0)
+        examiner = JaxExaminer(sites, lambda _: [_log_prob(x) for x in with_values(messages())], 0.0)
         if fault := find_fault(examiner, self.named_data):
             raise InputError(fault.message(self.name, "", ""))
 
@@ -235,7 +235,7 @@ class NumpyroSvi(Svi):
 
     def _log_probs(self, parameters: Any, seed: Any) -> list[Array]:
         drawn, scored = self._traces(parameters, seed)
-        return [_log_prob(message) for message in _shown(drawn) + _shown(scored)]
+        return [_log_prob(message) for message in with_values(drawn) + with_values(scored)]
 
     @cached_property
     def _trial(self) -> Any:
@@ -273,10 +273,6 @@ def _as_floats(value: Any) -> Array:
         raise InputError(f"params must hold numbers or arrays, not {value!r}.") from None
 
 
-def _shown(messages: list[Any]) -> list[Any]:
-    return [message for message in messages if message["type"] in ("sample", "param", "deterministic")]
-
-
 def _log_prob(message: Any) -> Array | None:
     return site_log_prob(message) if message["type"] == "sample" else None
 
@@ -286,4 +282,4 @@ def _described(messages: list[Any], whose: str) -> list[Site]:
         x["name"]: x["value"] for x in messages if x["type"] == "plate" and len(x["value"]) < x["args"][0]
     }
     densities = {x["name"]: site_log_prob(x) for x in messages if x["type"] == "sample"}
-    return program_sites(_shown(messages), densities, rows, whose)
+    return program_sites(with_values(messages), densities, rows, whose)

@@ -13,10 +13,7 @@ import numpy as np
 from gradnoise.datasets.errors import InputError, unknown_name
 
 from ...arrays import Array, Arrays, Ops, Shape
-from ...backends.backend import Backend
-from ...batches import Batch
 from ..evaluation import block_for
-from ..faults.records import OF_THE_MODEL, Site, program_sites
 from ..layout import ArrayLayout, Layout
 from .density import LARGEST_DIMENSION, MOST_DERIVED, Differentiated, name_of
 from .param_sites import ParamSites
@@ -169,6 +166,10 @@ class Program(Differentiated):
         """Return the indices of one batch if the model subsamples, and otherwise None."""
         return as_array(np.arange(self.least_batch)) if self.least_batch < self.n else None
 
+    def in_runs(self, count: int) -> np.ndarray:
+        """Split the numbers below `count` into runs of the model's own size. Repeats fill up the last."""
+        return np.resize(np.arange(count), (-(-count // self.least_batch), self.least_batch))
+
     def check_is_deterministic(self) -> None:
         """Refuse a model that draws random numbers, if trying it twice would not show that."""
 
@@ -267,9 +268,8 @@ class Program(Differentiated):
         if size == self.n:
             prior, terms = one_run(None)
             return prior, terms if rows is None else terms[rows]
-        # The model takes its own number of rows at a time, so the last run is filled up with repeats.
         count = self.n if rows is None else len(rows)
-        places = xp.constant(np.resize(np.arange(count), (-(-count // size), size)))
+        places = xp.constant(self.in_runs(count))
 
         def joined(indices: Array) -> Array:
             prior, terms = one_run(indices)
@@ -277,36 +277,6 @@ class Program(Differentiated):
 
         runs = self.map(joined, places if rows is None else rows[places])
         return runs[0, 0], runs[:, 1:].reshape(-1)[:count]
-
-    def run_sites(
-        self, xp: Ops, arrays: Arrays, z: Array, rows: np.ndarray | None
-    ) -> tuple[Run, list[Array]]:
-        """Run it for an examiner, and return the density of each of the run's messages too."""
-        run = self.log_joint(
-            self.unpack(xp, z), rows if rows is None else xp.constant(rows), arrays.get("parameters")
-        )
-        return run, [run.densities.get(message["name"]) for message in run.messages]
-
-    def described(self, run: Run, rows: np.ndarray | None) -> list[Site]:
-        densities = {name: x for name, x in run.densities.items() if name not in run.deterministic}
-        return program_sites(
-            run.messages, densities, {} if rows is None else {str(self.plate): rows}, OF_THE_MODEL
-        )
-
-    def failing_rows(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> np.ndarray | None:
-        """If the model takes some rows at a time, return the first such batch that fails at z."""
-        if self.least_batch >= self.n:
-            return None
-        size = self.least_batch
-        batches = np.resize(np.arange(self.n), (-(-self.n // size), size))
-        gradient = backend.compile(lambda z, batch: self.gradient_on(backend, arrays, z, batch))
-        point = backend.put(z[None, None])
-        for rows in batches:
-            if not np.isfinite(
-                backend.get(gradient(point, backend.put(Batch(rows[None], np.ones((1, size))))))
-            ).all():
-                return rows
-        return batches[0]
 
     @property
     def named_data(self) -> list[tuple[str, Any]]:

@@ -25,6 +25,7 @@ from ...backends import find_backend
 from ...backends.backend import Backend
 from ..faults.records import Examiner
 from ..user_errors import UserCodeFailed, guarded
+from .failed_run import FailedRun
 from .programs import Program, Run, Structure
 from .pyro_parameters import PyroParamSites
 from .torch import CastTensors, TorchDensity, default_dtype, kept_statistics
@@ -90,11 +91,9 @@ class PyroProgram(Program, TorchDensity):
         return Run(scorer.densities, scorer.jacobian, scorer.constrained, scorer.messages, derived)
 
     def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
-        rows, point = self.failing_rows(backend, arrays, z), backend.put(z.copy()).requires_grad_()
+        run, point = FailedRun(self, backend, arrays, z), backend.put(z.copy()).requires_grad_()
         with self._examining():
-            return TorchExaminer(
-                lambda: self.described(self.run_sites(backend.xp, arrays, point, rows)[0], rows), [point]
-            )
+            return TorchExaminer(lambda: run.sites(point), [point])
 
     def library_log_density(self, constrained: Arrays, indices: Array | None, elbo: Any = None) -> Array:
         run = partial(self._run_alone, self.parameters_on(find_backend("torch").xp))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...options.config import MODEL_OPTIONS, OPTIONS
 from ...options.problems import GENERATED
-from ...wording import at_least, number
+from ...wording import measured_variance, number
 from .. import figures
 from ..content import Answer
 from ..plain_words import how_much
@@ -131,6 +131,6 @@ def _size(rows: pd.DataFrame, heavy_cells: set[str]) -> str:
 def _rounded(row: pd.Series, heavy_cells: set[str]) -> str:
     value, se = row.value, row.se
     if row.cell in heavy_cells:
-        return at_least(value)
+        return measured_variance(value, se, heavy_tails=True)
     digits = f"{float(f'{value:.3g}'):,.0f}" if 1e7 <= value < 1e12 else number(value)
     return f"{digits} (± {number(100 * se / value, 1)}%)" if value and math.isfinite(se) else digits

@@ -9,7 +9,7 @@ import pandas as pd
 from gradnoise.estimators.fitting.coverage import POOR, Coverage
 
 from ...results.schema import NOT_CONVERGED
-from ...wording import at_least, counted, listed, number, with_error
+from ...wording import counted, listed, measured_variance, number, with_error
 from .. import figures
 from ..content import Answer
 from ..sweeps import SweepView, label, short
@@ -95,7 +95,7 @@ def _noise(rows: pd.DataFrame) -> str:
     ):
         if pair := _pair(own):
             heavy = rows[(rows.metric == "heavy_tails") & rows.cell.isin(own.cell)].value.any()
-            before, after = ((at_least if heavy else with_error)(row.value, row.se) for row in pair)
+            before, after = (measured_variance(row.value, row.se, heavy) for row in pair)
             doubt = ", though heavy tails make such figures uncertain" if heavy else ""
             return (
                 f" The variance of {own.estimator.iloc[0]} at the fit goes from {before} to {after}{doubt}."

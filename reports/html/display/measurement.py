@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -16,10 +15,10 @@ from ...wording import (
     EPOCHS,
     STATE,
     WEIGHTED,
-    at_least,
     batches,
     duration,
     estimate,
+    measured_variance,
     number,
     paragraphs,
     particles,
@@ -41,7 +40,7 @@ MOST_ROWS = 1000  # of a table on the page
 
 def one_line(result: Measurement) -> str:
     estimator, data = result.options["estimator"], result.options["data"]
-    return f"<Measurement of {estimator} on {data}: variance {_writer(result)(*result.variance)}>"
+    return f"<Measurement of {estimator} on {data}: variance {_variance(result)}>"
 
 
 def as_text(result: Measurement) -> str:
@@ -80,7 +79,7 @@ def figure(result: Measurement) -> CaptionedFigure:
 
 def totals(result: Measurement) -> Table:
     rows = [
-        [label, *(_writer(result)(*getattr(result, of + part)) for of in ("variance", "esn"))]
+        [label, *(_variance(result, of + part) for of in ("variance", "esn"))]
         for label, part in (("measured", ""), ("  in m", "_m"), ("  in C", "_C"))[: 1 if result.svi else 3]
     ]
     if result.exact:
@@ -108,7 +107,7 @@ def _answer(result: Measurement) -> Statement:
     size = f"The gradient's variance is {with_error(*result.variance)}."
     much = how_much(result.variance.value, result.esn.value, result.draws)
     if result.heavy_tails:
-        size, much = f"The gradient's variance is probably {at_least(*result.variance)}.", _doubt(result)
+        size, much = f"The gradient's variance is probably {_variance(result)}.", _doubt(result)
     elif result.cause:
         much += f" {cause_sentence(result.cause)} {WEIGHTED}"
     if result.svi:
@@ -129,8 +128,9 @@ def _answer(result: Measurement) -> Statement:
     return Statement(headline, " ".join(rest))
 
 
-def _writer(result: Measurement) -> Callable[[float, float], str]:
-    return at_least if result.heavy_tails else with_error
+def _variance(result: Measurement, name: str = "variance") -> str:
+    value, se = getattr(result, name)
+    return measured_variance(value, se, result.heavy_tails)
 
 
 def _doubt(result: Measurement) -> str:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...results.schema import Row
-from ...wording import at_least, number, with_error
+from ...wording import measured_variance, number
 from .. import figures
 from ..content import CaptionedFigure, Statement, Table
 
@@ -68,10 +67,8 @@ def statement(noise: ParameterNoise) -> Statement:
     if level := noise.level_with_noisiest().tolist():
         others = noise.layout.name(level[0]) if len(level) == 1 else f"{len(level):,} others"
         headline = f"The noisiest parameter is {name}, within sampling error of {others}."
-    text = (
-        "In units of q's standard deviation, "
-        f"its variance is {_writer(noise)(scaled, first['scaled_variance_se'])}"
-    )
+    size = measured_variance(scaled, first["scaled_variance_se"], not noise.has_errors)
+    text = f"In units of q's standard deviation, its variance is {size}"
     if rest and not level:
         text += f", against {number(_scaled(rest[0]))} for {rest[0]['name']}, which is next"
     return Statement(headline, f"{text}. {_meaning(noise, first)} {_largest(noise, name)}".strip())
@@ -128,7 +125,7 @@ def table(noise: ParameterNoise, most: int) -> Table:
         [
             label,
             *(
-                _writer(noise)(row[key] or 0.0, row[f"{key}_se"])
+                measured_variance(row[key] or 0.0, row[f"{key}_se"], not noise.has_errors)
                 for key in ("scaled_variance", "variance_m", "variance_C")
             ),
             number(math.nan if row["snr"] is None else row["snr"], 2),
@@ -142,10 +139,6 @@ def table(noise: ParameterNoise, most: int) -> Table:
         note += f" These are the noisiest {len(rows)} of {count:,}."
     header = ["site" if by_site else "parameter", "scaled", "variance in m", "variance in C", "SNR"]
     return Table("The noise in each parameter's gradient", header, rows, note)
-
-
-def _writer(noise: ParameterNoise) -> Callable[[float, float | None], str]:
-    return with_error if noise.has_errors else at_least
 
 
 def _scaled(row: Row) -> float:

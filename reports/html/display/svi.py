@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...results.schema import Row
-from ...wording import at_least, counted, listed, number, with_error
+from ...wording import counted, listed, measured_variance, number
 from .. import figures
 from ..content import CaptionedFigure, Statement, Table
 from . import parameters
@@ -79,11 +79,10 @@ def _snr(row: Row) -> str:
 
 
 def table(noise: SviNoise, most: int) -> Table:
-    write = with_error if noise.has_errors else at_least
     rows = [
         [
             row["site"] + (f" ({row['size']:,})" if row["size"] > 1 else ""),
-            write(row["variance"], row["variance_se"]),
+            measured_variance(row["variance"], row["variance_se"], not noise.has_errors),
             f"{row['share']:.0%}",
             _snr(row),
             number(math.nan if row["particles"] is None else row["particles"], 2),

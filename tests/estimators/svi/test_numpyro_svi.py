@@ -13,24 +13,16 @@ from jax.example_libraries import stax
 from numpyro.contrib.control_flow import scan
 from numpyro.distributions import constraints
 from numpyro.infer import SVI, RenyiELBO, Trace_ELBO, TraceGraph_ELBO, TraceMeanField_ELBO, autoguide
+from svi_profiles import close, profile_with
 
 from gradnoise.datasets import InputError
 from gradnoise.estimators import from_numpyro, from_svi
 from gradnoise.reports import advise, backends, fit, measure
-from gradnoise.reports.measurement.measuring import measure_config
-from gradnoise.reports.options.config import Config
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*heavy tails")]
+profile = profile_with(10_000)
 ADAM, RANDOM = numpyro.optim.Adam(0.01), np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(24, 3)), RANDOM.normal(size=24)
-
-
-def profile(target, draws=10_000, **options):
-    return measure_config(Config(target, draws=draws, **options), in_full=False)
-
-
-def close(estimate, truth):
-    return abs(estimate[0] - truth) <= 4 * estimate[1] + 1e-4
 
 
 def normal_model(y):

@@ -11,15 +11,15 @@ import torch
 from pyro.distributions import constraints
 from pyro.infer import SVI, Trace_ELBO, TraceEnum_ELBO, TraceGraph_ELBO, TraceMeanField_ELBO, autoguide
 from pyro.nn import PyroModule, PyroSample
+from svi_profiles import close, profile_with
 from torch import nn
 
 from gradnoise.datasets import InputError, InputWarning
 from gradnoise.estimators import from_pyro, from_svi
 from gradnoise.reports import measure
-from gradnoise.reports.measurement.measuring import measure_config
-from gradnoise.reports.options.config import Config
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*heavy tails")]
+profile = profile_with(1024)
 RANDOM = np.random.default_rng(0)
 X, Y = (torch.tensor(RANDOM.normal(size=shape), dtype=torch.float32) for shape in ((24, 3), 24))
 
@@ -32,14 +32,6 @@ def own_store():
 
 def make_svi(model, guide, loss=None):
     return SVI(model, guide, pyro.optim.Adam({"lr": 0.02}), loss or Trace_ELBO())
-
-
-def profile(target, draws=1024, **options):
-    return measure_config(Config(target, draws=draws, **options), in_full=False)
-
-
-def close(estimate, truth):
-    return abs(estimate[0] - truth) <= 4 * estimate[1] + 1e-4
 
 
 def normal_model(y):
