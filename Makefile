@@ -6,7 +6,7 @@ HURRY := --xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_cou
 PYTEST := XLA_FLAGS='$(HURRY)' OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
 OLD ?= HEAD~1
 NEW ?= HEAD
-ONLY ?= assertion output_check pareto_k verdicts svi brackets gate timed_code backends advice scale
+ONLY ?= assertion output_check pareto_k verdicts svi engines overhead brackets gate timed_code backends advice scale
 
 .PHONY: install report report-full test test-slow lint docs calibrate gate asv-quick wheel-check machine browser
 
@@ -18,7 +18,7 @@ install: .venv/installed
 	$(BIN)/python -c 'import json; [print(f"{name}=={pins[0]}") for name, pins in json.load(open("asv.conf.json"))["matrix"]["req"].items()]' > .venv/pins.txt
 	cat constraints.txt >> .venv/pins.txt
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --constraint .venv/pins.txt --editable '.[peers,numba,arviz,stan,dask,dev]'
+	$(BIN)/python -m pip install --constraint .venv/pins.txt --editable '.[peers,numba,arviz,pymc,stan,dask,dev]'
 	touch $@
 
 machine: install

@@ -28,3 +28,7 @@ def quoted(text: str) -> str:
 
 def listed(texts: Sequence[str], most: int = 8) -> str:
     return ", ".join(map(quoted, texts[:most])) + (", …" if len(texts) > most else "")
+
+
+def first_few(items: list[str], most: int = 6) -> list[str]:
+    return items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]

@@ -155,10 +155,7 @@ def proximal_refusal(model: Model, family: Family) -> str | None:
 
 def numerical_refusal(model: Model, base: Base, dtype: str) -> str | None:
     if model.needs_float64 and dtype != "float64":
-        return (
-            f"The model {model.name} factorises a matrix that is singular in {dtype}. "
-            f"Use {option('dtype', 'float64')}."
-        )
+        return f"The model {model.name} {model.needs_float64}. Use {option('dtype', 'float64')}."
     if model.grows_exponentially and base.power_tails:
         return (
             f"The {model.name} model's energy grows exponentially, so under the {base.name} base it has no "

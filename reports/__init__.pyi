@@ -2,6 +2,7 @@ from .advice.advising import advise as advise
 from .advice.answer import Advice as Advice
 from .advice.backend_comparison import BackendComparison as BackendComparison
 from .advice.backend_comparison import backends as backends
+from .advice.backend_comparison import check_twins as check_twins
 from .asv.projects import asv_benchmarks as asv_benchmarks
 from .gate.assertion import assert_estimator as assert_estimator
 from .gate.comparing import compare as compare

@@ -8,6 +8,7 @@ from typing import Any
 
 from gradnoise.datasets.errors import option
 from gradnoise.datasets.messages import counted as counted
+from gradnoise.datasets.messages import first_few as first_few
 
 HEAVY_TAILS = (
     "The gradient has heavy tails: rare large draws carry much of its variance. So the estimates are "
@@ -86,10 +87,6 @@ def particles(count: int, noise: str) -> str:
 
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def first_few(items: list[str], most: int = 6) -> list[str]:
-    return items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
 
 
 def named_value(name: str, value: Any) -> str:

@@ -1,9 +1,12 @@
 """What a model's coordinates are called, and the sites that group them."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+
+from ..arrays import Array, Arrays, Shape
 
 
 class Layout:
@@ -47,3 +50,17 @@ class ArrayLayout(Layout):
             used = itertools.compress(indices, mask.ravel().tolist())
             names += (f"{site}[{', '.join(index)}]" if index else site for index in used)
         return names
+
+
+def joined(sites: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Lay each point's sites end to end. The points are along the first axis."""
+    return np.hstack([x.reshape(len(x), -1) for x in sites.values()])
+
+
+def split(flat: Array, shapes: Mapping[str, Shape]) -> Arrays:
+    """Cut the last axis, of any framework's array, into sites of these shapes."""
+    ends = itertools.accumulate(map(math.prod, shapes.values()), initial=0)
+    return {
+        site: flat[..., start:end].reshape((*flat.shape[:-1], *shape))
+        for (site, shape), (start, end) in zip(shapes.items(), itertools.pairwise(ends), strict=True)
+    }

@@ -1,6 +1,8 @@
 """A `Model` gives the estimators, the backends and the bounds all that they need from a target."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -49,7 +51,13 @@ class Model:
     least_batch: int = 1  # the rows that it evaluates, however small the batch
     remarks: tuple[str, ...] = ()  # what a user must know of how it was understood, as sentences with no stop
     rounded_data: tuple[str, ...] = ()  # the names of its arrays that were in float32 when it was made
-    needs_float64: bool = False
+    needs_float64: str = ""  # why it does, if it does, as the end of a sentence that begins with its name
+    has_named_sites: bool = (
+        False  # whether `constrain` gives its latent variables, and `unconstrain` undoes it
+    )
+    compiled_in_advance: bool = False  # whether its library compiles it before any step can be timed
+    dims: Mapping[str, list[str]] = MappingProxyType({})  # the names of each site's axes
+    coords: Mapping[str, list[Any]] = MappingProxyType({})  # the labels along each such axis
     grows_exponentially: bool = False  # whether its energy is known to have no mean under a power-law tail
     sparse: bool = False  # whether its features are a sparse matrix
     may_have_a_funnel: bool = False  # whether it may be a hierarchy in its centred form
@@ -74,6 +82,13 @@ class Model:
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """Split the points z (S, d) by site, each on its own scale with the points along its first axis."""
         return {"z": z}
+
+    def unconstrain(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        """Undo `constrain`. A value outside its support gives NaN, or a z that does not lead to it."""
+        raise NotImplementedError
+
+    def load_compiler(self) -> None:
+        """Import any compiler of its own, which a timed first step must not pay for."""
 
     def entry_name(self, site: str, index: tuple[int, ...]) -> str:
         """Name one entry of what `constrain` returns."""

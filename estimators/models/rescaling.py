@@ -26,6 +26,7 @@ _INHERITED = (
     "portable",
     "least_batch",
     "needs_float64",
+    "compiled_in_advance",
     "grows_exponentially",
     "rounded_data",
 )

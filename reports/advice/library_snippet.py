@@ -71,7 +71,7 @@ def _render(counterpart: Counterpart, data: Any, float64: bool, steps: int, draw
     return templates.get_template(f"{program.library.lower()}.py.jinja").render(
         source=_source(data),
         guide=counterpart.family.guide,
-        guide_options=counterpart.family.guide_options,
+        guide_options="".join(f", {name}={x}" for name, x in counterpart.family.guide_options.items()),
         diagonal=counterpart.family is DIAGONAL,
         rescaling=counterpart.rescaled and _rescaling(counterpart),
         float64=float64,

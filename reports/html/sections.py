@@ -9,7 +9,7 @@ from gradnoise.estimators.rules import ESTIMATORS
 from ..results.backend_verdict import TRAINING_STEP
 from ..results.schema import SVI
 from ..wording import EPOCHS, STATE
-from .backend_wording import BY_HAND
+from .backend_wording import has_engines, whose_steps
 from .content import Answer, CaptionedFigure, Section
 from .findings import findings
 from .svi_rankings import svi_table
@@ -38,8 +38,11 @@ BOUND_MARKS = (
 )
 STEPS = (
     "A training step draws the noise, takes the gradient and makes an update of Adam, inside a loop. JAX "
-    "compiles the loop, while NumPy and PyTorch run it in Python. The backends took turns in each of "
-    "several fresh processes, and every comparison is a ratio with a 95% interval across them."
+    "compiles the loop, while NumPy and PyTorch run it in Python."
+)
+IN_TURNS = (
+    "The backends took turns in each of several fresh processes, and every comparison is a ratio with a 95% "
+    "interval across them."
 )
 BOUNDS = (
     "The variance is the sum over all of the gradient's coordinates. Bounds say how noisy the gradient has "
@@ -77,8 +80,12 @@ def sections(
             yield Section("svi", view.name, [SVI_STEPS], summary=svi_table(view))
     table, views = table[table.objective != SVI], [view for view in views if not view.is_svi]
     steps = {verdict.kind for view in views for _, verdict in view.contests}
+    timed = [each.name for view in views for _, verdict in view.contests for each in verdict.times]
+    loops = (
+        [] if TRAINING_STEP not in steps else [IN_TURNS] if has_engines(timed) else [f"{STEPS} {IN_TURNS}"]
+    )
     paragraphs = {
-        "backends": [STEPS, BY_HAND] if TRAINING_STEP in steps else [BY_HAND] if steps else [],
+        "backends": [*loops, " ".join(whose_steps(timed))] if steps else [],
         "noise": [BOUNDS] if (table.metric == "bound").any() else [],
         "estimators": [text for text, there in _caveats(table).items() if there],
     }

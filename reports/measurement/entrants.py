@@ -57,6 +57,7 @@ def bare_entrant(source: Source, seed: int, metrics: tuple[str, ...] = (STEP,)) 
 
 def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
     """Time a training step and, if the turn asks for them, single calls."""
+    source.setup.model.load_compiler()
     if isinstance(source, SviSource):
         return _svi_entrant(source, turn)
     steps, label = Trainer(source).timed, f"a training step {_where(source)}"
@@ -74,7 +75,8 @@ def training_entrant(source: Source, seed: int, turn: Turn) -> Entrant:
             reference.check_new_noise(label, steps.gradients_used)
         return output_rows(checked)
 
-    once = {"first_step_seconds": steps.first_step} if turn.compiles else {}
+    counts_compiling = turn.compiles and not source.setup.model.compiled_in_advance
+    once = {"first_step_seconds": steps.first_step} if counts_compiling else {}
 
     def check_afterwards() -> None:
         _check_finite(source, map(steps.trainer.adam.to_numpy, steps.state.arrays))

@@ -50,6 +50,7 @@ class Quality:
     dimensions: int
     remedies: Remedies
     entry_name: Callable[[str, tuple[int, ...]], str] = field(repr=False)
+    labels: dict[str, Any] = field(repr=False)  # the `dims` and `coords` of the draws, as ArviZ takes them
     params: dict[str, Any] = field(default_factory=dict, repr=False)  # the values of any `param` sites
 
     @classmethod
@@ -95,6 +96,7 @@ class Quality:
                 dimensions=model.d,
                 remedies=remedies,
                 entry_name=original.entry_name,
+                labels={"dims": {**original.dims}, "coords": {**original.coords}},
                 params=original.params,
             )
 
@@ -169,7 +171,8 @@ class WithQuality:
         require("arviz_base", "arviz")
         import arviz_base
 
-        return arviz_base.from_dict({"posterior": {site: x[None] for site, x in self.draws.items()}})
+        posterior = {site: x[None] for site, x in self.draws.items()}
+        return arviz_base.from_dict({"posterior": posterior}, **self.quality.labels if self.quality else {})
 
 
 def _in_lists(value: Any) -> Any:

@@ -16,19 +16,21 @@ import psutil
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.backends import find_backend
 from gradnoise.estimators.backends.backend import Backend
+from gradnoise.estimators.models.adapters.pointwise import Pointwise
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.threads import limit_threads
 from gradnoise.estimators.timing.output_check import CHECKED_SHARE, Reference
 from gradnoise.estimators.timing.sampler import Periodic, Workload, interleave, wait_until_idle
 
 from ..options.config import Config
+from ..options.lineup import Lineup, own_config
 from ..options.preparing import prepare
 from ..results.schema import Row
 from .rows import size_columns, timed_row
 
 T = TypeVar("T")
-STEP, CALL, DRAW = "step_seconds", "gradient_seconds", "draw_seconds"
-SAMPLE_SECONDS = {STEP: 0.02, CALL: 0.01, DRAW: 0.2}  # how long one sample of each metric lasts
+STEP, CALL, DRAW, LIBRARY = "step_seconds", "gradient_seconds", "draw_seconds", "library_seconds"
+SAMPLE_SECONDS = {STEP: 0.02, CALL: 0.01, DRAW: 0.2, LIBRARY: 0.01}  # how long one sample of each lasts
 SHORTEST_LOAD = 0.1  # The system's clock ticks too slowly to show a load over fewer seconds of the cores.
 
 
@@ -89,14 +91,20 @@ _last_turn: dict[str, list[Entrant]] = {}  # These are a contest's latest entran
 
 
 def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list[list[Row] | Exception]:
-    """Time cells that differ only in their backend. Return each one's rows, or the error that ended it."""
-    first, setup = configs[0], turn.setup(configs[0])
+    """Time cells that differ only in their backend. Return each one's rows, or the error that ended it.
+
+    They share one setup and one reference, unless their data are a lineup.
+    """
+    first = configs[0]
+    is_lineup, owns = isinstance(first.data, Lineup), [*map(own_config, configs)]
+    setups = [*map(turn.setup, owns)] if is_lineup else [turn.setup(first)] * len(configs)
     if not turn.again:
         _last_turn.clear()
     entrants: dict[int, list[Entrant]] = {}
     rows: dict[int, list[Row]] = {}
     errors: dict[int, Exception] = {}
-    reference = cache(lambda: Reference.of(setup, first.dtype, turn.check * first.draw_count, first.seed))
+    draws = turn.check * first.draw_count
+    reference = cache(lambda cell: Reference.of(setups[cell], owns[cell].dtype, draws, first.seed))
 
     @contextmanager
     def on_its_own(cell: int) -> Iterator[None]:
@@ -107,15 +115,21 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
             entrants.pop(cell, None)
 
     with limit_threads(first.threads):
-        for cell, config in enumerate(configs):
+        for cell, (config, setup) in enumerate(zip(configs, setups, strict=True)):
             with on_its_own(cell):
-                entrants[cell], rows[cell] = _last_turn.get(config.backend) or make(config, setup, turn), []
+                entrants[cell], rows[cell] = (
+                    _last_turn.get(config.backend) or make(owns[cell], setup, turn),
+                    [],
+                )
+                if is_lineup:
+                    entrants[cell][0].backend = config.backend
+                    entrants[cell][0].workloads |= _library_alone(setup)
                 if turn.notes:
                     _last_turn[config.backend] = entrants[cell]
-                if setup.estimator.framework:
+                if setup.estimator.framework and not is_lineup:
                     _refuse_a_repeat(setup, entrants[cell][0].backend, config, configs)
                 for entrant in entrants[cell] if turn.check else ():
-                    found = entrant.check and entrant.check(reference())
+                    found = entrant.check and entrant.check(reference(cell if is_lineup else 0))
                     rows[cell] += [row | _labels(entrant) for row in found or ()]
         starting, load, times = _load_at_the_start(), OtherLoad(), None
         while times is None:
@@ -133,9 +147,21 @@ def take_turn(make: MakeEntrants, configs: Sequence[Config], turn: Turn) -> list
                 if any(entrant.workloads or entrant.timed_once for entrant in own):
                     rows[cell].append({"metric": "other_load", "value": share, "backend": own[0].backend})
     return [
-        errors.get(cell) or [size_columns(config, setup) | row for row in times[cell] + rows[cell]]
-        for cell, config in enumerate(configs)
+        errors.get(cell) or [size_columns(config, setups[cell]) | row for row in times[cell] + rows[cell]]
+        for cell, config in enumerate(owns)
     ]
+
+
+def _library_alone(setup: Setup) -> dict[str, Workload]:
+    """Where our loop runs around a library's gradient, time the library's own part of a step too."""
+    if not isinstance(model := setup.model, Pointwise):
+        return {}
+
+    def work(count: int) -> None:
+        for _ in range(count * setup.particles):
+            np.asarray(model.log_density_and_gradient(setup.m)[1])
+
+    return {LIBRARY: work}
 
 
 def _refuse_a_repeat(setup: Setup, own: str, config: Config, rivals: Sequence[Config]) -> None:

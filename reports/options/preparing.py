@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from gradnoise.datasets.errors import InputWarning, option
 from gradnoise.estimators.fitting.solution import Solution
 from gradnoise.estimators.models.adapters.svi import Svi
-from gradnoise.estimators.models.model import Model
 from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, refuse
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.sources.svi import svi_setup
@@ -18,6 +17,7 @@ from .limits import check_estimate_size
 from .names import resolve_names
 from .points import find_point, is_on_a_fit
 from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, read_data
+from .user_code import is_users_code
 
 OF_OUR_Q = (
     "estimator",
@@ -120,7 +120,7 @@ def _uses(config: Config, name: str) -> bool:
         return True
     if built_in := built_in_problem(config.data):
         return name in built_in.options
-    is_model = isinstance(config.data, Model) or split_reference(config.labels()["data"])[1]
+    is_model = is_users_code(config.data) or split_reference(config.labels()["data"])[1]
     if name in FILE_OPTIONS:
         return isinstance(config.data, str) and not is_model
     return name in DATA_OPTIONS and not is_model

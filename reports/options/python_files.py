@@ -19,7 +19,11 @@ from gradnoise.estimators.models.user_errors import describe_failure
 from .config import split_reference
 
 EXTRAS = {"jax": "jax", "torch": "torch", "numpyro": "peers", "pyro": "peers", "blackjax": "peers"}
-OTHER_EXTRAS = {"bridgestan": "stan"}  # for libraries that are no framework of ours
+OTHER_EXTRAS = {
+    "bridgestan": "stan",
+    "pymc": "pymc",
+    "pytensor": "pymc",
+}  # for libraries that are no framework of ours
 Stamp = tuple[int, int] | None
 
 
@@ -45,7 +49,9 @@ def find_in_file(reference: str, what: str, kind: type, convert: Callable[[Any, 
     namespace = vars(loaded.module)
     if not name or name not in namespace:
         own = [k for k, x in namespace.items() if inspect.isfunction(x) and x.__globals__ is namespace]
-        choices = [k for k, x in namespace.items() if isinstance(x, kind)] + own
+        choices = [
+            k for k, x in namespace.items() if isinstance(x, kind) or (what == "model" and is_pymc(x))
+        ] + own
         if not choices:
             raise InputError(f"{file} defines no {what} at its top level.")
         if not name:
@@ -122,3 +128,7 @@ def _forget_siblings(folder: Path) -> None:
         if changed if home == folder else top.with_suffix(".py").is_file() or top.is_dir():
             sys.modules.pop(name, None)
             del _siblings[name]
+
+
+def is_pymc(found: Any) -> bool:
+    return isinstance(found, getattr(sys.modules.get("pymc"), "Model", ()))

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from gradnoise.datasets.errors import InputError, unknown_name
-from gradnoise.estimators import Estimator, Model, from_numpyro, from_pyro
+from gradnoise.estimators import Estimator, Model, from_numpyro, from_pymc, from_pyro, from_stan
 from gradnoise.estimators.models.adapters.density import Density, name_of
 from gradnoise.estimators.models.adapters.programs import NoLatentSites
 from gradnoise.estimators.models.user_errors import guarded
@@ -16,7 +16,7 @@ from gradnoise.estimators.sources.finished import takes_a_point_and_seed
 from gradnoise.estimators.sources.peers import PREFIX, find_peer
 
 from .config import split_reference
-from .python_files import EXTRAS, find_in_file
+from .python_files import EXTRAS, find_in_file, is_pymc
 
 PROGRAMS = {"numpyro": from_numpyro, "pyro": from_pyro}
 
@@ -27,7 +27,17 @@ def find_model(source: Any) -> Model | None:
         return find_in_file(source, "model", Model, _as_model)
     if isinstance(source, Model):
         return source
-    return _as_model(source, name_of(source)) if callable(source) or is_bare_svi(source) else None
+    return _as_model(source, name_of(source)) if is_users_code(source) else None
+
+
+def is_users_code(source: Any) -> bool:
+    """Say whether an object is a model, wrapped or not, rather than data."""
+    is_object = isinstance(source, Model) or is_bare_svi(source) or is_pymc(source) or _is_stan(source)
+    return is_object or callable(source)
+
+
+def _is_stan(found: Any) -> bool:
+    return type(found).__name__ == "StanModel"
 
 
 def find_estimator(source: Any) -> Estimator:
@@ -83,6 +93,10 @@ def _as_model(found: Any, name: str) -> Model:
         if isinstance(found, Density) and not found.named:
             found.name, found.named = name, True
         return found
+    if is_pymc(found):
+        return from_pymc(found, name=name)
+    if _is_stan(found):
+        return from_stan(found, name=name)
     if is_bare_svi(found):
         raise InputError(
             "An SVI needs the arguments of its steps. Add this line, and use `target` in "
@@ -92,7 +106,8 @@ def _as_model(found: Any, name: str) -> Model:
     if not callable(found) or inspect.isclass(found):
         raise InputError(
             f"{name} is not a model but a {type(found).__name__}. Make one with from_jax, from_torch, "
-            "from_numpy, from_array_api, from_numpyro, from_pyro or from_stan, all in gradnoise.estimators."
+            "from_numpy, from_array_api, from_numpyro, from_pyro, from_pymc or from_stan, all in "
+            "gradnoise.estimators."
         )
     libraries, parameters = _libraries(found), _parameters(found)
     programs = [library for library in PROGRAMS if library in libraries]
@@ -103,7 +118,9 @@ def _as_model(found: Any, name: str) -> Model:
                 return PROGRAMS[library](found, name=name)
             except NoLatentSites:
                 continue
-    if programs and parameters:
+    if "pymc" in libraries:
+        line = f"from_pymc({name}({', '.join(p.name for p in parameters)}))"
+    elif programs and parameters:
         line = f"from_{programs[0]}({name}, args=({', '.join(p.name for p in parameters)},))"
     elif framework := next((library for library in ("jax", "torch") if library in libraries), None):
         line = f"from_{framework}({name}, d=LENGTH_OF_Z)"
@@ -138,9 +155,9 @@ def _libraries(function: Any) -> set[str]:
 
     def homes(values: Any) -> set[str]:
         paths = [x.__name__ if inspect.ismodule(x) else getattr(x, "__module__", None) for x in values]
-        return {path.partition(".")[0] for path in paths if isinstance(path, str)} & EXTRAS.keys()
+        return {path.partition(".")[0] for path in paths if isinstance(path, str)} & {*EXTRAS, "pymc"}
 
     named = homes([function, *map(namespace.get, names)]) | (EXTRAS.keys() & names)
-    if named & PROGRAMS.keys() or (named and _parameters(function)):
+    if named & {*PROGRAMS, "pymc"} or (named and _parameters(function)):
         return named
     return homes(list(namespace.values()))

@@ -26,6 +26,7 @@ class BackendTimes(NamedTuple):
     first_step: Estimate | None = None  # compiling included
     ratio: Ratio | None = None  # of its step to the reference's
     to_fastest: Ratio | None = None
+    library: Estimate | None = None  # the part of a step that is PyMC's or Stan's own gradient
 
     @property
     def compile_seconds(self) -> float:
@@ -138,4 +139,5 @@ def _times(name: str, by_metric: dict[str, Row]) -> BackendTimes:
         seconds.get("first_step_seconds"),
         ratios.get("step_ratio"),
         ratios.get("step_ratio_to_fastest"),
+        seconds.get("library_seconds"),
     )

@@ -13,6 +13,7 @@ from gradnoise.datasets.errors import current_spelling
 
 from ..measurement.tasks import TASKS, Task
 from ..options.config import OBJECT_FIELDS, OPTIONS
+from ..options.lineup import Lineup
 from ..options.names import user_files
 from ..results.cells import Cell
 from ..results.provenance import provenance
@@ -47,7 +48,7 @@ class Job:
             "options": options,
             "objects": objects,
             "spelling": current_spelling(),
-        }
+        } | ({"cold": True} if isinstance(config.data, Lineup) else {})
 
     def rows(self, reply: Message) -> list[Row]:
         """Return rows that name the cell and its files as the study does, wherever it ran."""

@@ -75,6 +75,12 @@ def _choose_backend(task: str, config: Config, turn: Turn) -> dict[str, Any]:
         return {"backend": turn.settled("cold backend", lambda: choose(config, turn.setup(config)))}
 
 
+def _compile_in(folder: str) -> None:
+    """PyTensor reads its settings once, so this must come before any model is loaded."""
+    flags = os.environ.get("PYTENSOR_FLAGS"), f"base_compiledir={folder}", f"compiledir={folder}/pytensor"
+    os.environ.update(PYTENSOR_FLAGS=",".join(filter(None, flags)), TORCHINDUCTOR_CACHE_DIR=folder)
+
+
 @no_progress()
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     """docs/architecture.md gives the requests and replies."""
@@ -86,6 +92,8 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
         if "folder" in request:
             os.chdir(request["folder"])
+        if "cold" in request:
+            _compile_in(request["turn"]["compiled"])
         objects = {name: _unpickled(path) for name, path in request["objects"].items()}
         config = Config.of(**request["options"], **objects)
         if request["task"] == "inspect":

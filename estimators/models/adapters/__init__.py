@@ -100,8 +100,22 @@ def from_array_api(
     return PortableDensity(versions, BACKENDS if gradient else BACKENDS[1:]).checked(constants)
 
 
+def from_pymc(
+    model: Any, *, mode: str | None = None, constants: Constants | None = None, name: str | None = None
+) -> Model:
+    """The posterior of a `pymc.Model`, with PyMC's own transforms, names and `dims`.
+
+    PyTensor compiles it in this `mode`: "c", "numba", "jax" or "pytorch". The default is PyMC's own.
+    """
+    require("pymc", "pymc")
+    from .pymc import PymcDensity
+
+    return PymcDensity(model, mode, name).checked(constants)
+
+
 def from_stan(model: Any, *, constants: Constants | None = None, name: str | None = None) -> Model:
     """The posterior of a `bridgestan.StanModel`, on Stan's own unconstrained scale and with Stan's names."""
+    require("bridgestan", "stan")
     return StanDensity(model, name).checked(constants)
 
 

@@ -31,7 +31,8 @@ from .jax import JaxDensity, traced
 from .jax_examiner import JaxExaminer
 from .numpyro_control_flow import IntoControlFlow, Plates, reordered
 from .numpyro_parameters import NumpyroParamSites
-from .programs import Program, Run, Structure
+from .programs import Program, Run
+from .structure import Structure
 
 
 class NumpyroProgram(Program, JaxDensity):
@@ -58,7 +59,7 @@ class NumpyroProgram(Program, JaxDensity):
         return handlers.seed(IntoControlFlow(model, plates), seed)
 
     def read_structure(self) -> Structure:
-        structure, given = Structure(), set()
+        structure, given = Structure(self.library, self.name), set()
 
         def start(site: Any) -> Array | None:
             if site["type"] == "param":
@@ -67,11 +68,11 @@ class NumpyroProgram(Program, JaxDensity):
                 return None
             support = site["fn"].support
             if support.is_discrete:
-                raise self.discrete_site_error(site["name"])
+                raise structure.discrete_site_error(site["name"])
             try:
                 biject_to(support)
             except NotImplementedError:
-                raise self.no_bijection_error(site["name"], support) from None
+                raise structure.no_bijection_error(site["name"], support) from None
             given.add(site["name"])
             return init_to_feasible(site)
 
@@ -92,7 +93,7 @@ class NumpyroProgram(Program, JaxDensity):
                         fn.batch_shape, jnp.shape(site["scale"] is None or site["scale"])
                     )
                     axes = structure.axes[name].values()
-                    self.check_observations(
+                    structure.check_observations(
                         name, jnp.shape(value), shape + fn.event_shape, fn.event_shape, axes
                     )
                     finite[name] = jnp.isfinite(fn.log_prob(value)).all()
@@ -227,6 +228,13 @@ class NumpyroProgram(Program, JaxDensity):
     def examiner(self, backend: Backend, arrays: Arrays, z: np.ndarray) -> Examiner:
         run, point = FailedRun(self, backend, arrays, z), backend.put(z)
         return JaxExaminer(run.sites(point), run.log_probs, point)
+
+    def free_values(self, constrained: Arrays, indices: Array | None) -> Arrays:
+        model = handlers.substitute(self._seeded(Plates(self.plate, indices)), constrained)
+        with numpyro.validation_enabled(False):
+            trace = handlers.trace(model).get_trace()
+        sites = {name: trace[name] for name in constrained}
+        return {name: reordered(x, biject_to(x["fn"].support).inv(x["value"])) for name, x in sites.items()}
 
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
         model = self._seeded(Plates(self.plate, indices))

@@ -2,60 +2,26 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gradnoise.datasets.errors import InputError, unknown_name
+from gradnoise.datasets.errors import InputError
 
-from ...arrays import Array, Arrays, Ops, Shape
+from ...arrays import Array, Arrays, Ops
 from ..evaluation import block_for
-from ..layout import ArrayLayout, Layout
+from ..layout import ArrayLayout, Layout, joined, split
 from .density import LARGEST_DIMENSION, MOST_DERIVED, Differentiated, name_of
 from .param_sites import ParamSites
 from .rounded_data import arguments_of, variables_of
+from .structure import Structure
 
 
 class NoLatentSites(InputError):
     """The function samples nothing in this library."""
-
-
-@dataclass
-class Structure:
-    """A model's sites and plates, as one run of it shows them."""
-
-    latent: dict[str, tuple[int, ...]] = field(default_factory=dict)  # each site's unconstrained shape
-    axes: dict[str, dict[str, int]] = field(default_factory=dict)  # each site's plates, with their axes
-    plates: dict[str, tuple[int, int]] = field(default_factory=dict)  # rows in all, and in one run
-    batch_axes: dict[str, int] = field(
-        default_factory=dict
-    )  # how many of a latent site's axes are not events
-    counted: dict[str, np.ndarray] = field(default_factory=dict)  # each observed site's mask
-    fixed_rows: dict[str, tuple[int, int]] = field(default_factory=dict)  # a plate's rows, and those it uses
-    has_deterministic_sites: bool = False
-    fails_at_zero: bool = False  # whether an observation has no finite density at z = 0
-    invalid: InputError | None = None  # what the library's own checks of arguments raised there
-
-    def unused(self, site: str) -> np.ndarray:
-        """Which entries of a latent site the model discards.
-
-        `obs_mask` makes the sites NAME_observed and NAME_unobserved, and takes each entry from one of them.
-        """
-        shape, twin = self.latent[site], site.removesuffix("_unobserved") + "_observed"
-        if not site.endswith("_unobserved") or twin not in self.counted:
-            return np.zeros(shape, bool)
-        mask = self.counted[twin]
-        try:
-            return np.broadcast_to(mask[(..., *[None] * (len(shape) - self.batch_axes[site]))], shape)
-        except ValueError:
-            raise InputError(
-                f"The obs_mask of the site {site.removesuffix('_unobserved')!r} has shape {mask.shape}, but "
-                f"the site's batch has shape {shape[: self.batch_axes[site]]}. Put the site in a plate."
-            ) from None
 
 
 class Run(NamedTuple):
@@ -74,6 +40,7 @@ class Program(Differentiated):
     `function`, `args` and `kwargs` are as they were given. The snippets of `advise` read them.
     """
 
+    has_named_sites = True
     library: str
     why_particles_are_in_turn: str  # what to tell a user whose model's particles cannot be taken together
     most_particles_in_turn: float = math.inf
@@ -113,11 +80,11 @@ class Program(Differentiated):
             raise InputError(f"{self.name} has {ends[-1]:,} dimensions. The limit is {LARGEST_DIMENSION:,}.")
         super().__init__(model, ends[-1], None, name)
         self.sites = {site: slice(*ends[i : i + 2]) for i, site in enumerate(self.shapes)}
-        self.plate = self._choose_plate(structure, plate)
+        self.plate = structure.choose_plate(plate)
         self.row_axes: dict[str, int] = {}
         if self.plate is not None:
             self.n, self.least_batch = structure.plates[self.plate]
-            self.row_axes = self._observations(structure, self.plate)
+            self.row_axes = structure.observations(self.plate)
 
     def read_structure(self) -> Structure:
         """Run the model once, at z = 0."""
@@ -129,6 +96,10 @@ class Program(Differentiated):
 
     def library_log_density(self, constrained: Arrays, indices: Array | None) -> Array:
         """The model's term in the library's own ELBO, by the library's own code."""
+        raise NotImplementedError
+
+    def free_values(self, constrained: Arrays, indices: Array | None) -> Arrays:
+        """Undo each latent site's transform, in a run of the model at these values."""
         raise NotImplementedError
 
     def takes_particles_together(self, particles: int) -> bool:
@@ -239,9 +210,16 @@ class Program(Differentiated):
 
         size = min(block_for(self, len(z)), 1024)
         blocks = self.at_each(all_points, np.resize(z, (math.ceil(len(z) / size), size, self.d)))[0]
-        ends = np.cumsum([*map(math.prod, shapes.values())])
-        parts = np.split(blocks.reshape(-1, ends[-1])[: len(z)], ends[:-1], axis=1)
-        return {site: part.reshape(-1, *shapes[site]) for site, part in zip(shapes, parts, strict=True)}
+        return split(blocks.reshape(-1, blocks.shape[-1])[: len(z)], shapes)
+
+    def unconstrain(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        shapes = {site: x.shape[1:] for site, x in values.items()}
+
+        def one_point(xp: Ops, flat: Array) -> tuple[Array]:
+            free = self.free_values(split(flat, shapes), self.first_rows(xp.constant))
+            return (xp.concatenate([free[site].reshape(-1) for site in self.used]),)
+
+        return self.at_each(one_point, joined(values))[0][:, np.concatenate([*self.used.values()], axis=None)]
 
     def unpack(self, xp: Ops, z: Array) -> Arrays:
         """Each latent site's unconstrained value. Its unused entries are zero."""
@@ -271,11 +249,11 @@ class Program(Differentiated):
         count = self.n if rows is None else len(rows)
         places = xp.constant(self.in_runs(count))
 
-        def joined(indices: Array) -> Array:
+        def in_one(indices: Array) -> Array:
             prior, terms = one_run(indices)
             return xp.concatenate([prior.reshape(1), terms])
 
-        runs = self.map(joined, places if rows is None else rows[places])
+        runs = self.map(in_one, places if rows is None else rows[places])
         return runs[0, 0], runs[:, 1:].reshape(-1)[:count]
 
     @property
@@ -285,70 +263,6 @@ class Program(Differentiated):
     def forget_rows(self) -> None:
         """Treat the model as one density, in which every plate has the weight that its library gives it."""
         self.plate, self.row_axes, self.n, self.least_batch = None, {}, 0, 1
-
-    def discrete_site_error(self, site: str) -> InputError:
-        return InputError(
-            f"The latent site {site!r} of {self.name} is discrete, and q has only continuous coordinates. "
-            "If it is data, pass its values. Otherwise sum it out, as MixtureSameFamily does."
-        )
-
-    def no_bijection_error(self, site: str, support: object) -> InputError:
-        return InputError(
-            f"{self.library} has no bijection from the reals to {support}, the support of the latent site "
-            f"{site!r} of {self.name}. Reparameterize that site."
-        )
-
-    def check_observations(
-        self, site: str, values: Shape, distribution: Shape, event: Shape, plates: Collection[int]
-    ) -> None:
-        """Refuse observations that are counted several times by accident, as a column against a row is.
-
-        `distribution` is the shape of one draw from the site, and `plates` has the axes of its plates. One
-        value may stand for all the terms, and any values may be repeated along the model's own plates.
-        """
-        try:
-            terms = np.broadcast_shapes(values, distribution)
-        except ValueError:  # a distribution with its own rules for shapes
-            return
-        if math.prod(terms) <= math.prod(values) or math.prod(values) == 1:
-            return
-        declared = {axis - len(event) for axis in plates}
-        own, other = ((1,) * len(terms) + shape for shape in (values, distribution))
-        if any(own[axis] != other[axis] for axis in range(-len(terms), 0) if axis not in declared):
-            raise InputError(
-                f"The observations of the site {site!r} of {self.name} have shape {values}, and its "
-                f"distribution has shape {distribution}. Together they would make {math.prod(terms):,} terms "
-                f"from {math.prod(values):,} values. Give both the same shape, as with .squeeze()."
-            )
-
-    def _choose_plate(self, structure: Structure, plate: str | None) -> str | None:
-        subsampled = [name for name, (n, size) in structure.plates.items() if size < n]
-        if plate is not None and plate not in structure.plates:
-            if not structure.plates:
-                raise InputError(f"{self.name} has no plates, so {plate!r} cannot give its rows.")
-            raise unknown_name("plate", plate, structure.plates)
-        plate = plate or next(iter(subsampled), None)
-        if others := [name for name in subsampled if name != plate]:
-            raise InputError(
-                f"Only one plate can be subsampled, and {self.name} would subsample both {plate!r} "
-                f"and {others[0]!r}. Remove the subsample_size of one."
-            )
-        return plate
-
-    def _observations(self, structure: Structure, plate: str) -> dict[str, int]:
-        inside = {site: axes[plate] for site, axes in structure.axes.items() if plate in axes}
-        local = [site for site in inside if site in structure.latent]
-        if local and self.least_batch < self.n:
-            raise InputError(
-                f"The latent site {local[0]!r} of {self.name} lies in the subsampled plate {plate!r}, "
-                "so each batch would have other coordinates. Remove the plate's subsample_size."
-            )
-        if len(local) == len(inside):
-            raise InputError(
-                f"The plate {plate!r} of {self.name} has no observed site in a `with` block to give rows. "
-                "Put the observations in `with plate(...) as rows:`, or do not subsample this plate."
-            )
-        return {site: axis for site, axis in inside.items() if site not in local}
 
 
 def _along(x: Array, axis: int) -> Array:

@@ -26,8 +26,9 @@ from ...backends.backend import Backend
 from ..faults.records import Examiner
 from ..user_errors import UserCodeFailed, guarded
 from .failed_run import FailedRun
-from .programs import Program, Run, Structure
+from .programs import Program, Run
 from .pyro_parameters import PyroParamSites
+from .structure import Structure
 from .torch import CastTensors, TorchDensity, default_dtype, kept_statistics
 from .torch_examiner import TorchExaminer
 
@@ -101,6 +102,11 @@ class PyroProgram(Program, TorchDensity):
         with warnings.catch_warnings(action="ignore"):  # of a NaN at a trial point
             return -torch.as_tensor((elbo or Trace_ELBO()).loss(model, lambda: None))
 
+    def free_values(self, constrained: Arrays, indices: Array | None) -> Arrays:
+        model = pyro.condition(_Rows(self.plate, indices)(self._run_alone), constrained)
+        sites = pyro.poutine.trace(model).get_trace().nodes
+        return {name: biject_to(sites[name]["fn"].support).inv(x) for name, x in constrained.items()}
+
     def precisions_to_try(self, dtype: str) -> list[str]:
         """PyTorch does not mix precisions, so a script must have that of the model's data."""
         return ["float32", "float64"]
@@ -169,7 +175,7 @@ class _StructureReader(Messenger):
 
     def __init__(self, program: PyroProgram) -> None:
         super().__init__()
-        self.program, self.structure = program, Structure()
+        self.program, self.structure = program, Structure(program.library, program.name)
 
     def _pyro_sample(self, site: Any) -> None:
         name, fn = site["name"], site["fn"]
@@ -187,11 +193,11 @@ class _StructureReader(Messenger):
         if site["value"] is not None:
             return
         if fn.support.is_discrete:
-            raise self.program.discrete_site_error(name)
+            raise self.structure.discrete_site_error(name)
         try:
             transform = biject_to(fn.support)
         except NotImplementedError:
-            raise self.program.no_bijection_error(name, fn.support) from None
+            raise self.structure.no_bijection_error(name, fn.support) from None
         self.structure.latent[name] = shape = tuple(transform.inverse_shape(fn.batch_shape + fn.event_shape))
         self.structure.batch_axes[name] = len(fn.batch_shape)
         site["value"] = transform(torch.zeros(shape))
@@ -212,7 +218,7 @@ class _StructureReader(Messenger):
         if torch.is_tensor(site["value"]) and not site["infer"].get("_deterministic"):
             batch = np.broadcast_shapes(fn.batch_shape, np.shape(site["scale"]), np.shape(site["mask"]))
             values, event, axes = tuple(site["value"].shape), tuple(fn.event_shape), self.structure.axes[name]
-            self.program.check_observations(name, values, batch + event, event, axes.values())
+            self.structure.check_observations(name, values, batch + event, event, axes.values())
 
     def _refuse_nan(self, site: Any) -> None:
         """A mask hides a NaN from the density, but not from its gradient."""

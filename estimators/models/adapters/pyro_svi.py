@@ -174,6 +174,10 @@ class PyroSvi(Svi):
         total = sum(map(float, loss if isinstance(loss, tuple) else [loss]))
         return in_numpy(torch.cat([part.reshape(-1) for part in parts])) + 0 * total
 
+    def load_compiler(self) -> None:
+        """PyTorch imports its compiler when the first optimiser is made, even if nothing is compiled."""
+        torch.optim.SGD([torch.zeros(1)])
+
     def steps(self) -> Callable[[int], np.ndarray]:
         def steps(count: int) -> np.ndarray:
             _seed(0)

@@ -1,8 +1,6 @@
 """A Stan program, through BridgeStan. Stan evaluates it, one point at a time, on its unconstrained scale."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +8,18 @@ import numpy as np
 
 from gradnoise.datasets.errors import InputError
 
-from ...arrays import Arrays, Ops, Shape
+from ...arrays import Arrays, Shape
 from ...batches import Batch
 from ...memory_budget import OPTIONAL_AND_SLOW, matrix_fits
 from ..faults.finding import Fault
 from ..layout import Layout
-from .density import MOST_DERIVED, Density
+from .density import MOST_DERIVED
+from .pointwise import Pointwise
 
 
-class StanDensity(Density):
-    """Stan raises an error where its density is undefined. Here that gives NaN, as in any other model."""
-
-    backends = ("numpy",)
+class StanDensity(Pointwise):
+    undefined = RuntimeError
+    needs_float64 = "is computed by Stan in float64"
 
     def __init__(self, stan: Any, name: str | None) -> None:
         if not hasattr(stan, "log_density_gradient"):
@@ -34,8 +32,7 @@ class StanDensity(Density):
                 f"The Stan program {stan.name()} has no parameters, so there is nothing to infer."
             )
         self.stan = stan
-        super().__init__(_no_function, stan.param_unc_num(), None, name)
-        self.name = name or stan.name().removesuffix("_model")
+        super().__init__(stan.param_unc_num(), name, stan.name().removesuffix("_model"))
         self.drops_constants = _drops_constants(stan)
         if self.drops_constants:
             self.remarks = ("This build of the program drops constants, so its ELBO is off by a constant",)
@@ -51,27 +48,24 @@ class StanDensity(Density):
     @property
     def layout(self) -> Layout:
         names = self.stan.param_unc_names()
-        return Layout(names, [name.partition(".")[0] for name in names])
+        return Layout(names, [_site_and_index(name)[0] for name in names])
 
     def entry_name(self, site: str, index: Shape) -> str:
         return ".".join([site, *(str(i + 1) for i in index)])
 
     @property
-    def width(self) -> int:
-        return self.d
+    def engines(self) -> list[str]:
+        """stanli is an interpreter, whose time says nothing about that of a compiled program."""
+        return ["stanli" if self.stan.model_info().startswith("stanli") else "stan"]
 
-    def energy(self, xp: Ops, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return -_at_each(lambda point: self.stan.log_density(point, propto=self.drops_constants), z, ())
+    def log_density(self, point: np.ndarray) -> float:
+        return self.stan.log_density(point, propto=self.drops_constants)
 
-    def gradient(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        def gradient(point: np.ndarray) -> np.ndarray:
-            log_density, slope = self.stan.log_density_gradient(point)
-            return slope + 0 * log_density
-
-        return -_at_each(gradient, z, (self.d,))
+    def log_density_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.stan.log_density_gradient(point)
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
-        return -_at_each(lambda point: self.stan.log_density_hessian(point)[2], z, (self.d, self.d)).mean(1)
+        return -self.for_each(lambda point: self.stan.log_density_hessian(point)[2], z, (self.d,) * 2).mean(1)
 
     @cached_property
     def has_hessian(self) -> bool:  # type: ignore[override]
@@ -88,23 +82,29 @@ class StanDensity(Density):
         return self._by_site(z, transformed=len(z) * self.stan.param_num(include_tp=True) <= MOST_DERIVED)
 
     def _by_site(self, z: np.ndarray, transformed: bool) -> dict[str, np.ndarray]:
-        """Stan lays an array out by columns, so each entry is placed by the indices in its name."""
-        names = self.stan.param_names(include_tp=transformed)
-        flat = _at_each(
-            lambda point: self.stan.param_constrain(point, include_tp=transformed), z, (len(names),)
+        size = self.stan.param_num(include_tp=transformed)
+        flat = self.for_each(
+            lambda point: self.stan.param_constrain(point, include_tp=transformed), z, (size,)
         )
+        return {site: flat[:, places] for site, places in self._places(transformed).items()}
+
+    def unconstrain(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        flat = np.empty((len(next(iter(values.values()))), self.stan.param_num()))
+        for site, places in self._places(False).items():
+            flat[:, places] = values[site]
+        return self.for_each(self.stan.param_unconstrain, flat, (self.d,))
+
+    def _places(self, transformed: bool) -> dict[str, np.ndarray]:
+        """Stan lays an array out by columns, so each entry's place is found from the indices in its name."""
         entries: dict[str, dict[Shape, int]] = defaultdict(dict)
-        for column, name in enumerate(names):
-            site, *indices = name.split(".")
-            if not all(map(str.isdecimal, indices)):  # a part of a tuple or of a complex number
-                site, indices = name, []
-            entries[site][tuple(int(i) - 1 for i in indices)] = column
+        for column, name in enumerate(self.stan.param_names(include_tp=transformed)):
+            site, index = _site_and_index(name)
+            entries[site][index] = column
         sites = {}
         for site, columns in entries.items():
-            places = np.empty([max(axis) + 1 for axis in zip(*columns, strict=True)], int)
+            sites[site] = np.empty([max(axis) + 1 for axis in zip(*columns, strict=True)], int)
             for index, column in columns.items():
-                places[index] = column
-            sites[site] = flat[:, places]
+                sites[site][index] = column
         return sites
 
     def fault_at(self, z: np.ndarray) -> Fault:
@@ -128,14 +128,7 @@ def _drops_constants(stan: Any) -> bool:
     return False
 
 
-def _no_function() -> None:
-    """A Stan program has no Python function, and so none of the user's variables to look through."""
-
-
-def _at_each(function: Callable[[np.ndarray], Any], z: np.ndarray, shape: Shape) -> np.ndarray:
-    points = np.ascontiguousarray(z, float).reshape(-1, z.shape[-1])
-    results = np.full((len(points), *shape), np.nan, z.dtype)
-    for i, point in enumerate(points):
-        with contextlib.suppress(RuntimeError):
-            results[i] = function(point)
-    return results.reshape((*z.shape[:-1], *shape))
+def _site_and_index(name: str) -> tuple[str, Shape]:
+    """A part of a tuple or of a complex number is a site of its own."""
+    site, *indices = name.split(".")
+    return (site, tuple(int(i) - 1 for i in indices)) if all(map(str.isdecimal, indices)) else (name, ())

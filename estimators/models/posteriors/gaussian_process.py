@@ -15,7 +15,7 @@ class GaussianProcessCounts(Posterior):
     """z is log rho, log alpha and w. K = alpha²·exp(−(x − x′)²/2rho²) + JITTER·I."""
 
     backends = ("jax", "torch")
-    needs_float64 = True  # K is singular in float32
+    needs_float64 = "factorises a matrix that is singular in float32"
 
     def __init__(self, name: str, x: np.ndarray, counts: np.ndarray) -> None:
         rows = {"place": np.arange(len(x)), "k": counts, "log_factorial": special.gammaln(counts + 1)}

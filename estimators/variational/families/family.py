@@ -31,7 +31,6 @@ class Family:
     matrix_share = WHOLE  # of the memory budget, for a d × d matrix that the user has not asked for
     diagonal_entropy = False  # whether C is a matrix whose entropy depends on its diagonal alone
     guide: str | None = None  # its autoguide in NumPyro and Pyro
-    guide_options = ""  # that guide's further arguments, as source code
 
     def pattern(self, d: int) -> np.ndarray:
         """Return the 0/1 matrix P of free entries."""
@@ -40,6 +39,11 @@ class Family:
     def with_parameter(self, text: str) -> "Family":
         """Return the member that `text` names, in a family whose name has a parameter after a colon."""
         raise NotImplementedError
+
+    @property
+    def guide_options(self) -> dict[str, int]:
+        """These are the further arguments of its `guide`."""
+        return {}
 
     @property
     def factored(self) -> "Family":

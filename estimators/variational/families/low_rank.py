@@ -27,8 +27,8 @@ class LowRank(Family):
     guide = "AutoLowRankMultivariateNormal"
 
     @property
-    def guide_options(self) -> str:  # type: ignore[override]
-        return f", rank={self.rank}"
+    def guide_options(self) -> dict[str, int]:
+        return {"rank": self.rank}
 
     def with_parameter(self, text: str) -> Family:
         if not text.isdecimal() or int(text) < 1:

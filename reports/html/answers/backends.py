@@ -38,6 +38,8 @@ def which_backend(views: list[SweepView]) -> Answer | None:
     if len(contests) == 1:
         verdict = contests[0].verdict
         headline, sentences = say.choice(verdict), [say.margins(verdict), say.compiling(verdict)]
+        if say.has_engines(each.name for each in verdict.times):
+            sentences = [say.in_one_sentence(verdict)]
     else:
         headline, sentences = _over_many(contests)
     if len(contests) < len(used):
