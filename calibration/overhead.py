@@ -2,6 +2,7 @@
 
 The two take turns in one process, on a logistic regression with so many rows that the library's own call
 takes about a millisecond. Both are given one point and waited for, and must give the same gradient.
+Each library's own call computes the density too, as its SVI and its samplers do.
 """
 
 import numpy as np
@@ -25,8 +26,8 @@ def log_density(z, X, y):
 def jitted(function, *data):
     import jax
 
-    gradient, arguments = jax.jit(jax.grad(function)), jax.device_put((Z, *data))
-    return lambda: gradient(*arguments).block_until_ready()
+    gradient, arguments = jax.jit(jax.value_and_grad(function)), jax.device_put((Z, *data))
+    return lambda: gradient(*arguments)[1].block_until_ready()
 
 
 def eager(function, *data):

@@ -58,15 +58,17 @@ STAN = {
         transformed parameters {
           vector[11] f = cholesky_decompose(add_diag(gp_exp_quad_cov(x, alpha, rho), 1e-10)) * f_tilde;
         }
-        model { rho ~ gamma(25, 4); alpha ~ normal(0, 2 * wider); f_tilde ~ std_normal(); k ~ poisson_log(f); }
+        model {
+          rho ~ gamma(25, 4); alpha ~ normal(0, 2 * wider); f_tilde ~ std_normal(); k ~ poisson_log(f);
+        }
     """,
     "gaussian-mixture": """
         data { real wider; vector[1000] y; }
         parameters { ordered[2] mu; vector<lower=0>[2] sigma; real<lower=0, upper=1> theta; }
         model {
           mu ~ normal(0, 2); sigma ~ normal(0, 2 * wider); theta ~ beta(5, 5);
-          for (value in y)
-            target += log_mix(theta, normal_lpdf(value | mu[1], sigma[1]), normal_lpdf(value | mu[2], sigma[2]));
+          for (x in y)
+            target += log_mix(theta, normal_lpdf(x | mu[1], sigma[1]), normal_lpdf(x | mu[2], sigma[2]));
         }
     """,
     "earnings": """

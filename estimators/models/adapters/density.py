@@ -1,6 +1,7 @@
 """Every user's model shares this handling of its rows, its checks, and the step from one point to many."""
 
 import inspect
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -170,7 +171,9 @@ class Differentiated(Density):
 
             return self.map(at, particles)
 
-        if batch is None:
+        if batch is None and math.prod(z.shape) == self.d:  # Mapping over one point would only cost time.
+            log_p = on_all_rows(z.reshape(self.d))
+        elif batch is None:
             log_p = self.map(on_all_rows, z.reshape(-1, self.d))
         else:
             batches = (part.reshape(-1, part.shape[-1]) for part in batch)

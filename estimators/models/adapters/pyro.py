@@ -270,7 +270,8 @@ class _Scorer(Messenger):
             raise ValueError(f"the latent site {name!r} exists only for some z, but q has fixed coordinates")
         free, transform = self.values[name], biject_to(site["fn"].support)
         site["value"] = self.constrained[name] = transform(free)
-        self.jacobian = self.jacobian + transform.log_abs_det_jacobian(free, site["value"]).sum()
+        if site["value"] is not free:  # The identity has no Jacobian.
+            self.jacobian = self.jacobian + transform.log_abs_det_jacobian(free, site["value"]).sum()
 
     def _pyro_post_sample(self, site: Any) -> None:
         if not site_is_subsample(site):
