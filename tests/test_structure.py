@@ -14,13 +14,14 @@ from support import ROOT
 from gradnoise.reports.cli import main
 
 LAYERS = ["datasets", "estimators", "reports"]
-FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax"}
+FRAMEWORKS = {"jax", "torch", "numpyro", "pyro", "blackjax", "optax", "pymc", "pytensor"}
 PUBLIC = {
     "datasets": "Dataset InputError InputWarning load synthetic",
     "estimators": "Constants Draws Estimator Model Quadratic Rows Terms "
-    "from_array_api from_gradient from_jax from_numpy from_numpyro from_pyro from_stan from_svi from_torch",
+    "from_array_api from_gradient from_jax from_numpy from_numpyro from_pymc from_pyro from_stan from_svi "
+    "from_torch",
     "reports": "Advice BackendComparison Comparison Fitted Measurement Results "
-    "advise assert_estimator asv_benchmarks backends compare fit load_results measure run",
+    "advise assert_estimator asv_benchmarks backends check_twins compare fit load_results measure run",
 }
 
 
@@ -53,11 +54,8 @@ def test_an_import_inside_a_function_is_for_a_heavy_optional_library():
     deferred = {module.lstrip(".") for function in functions for module in imported(function)}
     for_some_data = {"pandas", "sklearn.datasets", "readers.files", "preparation"}  # the last two load those
     for_some_data |= {"arviz_stats.base", "asv.config", "asv.util", "pooch"}
-    assert (
-        deferred
-        == {"jax", "torch", "numpyro", "pyro", "distributed", "numpyro_svi", "pyro_svi", "arviz_base"}
-        | for_some_data
-    )
+    frameworks = {"jax", "torch", "numpyro", "numpyro.infer", "pyro", "pyro.infer", "pymc"}
+    assert deferred == {*frameworks, "distributed", "numpyro_svi", "pyro_svi", "arviz_base"} | for_some_data
 
 
 def test_no_module_hides_a_public_name():

@@ -79,7 +79,8 @@ def test_a_busy_machine_is_named_and_gives_no_verdict(command):
 def test_a_users_model_is_really_timed_and_has_no_rival():
     model = from_numpy(lambda z: -np.hypot(1, z).sum(), lambda z: -z / np.hypot(1, z), d=2)
     result = backends(model, draws=64)
-    assert (result.fastest, result.to_dict()["processes"]) == (["numpy"], 3)
+    assert (result.fastest, result.to_dict()["processes"]) == (["numpy"], 1)
     assert "nothing to compare" in str(result) and "nothing to compare" in result._repr_html_()
+    assert "from_array_api" in str(result)
     with pytest.raises(InputError, match="its own framework only"):
         backends(model, backend="jax")
