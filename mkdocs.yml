@@ -30,6 +30,7 @@ nav:
       - nan.md
       - advice.md
       - backends.md
+      - engines.md
       - data.md
       - own-models.md
       - own-svi.md

@@ -68,6 +68,8 @@ def find_engines(statements: list[Statement], chosen: str) -> Field:
         result.engines[name], asked = engine, statements[0].config.dtype
         if (dtype := getattr(engine.options["data"], "dtype", asked)) != asked:
             result.remarks.append(f"{backend_title(name)} could run this model only in {dtype}.")
+        if isinstance(model := engine.options["data"], Pointwise) and model.handicap:
+            result.remarks.append(model.handicap)
     return result
 
 

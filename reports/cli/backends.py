@@ -55,7 +55,7 @@ def command(
         print_json(result.to_dict())
     else:
         print(result, end="\n\n")
-        print_evidence(display.backends.table(result))
+        print_evidence(display.backends.table(result), width=100)
     for reason in result.left_out.values():
         note(reason)
     write_if_asked(result, out)

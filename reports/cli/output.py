@@ -93,9 +93,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], width: int
     console.print()
 
 
-def print_evidence(table: Table) -> None:
-    """Print a table under its title and above its note, all within 80 columns."""
+def print_evidence(table: Table, width: int = TERMINAL_COLUMNS) -> None:
+    """Print a table of at most this width, under its title and above its note."""
     print(paragraphs([table.title]), end="\n\n")
-    print_table(table.header, table.rows, TERMINAL_COLUMNS)
+    print_table(table.header, table.rows, width)
     if table.note:
         print(paragraphs([table.note]), end="\n\n")

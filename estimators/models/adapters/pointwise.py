@@ -16,6 +16,7 @@ class Pointwise(Density):
     backends = ("numpy",)
     has_named_sites = compiled_in_advance = True
     undefined: type[Exception]  # what the library raises there
+    handicap = ""  # a sentence on why its engine is slower here than it could be
 
     def __init__(self, d: int, name: str | None, own_name: str) -> None:
         super().__init__(_no_function, d, None, name)

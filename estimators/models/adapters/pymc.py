@@ -116,6 +116,8 @@ class PymcDensity(Pointwise):
         other.mode, other.compiled_in_advance = engine.removeprefix("pymc-"), False
         other.expected = self._at_probe_points(self._compiled)
         _refuse_if_missing(other.mode)
+        if other.mode == "c" and not pytensor.config.blas__ldflags:
+            other.handicap = "PyTensor found no BLAS library here, which slows matrix products in its C mode."
         return other
 
     def load_compiler(self) -> None:
