@@ -4,6 +4,7 @@ BIN := .venv/bin
 # Compiling takes much of the tests' time, so XLA is told to hurry. The other checks use its usual compiler.
 HURRY := --xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false
 PYTEST := XLA_FLAGS='$(HURRY)' OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist worksteal
+WORKFLOWS := $(wildcard .github/workflows/*.yml examples/tinyvi/.github/workflows/*.yml)
 OLD ?= HEAD~1
 NEW ?= HEAD
 ONLY ?= assertion output_check pareto_k verdicts svi engines overhead brackets gate timed_code backends advice scale
@@ -47,10 +48,13 @@ test-slow: install browser
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/zizmor --offline --quiet --strict-collection --config .github/zizmor.yml action.yml $(WORKFLOWS)
+	if command -v actionlint; then actionlint $(WORKFLOWS); else echo "actionlint is not installed, so it was not run."; fi
 	mkdir -p .typecheck/gradnoise
 	for package in datasets estimators reports; do ln -sfn ../../$$package .typecheck/gradnoise/$$package; done
 	ln -sfn ../benchmarks .typecheck/benchmarks
 	cd .typecheck && ../$(BIN)/mypy --config-file ../pyproject.toml -p gradnoise -p benchmarks
+	$(BIN)/mypy action
 	cd .typecheck && ../$(BIN)/lint-imports --no-cache --no-logo ../pyproject.toml
 
 # The scripts behind the figures in the docs. In full they take hours; FLAGS=--tiny only shows that they run.

@@ -39,6 +39,7 @@ nav:
       - reports.md
       - sweeps.md
       - regressions.md
+      - github.md
   - Reference:
       - command-line.md
       - python.md

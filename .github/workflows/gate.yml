@@ -20,12 +20,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
-      # HEAD is the pull request merged into its base, and HEAD^1 is that base.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
@@ -34,7 +33,6 @@ jobs:
             constraints.txt
             pyproject.toml
       - run: make install
-      - name: Measure both commits, side by side
-        # Naming the shell turns pipefail on, so that the gate's exit status survives tee.
-        shell: bash
-        run: .venv/bin/gradnoise compare --measure 'HEAD^1' HEAD --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
+      - uses: ./  # zizmor: ignore[self-repository] actionlint does not yet know the newer spelling
+        with:
+          python: .venv/bin/python

@@ -81,7 +81,7 @@ class Suite:
         for grid in self.grids:
             if grid.task == "time" and grid.sweep.name in sweeps:
                 # torch.compile is left out, since it would compile anew in each cell's process.
-                sweep = grid.sweep.without_torch_compile()
+                sweep = grid.sweep.without("torch-compile")
                 name, own = _class_name(sweep), grid._replace(sweep=sweep)
                 classes[name] = type(name, (GradientTimer,), own.attributes())
         return classes

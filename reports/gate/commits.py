@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from gradnoise.datasets.errors import InputError
@@ -44,6 +44,17 @@ def require(name: str) -> str:
     if (commit := resolve(name)) is None:
         raise InputError(f"{name!r} is not a commit here. Run this in a checkout that has it.")
     return commit
+
+
+def oldest_first(commits: Collection[str]) -> list[str]:
+    """Return those of these full hashes that the repository here has, each after its ancestors."""
+    try:
+        history = _git(
+            "rev-list", "--date-order", "--reverse", "--ignore-missing", "--end-of-options", *commits
+        )
+    except InputError:
+        return []
+    return [commit for commit in history.decode().split() if commit in commits]
 
 
 def commit_label(name: str, commit: str) -> str:

@@ -17,6 +17,7 @@ from ..results.schema import Row
 from ..results.table import to_rows
 from ..wording import counted
 from .changes import time_changes
+from .commits import oldest_first
 from .judging import TIME_RATIO, by_cell, judge
 from .verdict import Finding
 
@@ -26,7 +27,18 @@ MOST_DETAILS = 10
 def load_results(source: str | PathLike[str]) -> Results:
     """Open the folder of a `gradnoise run`, or asv's results folder."""
     results = open_results(source)
+    results = replace(results, table=_dated_in_order(results.table))
     return replace(results, regressions=tuple(_regressions(results.table, results.current)))
+
+
+def _dated_in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """asv has the date at which a commit was written, which after a rebase may be before its parent's."""
+    dates = dict(zip(table.commit, table.date, strict=True))
+    if "" in dates:
+        return table
+    for earlier, later in pairwise(oldest_first(dates)):
+        dates[later] = max(dates[later], (pd.Timestamp(dates[earlier]) + pd.Timedelta("1s")).isoformat())
+    return table.assign(date=table.commit.map(dates))
 
 
 def _regressions(table: pd.DataFrame, current: pd.DataFrame) -> Iterator[Statement]:

@@ -121,7 +121,16 @@ def judge(
         f"{counted(added, 'cell')} had no old result to be compared with.": added,
         f"{counted(skipped, 'cell')} could not be run, and had no old result either.": skipped,
     }
-    return Comparison(*names, len(common), tuple(findings), tuple(text for text in notes if notes[text]))
+    changed = {finding.cell for finding in findings}
+    unchanged = {key: _unchanged(variances[key]) for key in pairs if key not in changed}
+    said = tuple(text for text in notes if notes[text])
+    return Comparison(*names, len(common), tuple(findings), said, unchanged=unchanged, rows=new_rows)
+
+
+def _unchanged(variances: list[Change]) -> str:
+    if not variances or variances[0].name != "variance":
+        return "Nothing in it fails the gate."
+    return f"variance {with_error(*variances[0].old)} → {with_error(*variances[0].new)}"
 
 
 def judge_alone(rows: list[Row], name: str) -> Comparison:
@@ -150,7 +159,9 @@ def judge_alone(rows: list[Row], name: str) -> Comparison:
         "or of tails light enough to trust a standard error.": unbounded,
         "Times are not judged without earlier results.": any(cell.times for cell in cells.values()),
     }
-    return Comparison("", name, len(judged), findings, tuple(text for text in notes if notes[text]))
+    return Comparison(
+        "", name, len(judged), findings, tuple(text for text in notes if notes[text]), rows=rows
+    )
 
 
 def _biased(cells: dict[str, CellResult]) -> Iterator[Finding]:

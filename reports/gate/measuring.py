@@ -1,23 +1,29 @@
-"""Measuring two commits side by side. What looks changed is measured again before it counts."""
+"""Two commits or environments are measured in turns. A suspect is measured again before it counts."""
 
 import math
-import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gradnoise.datasets.errors import InputError
 from gradnoise.estimators.profiling.matching import TOLERANCE
+from gradnoise.estimators.rules import ESTIMATORS
 from gradnoise.estimators.timing.output_check import CHECKED_SHARE
+from gradnoise.estimators.timing.ratios import Ratio, paired_ratio
 from gradnoise.estimators.timing.sampler import TIE
 
+from ..measurement.tasks import TASKS
 from ..measurement.turn import Turn
-from ..options.config import Config
+from ..options.config import Config, split_reference
+from ..options.user_code import is_users_code
 from ..progress import note, progress
 from ..results.bound_checks import exceeded_bounds
+from ..results.cells import Cell
 from ..results.table import make_table
 from ..running.contest import BUSY_ROUNDS, hold, in_order, is_busy_now, was_busy
 from ..running.jobs import Job, make_jobs
@@ -37,8 +43,8 @@ from .changes import (
     variance_changes,
 )
 from .judging import TIME_RATIO, Confirmed, judge
-from .sides import ProjectSide, Side
-from .verdict import Comparison
+from .sides import GradnoiseSide, ProjectSide, Side
+from .verdict import CONTROL, Comparison
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
 SUSPECT = 1.0  # standard errors
@@ -53,8 +59,8 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CommitPair:
-    """The old commit and the new one are the entrants of the gate's contests."""
+class SidePair:
+    """The old side and the new one are the entrants of the gate's contests."""
 
     sides: tuple[Side, Side]
     time_limit: float
@@ -80,15 +86,17 @@ class CommitPair:
 
 @dataclass
 class TimeContest:
-    """One setting's backends are timed on both commits, for as long as any of their times may have risen.
+    """One setting's backends are timed on both sides, for as long as any of their times may have risen.
 
-    A round in which the machine was busy for either commit is discarded and repeated.
+    A round in which the machine was busy for either side is discarded and repeated.
     """
 
-    commits: CommitPair
+    sides: SidePair
     jobs: list[Job]
-    folder: Path  # Both commits find compiled code here, and the backend that `auto` chose.
+    folder: Path  # Both sides find compiled code here, and the backend that `auto` chose.
     check: float = CHECKED_SHARE
+    surveys: int = 0  # So many quiet rounds look at every time, even one that is not in doubt.
+    surveyed: list[dict[Job, Pair]] = field(default_factory=list)
     first: dict[Job, Pair] = field(default_factory=dict)  # the round that also checked the output
     doubtful: dict[tuple[Job, str], PairedTimes] = field(default_factory=dict)  # by job and name of the time
     suspects: int = 0  # the times that were still in doubt after two quiet rounds
@@ -97,7 +105,8 @@ class TimeContest:
     def wants_turn(self, round: int) -> bool:
         """A busy spell ends the contest only if no quiet round has shown a rise."""
         seen = any(times.ratios for times in self.doubtful.values())
-        return not round or seen or (bool(self.doubtful) and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
+        unfinished = bool(self.doubtful) or len(self.surveyed) < self.surveys
+        return not round or seen or (unfinished and self.busy[-BUSY_ROUNDS:] != [True] * BUSY_ROUNDS)
 
     def take_turn(self, round: int) -> None:
         if round and self.busy[-1] and is_busy_now():  # Timing is slow on a busy machine, and in vain.
@@ -118,19 +127,21 @@ class TimeContest:
         """
         due, looks = [*self.doubtful], defaultdict[tuple[Job, str], PairedTimes](PairedTimes)
         for look in range(LOOKS):
-            jobs = [*dict.fromkeys(job for job, _ in due)] or self.jobs
-            pairs = self.commits.measure(
+            survey = not look and len(self.surveyed) < self.surveys
+            jobs = [*dict.fromkeys(job for job, _ in due)] if due and not survey else self.jobs
+            pairs = self.sides.measure(
                 jobs, round + look, turn._replace(check=0, again=True) if look else turn
             )
             if not self.first:
                 self.first = pairs
-                self.commits.check_imports(jobs[0])
+                self.sides.check_imports(jobs[0])
                 due = [(job, change.name) for job in pairs for change in time_changes(*pairs[job])]
                 self.doubtful = dict.fromkeys(due, PairedTimes())
             if was_busy(row for pair in pairs.values() for side in pair for row in side.rows):
                 if not look:
                     return None
                 break
+            self.surveyed += [pairs] * survey
             looks |= {(job, name): looks[job, name].after(*pairs[job], name) for job, name in due}
             if not (due := [key for key in due if _may_be_slower(self.doubtful[key].with_round(looks[key]))]):
                 break
@@ -159,49 +170,98 @@ def _may_be_slower(times: PairedTimes) -> bool:
     return times.fastest > TIE or times.typical > TIME_RATIO
 
 
-def compare_commits(old: str, new: str, study: Study, time_limit: float, of_gradnoise: bool) -> Comparison:
-    """Both commits' code runs the same cells, with this environment's dependencies."""
+def compare_sides(
+    make_sides: Callable[[list[Job]], tuple[Side, Side]],
+    study: Study,
+    time_limit: float,
+    scratch: Path,
+    speeds: bool = False,
+    control: bool = False,
+) -> Comparison:
+    """Both sides run the same cells.
+
+    With `speeds`, every time is measured in several processes, which gives each backend's ratio an interval.
+    With `control`, no slowdown counts if NumPy's times have moved too.
+    """
+    jobs = make_jobs(study.cells(), scratch)
+    first, second = make_sides(jobs)
+    sides = SidePair((first, second), time_limit)
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        jobs, kind = make_jobs(study.cells(), scratch), Side if of_gradnoise else ProjectSide
-        first, second = kind(old, scratch / "old", jobs), kind(new, scratch / "new", jobs)
-        if of_gradnoise:
+        if not isinstance(first, ProjectSide):
             with CellProcess() as own:
                 inspect_inputs(jobs, own, time_limit, note)
-        commits = CommitPair((first, second), time_limit)
-        for process in commits.processes:
+        for process in sides.processes:
             stack.callback(process.stop)
         if reason := first.process.start():
-            raise InputError(f"{old} cannot be measured. {reason}")
-        pairs, contests = _measure(commits, jobs, scratch)
-        if not of_gradnoise and all(pair.old.outcome != "ok" for pair in pairs.values()):
+            raise InputError(f"{first.label} cannot be measured. {reason}")
+        pairs, contests = _measure(sides, jobs, scratch, FEWEST_ROUNDS * speeds)
+        if not isinstance(first, GradnoiseSide) and all(pair.old.outcome != "ok" for pair in pairs.values()):
             raise InputError(f"No cell could be measured at {first.label}. {pairs[jobs[0]].old.reason}")
-        redrawn = _redraw(commits, pairs)
+        redrawn = _redraw(sides, pairs)
     confirmed = {key: times for contest in contests for key, times in contest.confirmed.items()}
-    suspects, unjudged = sum(x.suspects for x in contests), sum(x.unjudged for x in contests)
+    suspects, busy = sum(x.suspects for x in contests), sum(x.unjudged for x in contests)
+    ratios, controls = _time_ratios(contests), {job.cell.key for job in jobs if entrant(job.cell) == CONTROL}
+    moved = control and _control_has_moved(ratios.get(CONTROL), controls & {cell for cell, _ in confirmed})
+    unjudged = sum(len(pair.old.times) for pair in pairs.values()) if moved else busy
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
-    result = judge(old_rows, new_rows, (first.label, second.label), confirmed=confirmed)
+    result = judge(old_rows, new_rows, (first.label, second.label), confirmed={} if moved else confirmed)
     notes = {
         f"Measured again with {MORE_DRAWS} times the draws: {counted(redrawn, 'cell')}.": redrawn,
         f"Timed again: {counted(suspects, 'suspect')}, of which {len(confirmed):,} held up.": suspects,
-        f"No verdict on {counted(unjudged, 'time')}, because other programs kept the machine busy. Run the "
-        "gate on an idle machine to judge them.": unjudged,
+        f"No verdict on {counted(busy, 'time')}, because other programs kept the machine busy. Run the "
+        "gate on an idle machine to judge them.": busy,
+        "No verdict on any time, because the control moved too. Run this again on an idle machine.": moved,
     }
     return replace(
-        result, notes=(*first.notes, *second.notes, *result.notes, *(text for text in notes if notes[text]))
+        result,
+        notes=(*first.notes, *second.notes, *result.notes, *(text for text in notes if notes[text])),
+        unjudged_times=unjudged,
+        time_ratios=ratios,
+        control=CONTROL if control else None,
+        # Times from one process cannot rank the backends, so the page has none.
+        rows=[row for job, pair in pairs.items() if not job.rivals for row in pair.new.rows],
     )
 
 
+def entrant(cell: Cell) -> str | None:
+    """Name whose code a cell times: an estimator that is not ours, or a backend and any user's model."""
+    config, labels = cell.config, cell.config.labels()
+    if not TASKS[cell.task].timed:
+        return None
+    if labels["estimator"] not in ESTIMATORS:
+        return labels["estimator"]
+    is_model = split_reference(labels["data"])[1] or is_users_code(config.data)
+    backend = "the fastest backend" if config.backend == "auto" else config.backend
+    return f"{backend} ({labels['data']})" if is_model else backend
+
+
+def _time_ratios(contests: list[TimeContest]) -> dict[str, Ratio]:
+    """A round gives one sample of an entrant's ratio, which is the geometric mean over its times."""
+    logs: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for contest in contests:
+        for round, pairs in enumerate(contest.surveyed if len(contest.surveyed) == contest.surveys else ()):
+            for job, pair in pairs.items():
+                for change in time_changes(*pair):
+                    logs[str(entrant(job.cell))][round].append(math.log(change.ratio))
+    samples = {name: [math.exp(np.mean(each)) for each in own.values()] for name, own in logs.items()}
+    return {name: paired_ratio(own, [1] * len(own)) for name, own in samples.items() if len(own) > 1}
+
+
+def _control_has_moved(ratio: Ratio | None, slower_cells: set[str]) -> bool:
+    is_faster = ratio and ratio.high < 1 and ratio.value < 1 / TIE
+    return bool(slower_cells or is_faster or (ratio and ratio.is_slower))
+
+
 def _measure(
-    commits: CommitPair, jobs: list[Job], scratch: Path
+    sides: SidePair, jobs: list[Job], scratch: Path, surveys: int
 ) -> tuple[dict[Job, Pair], list[TimeContest]]:
-    """Return every job's first results on both commits, and the contests that went on to judge its times."""
+    """Return every job's first results on both sides, and the contests that went on to judge its times."""
     untimed, rivals = [job for job in jobs if not job.rivals], defaultdict(list)
     for job in jobs:
         if job.rivals:
             rivals[job.contest].append(job)
     contests = [
-        TimeContest(commits, own, scratch / f"timing-{place}", checked_share(len(rivals)))
+        TimeContest(sides, own, scratch / f"timing-{place}", checked_share(len(rivals)), surveys)
         for place, own in enumerate(rivals.values())
     ]
     pairs: dict[Job, Pair] = {}
@@ -212,12 +272,12 @@ def _measure(
 
     with progress("Cells", len(jobs)) as update:
         for place, job in enumerate(untimed):
-            pairs |= commits.measure([job], place)
+            pairs |= sides.measure([job], place)
             update(len(pairs), job.cell.sweep, len(pairs) / whole)
-        commits.check_imports(jobs[-1])
-        for process in commits.processes:
+        sides.check_imports(jobs[-1])
+        for process in sides.processes:
             process.stop()
-        hold(contests, commits.processes, range(ROUNDS), show, pace=0.85)
+        hold(contests, sides.processes, range(ROUNDS), show, pace=0.85)
     pairs |= {job: pair for contest in contests for job, pair in contest.first.items()}
     return {job: pairs[job] for job in jobs}, contests
 
@@ -243,7 +303,7 @@ def _suspect(old: CellResult, new: CellResult) -> bool:
     )
 
 
-def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
+def _redraw(sides: SidePair, pairs: dict[Job, Pair]) -> int:
     """Replace each suspect by a larger sample from another seed, which owes nothing to the suspicion."""
     suspects = [job for job, pair in pairs.items() if _usable(pair) and _suspect(*pair)]
     with progress("Suspect variances", len(suspects)) as update:
@@ -253,7 +313,7 @@ def _redraw(commits: CommitPair, pairs: dict[Job, Pair]) -> int:
                 max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job].old.draws)
             )
             larger = _with(job, draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
-            pair = commits.measure([larger], place)[larger]
+            pair = sides.measure([larger], place)[larger]
             # With more draws, a timed function may fail its own check, and that counts.
             if _usable(pair) or (job.rivals and pair.old.outcome == "ok"):
                 pairs[job] = Pair(

@@ -30,21 +30,10 @@ def in_gradnoise() -> bool:
 
 
 class Side:
-    """This side is a commit of gradnoise, which runs the cells by its own program."""
+    """A side runs cells in its own process. Its `notes` are caveats for the verdict."""
 
-    def __init__(self, name: str, folder: Path, jobs: list[Job]) -> None:
-        self.label, self.notes = commit_label(name, export(name, folder / "all")), list[str]()
-        if not all((folder / "all" / package).is_dir() for package in PACKAGES):
-            raise InputError(f"{name} does not hold gradnoise's {', '.join(PACKAGES)} folders.")
-        (folder / "gradnoise").mkdir()
-        for package in PACKAGES:
-            (folder / "all" / package).rename(folder / "gradnoise" / package)
-        if not (folder / PROGRAM).with_name("contest.py").is_file():
-            raise InputError(
-                f"{self.label} is too old to be measured: it is from before gradnoise timed everything in "
-                "contests. Results that were stored at that commit can still be compared."
-            )
-        self.process = CellProcess(folder)
+    def __init__(self, label: str, process: CellProcess) -> None:
+        self.label, self.process, self.notes = label, process, list[str]()
 
     def _request(self, job: Job) -> Message:
         return job.request()
@@ -55,7 +44,24 @@ class Side:
         return ask_rivals(self.process, self._request(jobs[0]), backends, turn, time_limit)
 
     def check_imports(self, job: Job, time_limit: float) -> None:
-        """Refuse a side that has run any code of the working tree. gradnoise's program checks this itself."""
+        """Refuse a side that has run other code than its own. gradnoise's program checks this itself."""
+
+
+class GradnoiseSide(Side):
+    """This side is a commit of gradnoise, which runs the cells by its own program."""
+
+    def __init__(self, name: str, folder: Path, jobs: list[Job]) -> None:
+        super().__init__(commit_label(name, export(name, folder / "all")), CellProcess(folder))
+        if not all((folder / "all" / package).is_dir() for package in PACKAGES):
+            raise InputError(f"{name} does not hold gradnoise's {', '.join(PACKAGES)} folders.")
+        (folder / "gradnoise").mkdir()
+        for package in PACKAGES:
+            (folder / "all" / package).rename(folder / "gradnoise" / package)
+        if not (folder / PROGRAM).with_name("contest.py").is_file():
+            raise InputError(
+                f"{self.label} is too old to be measured: it is from before gradnoise timed everything in "
+                "contests. Results that were stored at that commit can still be compared."
+            )
 
 
 class ProjectSide(Side):
@@ -65,7 +71,7 @@ class ProjectSide(Side):
     """
 
     def __init__(self, name: str, folder: Path, jobs: list[Job]) -> None:
-        self.label, self.notes = commit_label(name, export(name, folder)), []
+        super().__init__(commit_label(name, export(name, folder)), CellProcess())
         self.root, self.folder = checkout(), folder
         if any(_is_code_object(job, option) for job in jobs for option in ("data", "estimator")):
             raise InputError(
@@ -89,7 +95,7 @@ class ProjectSide(Side):
                 "the project."
             )
         self._borrow([*sources], [place for place in own if place.is_dir()])
-        self.process = CellProcess(paths=paths)
+        self.process.paths = paths
 
     def _twin(self, path: Path) -> Path | None:
         """Return the commit's copy of a path in the working tree, or None if it is not the project's."""

@@ -1,9 +1,15 @@
 """These records hold what the gate found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from os import PathLike
 from typing import Any
 
+from gradnoise.estimators.timing.ratios import Ratio
+
 from ..html import display
+from ..results.schema import Row
+
+CONTROL = "numpy"  # the backend whose times another version of a library should leave alone
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,11 @@ class Comparison:
     cells: int  # measured in the old results and present in the new
     findings: tuple[Finding, ...]
     notes: tuple[str, ...]
+    unjudged_times: int = 0  # those that were measured for the gate, and got no verdict
+    time_ratios: dict[str, Ratio] = field(default_factory=dict)  # new ÷ old, for each backend
+    control: str | None = None  # the key of `time_ratios` that should be 1
+    unchanged: dict[str, str] = field(default_factory=dict, repr=False)  # a sentence for each other cell
+    rows: list[Row] = field(default_factory=list, repr=False, compare=False)  # the new side's, for the page
 
     @property
     def regressions(self) -> tuple[Finding, ...]:
@@ -41,10 +52,14 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict as a JSON document."""
-        findings = [asdict(finding) for finding in self.findings]
-        return asdict(self) | {
+        plain = ("old", "new", "cells", "passed", "unjudged_times", "control")
+        return {name: getattr(self, name) for name in plain} | {
             "version": 1,
-            "passed": self.passed,
-            "findings": findings,
+            "findings": [*map(asdict, self.findings)],
             "notes": [*self.notes],
+            "time_ratios": {name: ratio._asdict() for name, ratio in self.time_ratios.items()},
         }
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Save the verdict above the new side's report, as one self-contained HTML page."""
+        display.comparison.as_results(self).write(path)

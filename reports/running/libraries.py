@@ -68,6 +68,12 @@ def find_libraries(names: Iterable[str]) -> tuple[dict[str, str], list[str]]:
     return dict(sorted(sources.items())), sorted(installed)
 
 
+def loaded_packages() -> dict[str, str]:
+    """Return the file of each top-level module that this process has loaded."""
+    files = {name: getattr(x, "__dict__", {}).get("__file__") for name, x in list(sys.modules.items())}
+    return {name: file for name, file in files.items() if "." not in name and isinstance(file, str)}
+
+
 def loaded_files() -> list[str]:
     """Those of every module that this process has loaded and that is neither installed nor gradnoise."""
     files = (

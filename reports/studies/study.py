@@ -44,8 +44,9 @@ class Sweep:
         """Count the sweep's cells, without making them."""
         return sum(math.prod(map(len, self.only(task).axes.values())) for task in self.tasks)
 
-    def without_torch_compile(self) -> "Sweep":
-        kept = [name for name in self.axes.get("backend", ()) if name != "torch-compile"]
+    def without(self, *backends: str) -> "Sweep":
+        """Leave these backends out, unless the sweep has no other."""
+        kept = [name for name in self.axes.get("backend", ()) if name not in backends]
         return replace(self, axes=self.axes | {"backend": kept}) if kept else self
 
     def cells(self) -> list[Cell]:
@@ -70,6 +71,9 @@ class Study:
     title: str
     description: str
     sweeps: tuple[Sweep, ...]
+
+    def without(self, *backends: str) -> "Study":
+        return replace(self, sweeps=tuple(sweep.without(*backends) for sweep in self.sweeps))
 
     def also_at_the_fit(self) -> "Study":
         """Return the study with a twin at the fit for each sweep of variances that names no point.

@@ -5,4 +5,5 @@ from . import comparison as comparison
 from . import fit as fit
 from . import measurement as measurement
 from . import parameters as parameters
+from . import review as review
 from . import svi as svi

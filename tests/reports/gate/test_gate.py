@@ -207,7 +207,8 @@ def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys, monkeyp
     assert "[red]" in output(1, old, new)
     document = json.loads(output(1, old, new, "--json"))
     assert (document["passed"], document["findings"][0]["detail"]) == (False, text)
-    assert "| `` a¦b `c` <img src=x> @someone [red] `` |\n" in output(1, old, new, "--format", "markdown")
+    shown = "| ` a¦b ` `` `c` `` ` <img ` ` src=x> ` ` @someone ` ` [red] ` |\n"
+    assert shown in output(1, old, new, "--format", "markdown")
     assert "not a folder written by" in output(2, old, str(tmp_path))
     assert "is not a run's folder" in output(2, old, "no-such-thing")
     assert "Add --measure" in output(2, old, new, "--quick")
@@ -297,7 +298,7 @@ def test_a_module_that_a_commit_lacks_is_not_taken_from_the_installed_library(re
     git(repository, "switch", "-q", "--detach", "base")
     git(repository, "rm", "-q", "estimators/setup.py")
     git(repository, "commit", "-qm", "Remove a module")
-    with pytest.raises(InputError, match=r"HEAD cannot be measured.*setup"):
+    with pytest.raises(InputError, match=r"HEAD \S+ cannot be measured.*setup"):
         compare("HEAD", "base", measure=True, study=STUDY)
     with pytest.raises(InputError, match="'nowhere' is not a commit"):
         compare("base", "nowhere", measure=True, study=STUDY)
