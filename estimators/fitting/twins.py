@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradnoise.datasets.errors import InputError
 from gradnoise.datasets.messages import first_few
 
+from ..models.adapters.programs import Program
 from ..models.constrained import Constrained, Sites, by_coordinates
 from ..models.model import Model
 from ..variational.bases import GAUSSIAN
@@ -44,22 +46,30 @@ class DifferentPosteriors(InputError):
 
 def check_twins(models: Mapping[str, Model]) -> Agreement:
     """Hold each model against the first, and raise `DifferentPosteriors` if one differs. Keys are labels."""
-    (label, model), *others = models.items()
-    pairs = [_Pair(label, model, *other) for other in others]
+    first, *others = models.items()
+    pairs = [pair for other in others for pair in (_Pair(*first, *other), _Pair(*other, *first))]
     with np.errstate(all="ignore"):
         for pair in pairs:
             pair.check_supports()
-        q = optimum(model, GAUSSIAN, DIAGONAL, rounds=4, slack=1.0, draws=64).point  # A rough fit will do.
-        z = q.sample(WIDENING * np.random.default_rng(0).standard_normal((POINTS, model.d)))
-        found = [pair.check_densities(z) for pair in pairs]
+        # Either model may have mass where the other has none, so each gives its own points.
+        points = cache(lambda label: _points_around(models[label]))
+        found = [pair.check_densities(points(pair.labels[0])) for pair in pairs]
     return Agreement(min(each.points for each in found), max(each.nats for each in found))
 
 
+def _points_around(model: Model) -> np.ndarray:
+    q = optimum(model, GAUSSIAN, DIAGONAL, rounds=4, slack=1.0, draws=64).point  # A rough fit will do.
+    return q.sample(WIDENING * np.random.default_rng(0).standard_normal((POINTS, model.d)))
+
+
 class _Pair:
+    """The second model is tried at the first one's points."""
+
     def __init__(self, label: str, model: Model, other_label: str, other: Model) -> None:
         self.labels = label, other_label
         self.tolerance = ROUNDED if model.rounded_data or other.rounded_data else EXACT
         self.caveat = ""
+        self._match_params(model, other)
         if model.has_named_sites and other.has_named_sites:
             self.sides = Constrained(model), Constrained(other)
             self._match_sites()
@@ -75,6 +85,25 @@ class _Pair:
     def error(self, reason: str) -> DifferentPosteriors:
         opening = "{} and {} do not state the same posterior.".format(*self.labels)
         return DifferentPosteriors(f"{opening} {reason} {self.caveat}".rstrip())
+
+    def _match_params(self, *models: Model) -> None:
+        """A `param` site is not part of z, so the models must learn the same ones, from the same values."""
+        first, second = (
+            {name: each.params[name] for name in each.param_sites.free} if isinstance(each, Program) else {}
+            for each in models
+        )
+        remedy = "To compare them at one value, pin it with `params` where you wrap the model."
+        for name in first:
+            if name not in second:
+                raise self.error(f"Only the first learns the param site `{name}`. {remedy}")
+            own, other = (_numbers(each[name]) for each in (first, second))
+            if own.shape != other.shape or not np.allclose(own, other, 1e-6):
+                raise self.cannot_tell(f"The param site `{name}` starts at other values in each. {remedy}")
+
+    def cannot_tell(self, reason: str) -> InputError:
+        return InputError(
+            "It cannot be told whether {} and {} state the same posterior. ".format(*self.labels) + reason
+        )
 
     def _match_sites(self) -> None:
         first, second = (side.shapes for side in self.sides)
@@ -96,36 +125,35 @@ class _Pair:
                 )
 
     def check_supports(self) -> None:
-        """Points far and near, from each model in turn, must be possible in the other."""
-        random = np.random.default_rng(1)
-        for place in (0, 1):
-            own, other = self.sides[place], self.sides[1 - place]
-            d = own.model.d
-            z = random.standard_normal((POINTS, d)) * random.choice(SPREADS, (POINTS, d))
-            values = own.values(z)
-            possible = np.isfinite(own.energies(z)) & ~own.locate(values).outside.any(1)
-            self._refuse_outside(values, other.locate(values).outside & possible[:, None], place)
+        """Points far and near must be possible in the second model too."""
+        (own, other), random = self.sides, np.random.default_rng(1)
+        z = random.standard_normal((POINTS, own.model.d)) * random.choice(SPREADS, (POINTS, own.model.d))
+        values = own.values(z)
+        possible = np.isfinite(own.energies(z)) & ~own.locate(values).outside.any(1)
+        self._refuse_outside(values, other.locate(values).outside & possible[:, None])
 
-    def _refuse_outside(self, values: Sites, outside: np.ndarray, place: int) -> None:
-        """`outside` says for each point which of its sites the other model cannot take."""
+    def _refuse_outside(self, values: Sites, outside: np.ndarray) -> None:
+        """`outside` says for each point which of its sites the second model cannot take."""
         if outside.any():
             point, site = np.argwhere(outside)[0]
-            name = [*self.sides[1 - place].shapes][site]
+            name = [*self.sides[1].shapes][site]
             raise self.error(
                 f"The site `{name}` has other supports: {_shown({name: values[name][point]})} is possible in "
-                f"{self.labels[place]}, and not in {self.labels[1 - place]}."
+                f"{self.labels[0]}, and not in {self.labels[1]}."
             )
 
-    def _gaps(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _gaps(self, z: np.ndarray, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return both log densities at the first model's points, and how far rounding may move their gap."""
         first, second = self.sides
-        moved = z + self.tolerance.jitter * (1 + abs(z)) * np.random.default_rng(2).standard_normal(z.shape)
+        moved = z + tolerance.jitter * (self.spreads + abs(z)) * np.random.default_rng(2).standard_normal(
+            z.shape
+        )
         both = np.concatenate([z, moved])
         values = first.values(both)
         located = second.locate(values)
-        own = first.log_densities(both)
-        self._refuse_outside(values, located.outside & np.isfinite(own)[:, None], 0)
-        other = second.log_densities(located.z)
+        own, own_error = first.log_densities(both)
+        self._refuse_outside(values, located.outside & np.isfinite(own)[:, None])
+        other, other_error = second.log_densities(located.z)
         if (lost := np.isfinite(own) & located.exact & (other == -np.inf)).any():
             point = {site: x[lost.argmax()] for site, x in values.items()}
             raise self.error(f"At {_shown(point)}, only the first has a positive density.")
@@ -133,21 +161,27 @@ class _Pair:
         noise = abs(densities[:, 0] - densities[:, 1]).sum(0)
         # One random move can happen to be along a contour, so no point is taken to be quieter than most.
         noise = np.maximum(noise, np.median(np.nan_to_num(noise)))
-        slack = self.tolerance.nats + 10 * noise + 1e-13 * abs(densities[:, 0]).sum(0)
+        slack = tolerance.nats + 10 * noise + 1e-13 * abs(densities[:, 0]).sum(0)
+        slack += (own_error + other_error)[: len(z)]
         return densities[0, 0], densities[1, 0], slack
 
     def check_densities(self, z: np.ndarray) -> Agreement:
-        own, other, slack = self._gaps(z)
+        self.spreads = np.minimum(z.std(0), 1)
+        own, other, slack = self._gaps(z, self.tolerance)
         usable = np.isfinite(slack) & (slack < 0.1)
         if usable.sum() < POINTS // 4:
-            raise InputError(
-                "It cannot be told whether {} and {} state the same posterior. ".format(*self.labels)
-                + f"At {(~usable).sum()} of {POINTS} points a density is not finite, or is lost in rounding."
+            raise self.cannot_tell(
+                f"At {(~usable).sum()} of {POINTS} points a density is not finite, or is lost in rounding, "
+                "or has a transform that cannot be undone, as that of a unit vector cannot."
+                + " Keep the data in float64 to lessen the rounding."
+                * (self.tolerance is ROUNDED)
             )
         z, gaps, slack = z[usable], (other - own)[usable], slack[usable]
         low, high = (gaps + slack).argmin(), (gaps - slack).argmax()
         if gaps[high] - slack[high] > gaps[low] + slack[low]:
-            raise self.error(self._blame(z[low], z[high]))
+            is_small = gaps[high] - gaps[low] < self._gaps(z, ROUNDED)[2][[low, high]].sum()
+            hint = " A gap so small can come from a number that one of them holds in float32." * int(is_small)
+            raise self.error(self._blame(z[low], z[high]) + hint)
         return Agreement(len(z), float(np.ptp(gaps)) / 2)
 
     def _blame(self, start: np.ndarray, end: np.ndarray) -> str:
@@ -157,11 +191,14 @@ class _Pair:
         groups = np.array_split(np.arange(len(names)), min(len(names), MOST_MOVES))
         moves = np.array([np.isin(first.layout.site_numbers, group) for group in groups])
         z = np.where(np.vstack([np.zeros(len(start), bool), moves.cumsum(0) > 0]), end, start)
-        own, other, slack = self._gaps(z)
+        # A site's coordinates may move other sites' values too, so where possible the values are moved.
+        ends, move = first.values(z[[0, -1]]), {names[i]: n for n, group in enumerate(groups) for i in group}
+        by_value = first.locate({x: ends[x][(np.arange(len(z)) > move.get(x, 0)) * 1] for x in ends})
+        own, other, slack = self._gaps(z := by_value.z if by_value.exact.all() else z, self.tolerance)
         parted = np.nan_to_num(abs(np.diff(other - own)))
         worst, values = int(parted.argmax()), first.values(z)
         blamed = [i for i in np.argsort(-parted) if i == worst or parted[i] > slack[i] + slack[i + 1]]
-        sites, moving = [names[i] for move in blamed for i in groups[move]], [names[i] for i in groups[worst]]
+        sites, moving = [names[i] for each in blamed for i in groups[each]], [names[i] for i in groups[worst]]
         before, after = ({site: values[site][worst + i] for site in moving} for i in (0, 1))
         rest = {site: x[worst] for site, x in values.items() if site not in moving}
         changes = [density[worst + 1] - density[worst] for density in (own, other)]
@@ -173,13 +210,20 @@ class _Pair:
         )
 
 
+def _numbers(value: Any) -> np.ndarray:
+    """A network's weights are nested in dictionaries and lists."""
+    if not isinstance(value, Mapping | list | tuple):
+        return np.ravel(value)
+    return np.concatenate([[], *map(_numbers, value.values() if isinstance(value, Mapping) else value)])
+
+
 def _named(sites: list[str]) -> str:
     return ", ".join(first_few([f"`{site}`" for site in sites]))
 
 
 def _shown(point: Sites) -> str:
     def value(x: np.ndarray) -> str:
-        entries = [f"{entry:.4g}" for entry in x.ravel()[:9]]
+        entries = [f"{entry:.6g}" for entry in x.ravel()[:9]]
         return f"[{', '.join(entries if x.size < 9 else [*entries[:3], '…'])}]" if x.ndim else entries[0]
 
     return ", ".join(first_few([f"{site} = {value(x)}" for site, x in point.items()]))

@@ -62,16 +62,20 @@ class Constrained:
         far = [~np.isclose(back[site], x, 1e-4, 1e-4) for site, x in given.items()]
         return np.stack([each.reshape(len(each), -1).any(1) for each in far], 1)
 
-    def log_densities(self, z: np.ndarray) -> np.ndarray:
-        """Return the log density of the values at each z, with respect to volume among those values."""
-        return -self.energies(z) - self.log_jacobians(z)
+    def log_densities(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log density at each z by volume among its values, and the rounding in its Jacobian."""
+        log_jacobians, errors = self.log_jacobians(z)
+        return -self.energies(z) - log_jacobians, errors
 
     def _slopes(self, z: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """Return the derivative of all the values at each z along each direction: (points, directions, ·)."""
         steps = STEP * np.array([*STENCIL])[:, None, None] * directions
         points = z[:, None, None] + steps
         values = joined(self.values(points.reshape(-1, z.shape[1]))).reshape(*points.shape[:3], -1)
-        return np.einsum("s,psdv->pdv", [*STENCIL.values()], values - values[:, :1]) / STEP
+        slopes = np.einsum("s,psdv->pdv", [*STENCIL.values()], values - values[:, :1]) / STEP
+        # Where a transform jumps, as an angle does at π, a shorter difference gives another slope.
+        gaps = abs(slopes - (values[:, 2] - values[:, 1]) / (2 * STEP))
+        return np.where(gaps > 0.01 * abs(slopes).max(2, keepdims=True), np.nan, slopes)
 
     @cached_property
     def _coupling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -92,14 +96,14 @@ class Constrained:
                 coordinates, coupled = coordinates | own, coupled | values
         if coordinates.sum() > MOST_COUPLED:
             raise InputError(
-                f"{self.model.name} has {coordinates.sum():,} coordinates in sites such as simplexes, whose "
-                f"entries are transformed together. Models can be compared with up to {MOST_COUPLED}, so "
-                "compare smaller versions of them."
+                f"{self.model.name} has {coordinates.sum():,} coordinates whose transforms involve other "
+                "coordinates, as in a simplex or under a parameter as multiplier. Models can be compared "
+                f"with up to {MOST_COUPLED}, so compare smaller versions of them."
             )
         return coordinates, coupled, moves & ~coupled
 
     def log_jacobians(self, z: np.ndarray) -> np.ndarray:
-        """One direction serves all the simple sites, and each coupled coordinate needs its own."""
+        """Return a row of them and a row of their errors. One direction serves all the simple sites."""
         coordinates, coupled, simple = self._coupling
         directions = np.vstack([~coordinates, np.arange(z.shape[1]) == np.flatnonzero(coordinates)[:, None]])
         size, found = max(NUMBERS_AT_ONCE // (len(STENCIL) * directions.size), 1), []
@@ -107,8 +111,10 @@ class Constrained:
             slopes = self._slopes(z[start : start + size], directions.astype(float))
             factor = np.linalg.qr(slopes[:, 1:, coupled].swapaxes(1, 2), "r")
             stretches = np.hstack([slopes[:, 0, simple], np.diagonal(factor, axis1=1, axis2=2)])
-            found.append(np.log(abs(stretches)).sum(1))
-        return np.concatenate(found)
+            spacings = np.spacing(joined(self.values(z[start : start + size]))[:, simple])
+            errors = 2 * abs(spacings / (STEP * slopes[:, 0, simple])).sum(1)
+            found.append([np.log(abs(stretches)).sum(1), errors])
+        return np.concatenate(found, 1)
 
 
 class _Unconstrained(Constrained):
@@ -128,7 +134,7 @@ class _Unconstrained(Constrained):
         return joined(values)[:, self.order.argsort()]
 
     def log_jacobians(self, z: np.ndarray) -> np.ndarray:
-        return np.zeros(len(z))
+        return np.zeros((2, len(z)))
 
 
 def by_coordinates(first: Model, second: Model) -> tuple[Constrained, Constrained]:

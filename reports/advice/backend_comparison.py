@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
-from gradnoise.datasets.errors import InputError
+from gradnoise.datasets.errors import InputError, option
 from gradnoise.estimators.fitting import twins
 from gradnoise.estimators.fitting.twins import Agreement
 from gradnoise.estimators.models.adapters.pointwise import Pointwise
@@ -38,9 +38,7 @@ from .engines import OPTIONAL, Field, Statement, as_twins, find_engines, own_bat
 VERSION = 1
 EFFORT = Effort(fewest=5, seconds=60.0, timing_calls=3, compiling=2)
 SWEEP = "Training step"
-CHECKED_IN_A_LINEUP = (
-    2560  # draws. Each engine is its own reference, and some take milliseconds for a gradient.
-)
+CHECKED_IN_A_LINEUP = 2560  # draws, which are few since some engines take milliseconds for a gradient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,21 +112,22 @@ def backends(data: Any, y: Any = None, **options: Any) -> BackendComparison:
     one posterior in any libraries. A `backend` that is given is compared with each model's first alone,
     except that "torch-compile" joins all the others, as it does by default wherever it can run.
     """
+    chosen = Config.of(None, backend=options.pop("backend", "auto")).backend  # It may name any engine.
     statements, description = _twins(data, y, options) if _is_a_lineup(data) else _single(data, y, options)
-    _, config, setup = statements[0]
+    setup = statements[0].setup
     if setup.estimator.framework:
         raise InputError(
             f"{setup.estimator.name} runs in its own framework only, so there are no backends to compare."
         )
     agreement = _agreement({each.label: each.setup.model for each in statements}) if statements[1:] else None
-    field = find_engines(statements, config.backend)
+    field = find_engines(statements, chosen)
     rows, left_out = _timed(statements, field), field.left_out
     reasons = {
         outcome: {row["backend"]: row["note"] for row in rows if row["outcome"] == outcome}
         for outcome in ("failed", "skipped")
     }
     for name in [*reasons["failed"]]:
-        if field.engines[name].kind in OPTIONAL and config.backend == "auto":
+        if field.engines[name].kind in OPTIONAL and chosen == "auto":
             left_out[name] = f"{backend_title(name)} was left out. {reasons['failed'].pop(name)}"
             rows = [row for row in rows if row["backend"] != name]
     if not any(row["outcome"] == "ok" for row in rows):
@@ -180,6 +179,10 @@ def _labelled(models: Sequence[Any]) -> dict[str, Any]:
 
 def _single(data: Any, y: Any, options: dict[str, Any]) -> tuple[list[Statement], str]:
     config = configure(data, y, options)
+    if config.rescale and isinstance(find_problem(config.but(rescale=False)).model, Pointwise):
+        raise InputError(
+            f"{option('rescale', True)} adds the same work to every engine of this model, so leave it out."
+        )
     problem, setup, _ = prepare(config)
     statement = Statement(config.labels()["data"], config, setup)
     return [statement], f"{problem.description}. {_step(config, setup, setup.model.rounded_data)}"
@@ -215,8 +218,9 @@ def _timed(statements: list[Statement], field: Field) -> list[Row]:
     """Return the rows of every engine, each under its name in the column `backend`."""
     (_, config, setup), names = statements[0], [*field.engines]
     if len(names) == 1:  # There is no ratio, so fresh processes would be a long wait for nothing.
-        own = config.but(**field.engines[names[0]].options)
-        own = own.but(data=setup.model if isinstance(setup.model, Pointwise) else own.data, rescale=False)
+        own = config.but(**field.engines[names[0]].options, rescale=False)
+        if isinstance(own.data, Pointwise):  # This process's cache is not empty, so compiling is not timed.
+            own.data.compiled_in_advance = True
         rows = execute(Cell("time", own, SWEEP, "backend", ("backend",)))
         return [row | _labels(config, names[0]) | {"backend": names[0]} for row in rows]
     with progress("Processes", EFFORT.fewest) as update:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gradnoise.datasets.errors import InputError, option, unknown_name
-from gradnoise.estimators.backends import missing
+from gradnoise.estimators.backends import BACKENDS, missing
 from gradnoise.estimators.models.adapters.pointwise import Pointwise
 from gradnoise.estimators.models.adapters.programs import Program
 from gradnoise.estimators.models.adapters.usual_svi import usual_svi
@@ -18,6 +18,7 @@ from ..html.backend_wording import backend_title
 from ..options.config import Config
 from ..options.preparing import OF_OUR_Q
 
+OURS = (*BACKENDS, "torch-compile")
 OPTIONAL = ("torch-compile", "pyro-jit")  # Unless it was asked for, one of these that fails is left out.
 IN_A_LIBRARY = ("family", "particles", "dtype")  # the options that NumPyro's and Pyro's own SVI can follow
 
@@ -76,7 +77,7 @@ def find_engines(statements: list[Statement], chosen: str) -> Field:
 def _check_choice(chosen: str, found: list[tuple[Engine, str]], statements: list[Statement]) -> None:
     if reasons := [reason for engine, reason in found if engine.kind == chosen]:
         refuse(reasons[0] if all(reasons) else None)
-    elif len(statements) == 1 and not isinstance(statements[0].setup.model, Pointwise):
+    elif chosen in OURS and len(statements) == 1 and not isinstance(statements[0].setup.model, Pointwise):
         refuse(backend_refusal(statements[0].setup.model, chosen))
     else:
         kinds = [kind for each in statements for kind in _kinds(each.setup.model, len(statements) > 1)]

@@ -67,7 +67,7 @@ def agreed(agreement: Agreement | None) -> str:
         return ""
     return (
         "The models state the same posterior: up to a constant, their log densities agree to within "
-        f"{max(agreement.nats, 1e-15):.0e} nats at {agreement.points} points around it."
+        f"{max(agreement.nats, 1e-15):.0e} nats at {agreement.points} points or more."
     )
 
 

@@ -170,8 +170,8 @@ def _label(value: Any) -> str:
     if isinstance(value, tuple | list | dict):
         return str(value.get("name", "given")) if isinstance(value, dict) else "given"
     own = getattr(value, "attrs", None) or getattr(value, "__dict__", {})  # a DataFrame has attrs
-    name = own.get("name") or getattr(value, "__name__", None)
-    return name if isinstance(name, str) else str(getattr(type(value), "name", type(value).__name__))
+    names = own.get("name") or getattr(value, "__name__", None), getattr(type(value), "name", None)
+    return next((name for name in names if isinstance(name, str)), type(value).__name__)
 
 
 def _checked(option: Any, value: Any) -> Any:

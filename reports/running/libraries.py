@@ -30,9 +30,13 @@ def imported_names(file: Path) -> set[str]:
 
 
 def is_installed(file: Path) -> bool:
-    """Whether it is a copy that pip or Python keeps, and not a checkout or an editable install."""
-    in_site = {"site-packages", "dist-packages"} & set(file.parts)
-    return bool(in_site) or file.is_relative_to(sysconfig.get_path("stdlib"))
+    """Whether it is a copy that pip, Python or PyTensor keeps, and not a checkout or an editable install."""
+    in_site, homes = {"site-packages", "dist-packages"} & set(file.parts), [sysconfig.get_path("stdlib")]
+    if settings := getattr(
+        sys.modules.get("pytensor"), "config", None
+    ):  # It rewrites the modules it compiled.
+        homes.append(str(Path(settings.compiledir).resolve()))
+    return bool(in_site) or any(map(file.is_relative_to, homes))
 
 
 def _places(name: str) -> list[Path]:

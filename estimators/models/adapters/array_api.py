@@ -42,7 +42,10 @@ class PortableDensity(Density):
             try:
                 version.checked(None)
             except InputError as error:
-                raise type(error)(f"{error} That is on {name}, although it runs on {self.home}.") from error
+                raise type(error)(
+                    f"{error} That is on {name}, although it runs on {self.home}. Pass every array in "
+                    "`data`, and give a matrix that multiplies z as floats."
+                ) from error
             if not np.allclose(
                 Evaluator(version).energies(z), expected, TOLERANCE, TOLERANCE, equal_nan=True
             ):

@@ -18,6 +18,8 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
@@ -58,7 +60,11 @@ class PymcDensity(Pointwise):
             raise unknown_name("PyTensor mode", mode, MODES)
         self.mode, self.name = mode, name or model.name or "model"
         # It keeps a copy, which a later pm.set_data does not change.
-        self.model = guarded(f"Copying {self.name}", lambda: cloudpickle.loads(cloudpickle.dumps(model)))
+        try:
+            self.model = cloudpickle.loads(cloudpickle.dumps(model))
+        except Exception as error:
+            remedy = "Each of its own operations must be picklable, and must have a gradient."
+            raise describe_failure(f"Copying {self.name}", error, remedy) from error
         guarded(f"Reading {self.name}", self._refuse_what_is_unsupported)
         self.start = guarded(f"Starting {self.name}", self.model.initial_point, 0)
         self.sites = {self._short(rv.name): self.model.rvs_to_values[rv].name for rv in self.model.free_RVs}
@@ -99,6 +105,14 @@ class PymcDensity(Pointwise):
                     f"The density of {variable.name!r} in {self.name} draws random numbers, as a "
                     "pm.Simulator does, so the model has no one density to measure."
                 )
+
+    def arrays_in_use(self) -> list[np.ndarray]:
+        """PyMC widens float32 data at once. Long fractions that float32 holds exactly give them away."""
+        inputs = (x for x in ancestors([self.model.logp()]) if isinstance(x, Constant | SharedVariable))
+        found = (x.data if isinstance(x, Constant) else x.get_value(borrow=True) for x in inputs)
+        floats = (x for x in found if isinstance(x, np.ndarray) and x.dtype.kind == "f")
+        with np.errstate(all="ignore"):
+            return [x.astype("f4") for x in floats if (x == x.astype("f4")).all() and (x * 2**10 % 1).any()]
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled functions are made again by the process that needs them."""
@@ -144,7 +158,7 @@ class PymcDensity(Pointwise):
                 function._pytensor_function.trust_input = True  # as PyMC's samplers have it
                 found = self._at_probe_points(function)  # Only now do the other modes compile.
         except Exception as error:
-            subject = f"PyTensor's {self.mode or 'default'} mode cannot compile {self.name}. It"
+            subject = f"Compiling {self.name} in PyTensor's {self.mode or 'default'} mode"
             raise InputError(str(describe_failure(subject, error))) from error
         if self.expected is not None:
             finite = np.isfinite(self.expected).all(1)
@@ -192,7 +206,8 @@ class PymcDensity(Pointwise):
 
     def hessian_times(self, arrays: Arrays, z: np.ndarray, v: np.ndarray, batch: Batch | None) -> np.ndarray:
         pairs = np.concatenate(np.broadcast_arrays(z, v), -1)
-        return -self.for_each(lambda pair: self._curvature(pair[: self.d], pair[self.d :]), pairs, (self.d,))
+        with _quietly():  # Some modes compile at their first call.
+            return -self.for_each(lambda x: self._curvature(x[: self.d], x[self.d :]), pairs, (self.d,))
 
     def hessian(self, arrays: Arrays, z: np.ndarray, batch: Batch | None) -> np.ndarray:
         return self.hessian_times(arrays, z[..., None, :], np.eye(self.d), None).mean(1)
@@ -284,7 +299,9 @@ class PymcDensity(Pointwise):
             except (ParameterValueError, self.undefined) as error:
                 said = str(error).partition("\n")[0].rstrip(".")
                 remedy = "Give each variable a prior whose support is what its uses need."
-                return Fault(subject, f"PyMC's check failed: {said}.", remedy)
+                return Fault(
+                    subject, f"PyMC's check of its arguments failed{f': {said}' * bool(said)}.", remedy
+                )
             if not np.isfinite(value):
                 return Fault(subject)
         return Fault("the gradient", "The density is finite.")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,27 @@ class StanDensity(Pointwise):
 
     @property
     def layout(self) -> Layout:
-        names = self.stan.param_unc_names()
-        return Layout(names, [_site_and_index(name)[0] for name in names])
+        return Layout(self._names, [_site_and_index(name)[0] for name in self._names])
+
+    @cached_property
+    def _names(self) -> list[str]:
+        """Stan lists its names with the first index changing fastest, which is not the order of z.
+
+        There an array comes element by element, and only a matrix comes by columns. The names do not say
+        whether the last two indices are a matrix's, so the site's second coordinate is moved to find out.
+        """
+        names: list[str] = []
+        for site, group in groupby(self.stan.param_unc_names(), lambda name: _site_and_index(name)[0]):
+            own = {_site_and_index(name)[1]: name for name in group}
+            order = sorted(own)
+            if len(order) > 1 and (rank := len(order[0])) > 1:
+                z = np.full((2, self.d), 0.1)
+                z[1, len(names) + 1] = 0.3
+                before, after = self.constrain(z)[site]
+                if np.argwhere(before != after)[:, rank - 2].any():
+                    order.sort(key=lambda index: (*index[:-2], index[-1], index[-2]))
+            names += map(own.__getitem__, order)
+        return names
 
     def entry_name(self, site: str, index: Shape) -> str:
         return ".".join([site, *(str(i + 1) for i in index)])
@@ -113,7 +133,7 @@ class StanDensity(Pointwise):
         except RuntimeError as error:
             said = " ".join(str(error).split()).rpartition("exception: ")[2].removeprefix("Exception: ")
             remedy = "Declare each parameter with the bounds that its uses need."
-            return Fault("the density", f"Stan says: {said.rstrip('.')}.", remedy)
+            return Fault("the density", f"Stan says: {said.rstrip('.!')}.", remedy)
         if np.isfinite(log_density):
             return Fault("the gradient", "The density is finite.")
         return Fault("the density")

@@ -20,7 +20,7 @@ HARMLESS = re.compile(r"\(?([^\W_]+(['-][^\W\d_]+)*|[\d.,]+(e[+-]\d+)?[×%]?|[±
 
 def as_markdown(result: Comparison) -> str:
     names, shared = _short_names([*(each.cell for each in result.findings), *result.unchanged])
-    details = defaultdict(list)
+    details: dict[tuple[str, str], list[str]] = defaultdict(list)
     for each in result.findings:
         own = details[each.verdict, each.cell]
         own.insert(0 if each.ratio else len(own), _as_text(each.detail))  # Old against new comes first.

@@ -8,7 +8,7 @@ import stanli
 from scipy import stats
 
 from gradnoise.datasets import InputError
-from gradnoise.estimators import from_numpy, from_numpyro, from_pyro, from_stan
+from gradnoise.estimators import from_numpy, from_numpyro, from_pymc, from_pyro, from_stan
 from gradnoise.estimators.models.constrained import Constrained
 from gradnoise.reports import check_twins
 
@@ -76,7 +76,7 @@ def test_the_density_on_a_simplex_is_dirichlets():
     z = np.random.default_rng(0).normal(size=(5, 4))
     values = side.values(z)
     exact = stats.dirichlet([1, 2, 3, 4]).logpdf(values["p"].T) + stats.gamma(3).logpdf(values["s"])
-    assert np.ptp(side.log_densities(z) - exact) < 1e-8
+    assert np.ptp(side.log_densities(z)[0] - exact) < 1e-8
 
 
 def test_a_bare_density_is_compared_by_its_coordinates():
@@ -116,3 +116,66 @@ def test_four_libraries_agree_on_a_simplex_and_on_correlations():
     with pm.Model() as in_pymc:
         pm.Dirichlet("p", [1, 2, 3])
     assert check_twins(program(*simplex), in_pymc).nats < 1e-6
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_bound_that_only_the_data_reach_is_found_in_either_order(order):
+    pair = [
+        program(f"real<{bounds}> m;", "1000 ~ normal(m, 1);", bounds)
+        for bounds in ("lower=0, upper=1000", "lower=0")
+    ]
+    with pytest.raises(InputError, match="is possible in lower=0, and not in lower=0, upper=1000"):
+        check_twins(*pair[::order])
+
+
+@pytest.mark.slow
+def test_rounding_in_a_transform_is_not_a_difference():
+    import numpyro
+
+    uniform = from_numpyro(
+        lambda: numpyro.sample("s", numpyro.distributions.Uniform(np.full(20, 1000.0), 1001))
+    )
+    assert check_twins(uniform, program("vector<lower=1000, upper=1001>[20] s;", "")).nats < 0.01
+
+
+def test_a_site_is_not_blamed_for_those_that_it_scales():
+    parameters = "real mu; real<lower=0> tau; vector<offset=mu, multiplier=tau>[2] x;"
+    model = "mu ~ normal(0, 5); tau ~ normal(0, 1); x ~ normal(mu, tau); x ~ normal(0, {});"
+    with pytest.raises(InputError, match=r"They differ in the site `x`\."):
+        check_twins(*(program(parameters, model.format(scale)) for scale in (1, 2)))
+
+
+def test_a_gap_that_float32_could_make_says_so():
+    pair = [program("real a;", f"a ~ normal({mean:.17g}, 0.03);") for mean in (10.1, np.float32(10.1))]
+    with pytest.raises(InputError, match="holds in float32"):
+        check_twins(*pair)
+
+
+@pytest.mark.slow
+def test_param_sites_must_be_the_same_ones_and_float32_data_are_allowed_for():
+    import numpyro
+    from numpyro import distributions as dist
+
+    years = np.arange(1950.0, 2020)
+    y = 0.03 * (years - 1950) + np.random.default_rng(0).normal(0, 0.3, 70)
+
+    def model(y, start):
+        a, b = numpyro.sample("a", dist.Normal(0, 100)), numpyro.sample("b", dist.Normal(0, 10))
+        numpyro.sample("y", dist.Normal(a + b * years, numpyro.param("s", start)), obs=y)
+
+    learned, pinned = (from_numpyro(model, (y, 0.3), params=params) for params in (None, {"s": 0.3}))
+    with pytest.raises(InputError, match="Only the first learns the param site `s`"):
+        check_twins(pinned, learned)
+    with pytest.raises(InputError, match=r"cannot be told.*`s` starts at other values"):
+        check_twins(learned, from_numpyro(model, (y, 0.6)))
+    assert check_twins(learned, from_numpyro(model, (y.astype("float32"), 0.3))).nats < 1e-3
+
+
+@pytest.mark.slow
+def test_there_is_no_density_by_differences_across_an_angles_jump():
+    import pymc as pm
+
+    with pm.Model() as model:
+        pm.VonMises("u", 0, 2)
+    found = Constrained(from_pymc(model)).log_densities(np.array([[1.0], [np.pi - 5e-4]]))[0]
+    assert found[0] == pytest.approx(stats.vonmises(2).logpdf(1)) and np.isnan(found[1])

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pytensor
 import pytest
 import stanli
 from support import ROOT
@@ -78,7 +79,7 @@ def test_one_entrant_starts_no_process_and_says_how_to_get_a_second(monkeypatch)
     [
         ({"at": "fit"}, "own coordinates, so `at` does not apply"),
         ({"estimator": "stl"}, "NumPyro's own SVI.* `estimator` does not apply"),
-        ({"backend": "pyro"}, "backend.*pyro"),
+        ({"backend": "pyro"}, "Unknown backend 'pyro'.*stanli, numpyro"),
     ],
 )
 @pytest.mark.slow
@@ -89,7 +90,7 @@ def test_an_option_that_would_make_the_steps_differ_is_refused(options, cause):
 
 @pytest.mark.slow
 def test_a_mode_that_cannot_compile_is_left_out_with_the_reason(script):
-    reason = "PyTensor's numba mode cannot compile model."
+    reason = "Compiling model in PyTensor's numba mode failed."
     script({"pymc-c": 2e-4, "pymc-numba": {"skipped": reason}, "pymc-jax": 1e-4, "pymc-pytorch": 9e-4})
     result = backends(in_pymc())
     assert (result.fastest, result.failed, result.left_out["pymc-numba"]) == (["pymc-jax"], {}, reason)
@@ -111,10 +112,32 @@ def test_the_example_is_one_posterior_until_a_prior_is_changed(tmp_path, monkeyp
         return stop.value.code, *capsys.readouterr()
 
     monkeypatch.chdir(shutil.copytree(TWINS, tmp_path / "twins"))
-    status, out, _ = check("stan", "numpyro", "pyro", "pymc")
+    with pytensor.config.change_flags(mode="NUMBA"):  # Uncompiled, its fit would take minutes.
+        status, out, _ = check("stan", "numpyro", "pyro", "pymc")
     assert status == 0 and json.loads(out)["agreement"]["nats"] < 1e-6
     text = (TWINS / "in_pyro.py").read_text()
     changed = text.replace('"tau", dist.HalfNormal(1.0)', '"tau", dist.HalfNormal(2.0)')
     (tmp_path / "twins/in_changed.py").write_text(changed)
     status, _, error = check("stan", "changed")
     assert status == 2 and "They differ in the site `tau`." in " ".join(error.split())
+
+
+@pytest.mark.slow
+def test_an_engine_can_be_named(script):
+    script({"pymc-numba": 2e-4, "pymc-c": 2e-4, "pymc-pytorch": 1e-4})
+    result = backends(in_pymc(), backend="pymc-pytorch")
+    assert result.fastest == ["pymc-pytorch"] and len(result.models) == 2
+    with pytest.raises(InputError, match="leave it out"):
+        backends(in_pymc(), rescale=True)
+
+
+@pytest.mark.slow
+def test_a_lone_mode_is_the_one_that_is_timed(monkeypatch):
+    from gradnoise.estimators.models.adapters.pymc import PymcDensity
+
+    modes, compute = [], PymcDensity.log_density_and_gradient
+    monkeypatch.setattr(PymcDensity, "engines", ["pymc-numba"])
+    monkeypatch.setattr(
+        PymcDensity, "log_density_and_gradient", lambda self, z: modes.append(self.mode) or compute(self, z)
+    )
+    assert backends(in_pymc(), draws=64).fastest == ["pymc-numba"] and modes[-1] == "numba"

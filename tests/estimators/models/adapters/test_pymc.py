@@ -12,7 +12,7 @@ from scipy import stats
 from gradnoise.datasets import InputError
 from gradnoise.datasets.posteriors import EIGHT_SCHOOLS
 from gradnoise.estimators import from_pymc
-from gradnoise.reports import fit, measure, run
+from gradnoise.reports import measure, run
 
 pytestmark = pytest.mark.slow
 
@@ -68,9 +68,9 @@ def test_a_simplex_and_imputed_data_are_on_their_own_scales():
         pm.Normal("y", 3, 0.1, observed=np.array([3.0, np.nan]))
     wrapped = from_pymc(model)
     assert wrapped.layout.names() == ["p_simplex__[0]", "p_simplex__[1]", "y_unobserved[0]"]
-    draws = fit(wrapped, steps=500, step_size=0.5, family="diagonal", within=5, draws=200).draws
-    assert draws["p"].mean(0) == pytest.approx([0.2, 0.3, 0.5], abs=0.03)
-    assert draws["y"].mean(0) == pytest.approx([3, 3], abs=0.1)
+    values = {"p": np.array([[0.2, 0.3, 0.5]]), "y_unobserved": np.array([[4.0]])}
+    draws = wrapped.draws_by_site(wrapped.unconstrain(values))
+    assert draws["p"] == pytest.approx(values["p"]) and draws["y"].tolist() == [[3, 4]]
 
 
 def test_a_failed_check_of_a_parameter_is_quoted():
@@ -106,10 +106,10 @@ def test_what_is_not_supported_is_refused_by_name(state, cause):
 
 def test_a_mode_is_held_to_pymcs_own_gradient():
     z, wrapped = np.zeros((1, 1)), from_pymc(conjugate())
-    assert wrapped.on_engine("pymc-jax").gradient({}, z, None) == pytest.approx(np.array([[-2.0]]))
-    wrong = wrapped.on_engine("pymc-jax")
+    assert wrapped.on_engine("pymc-numba").gradient({}, z, None) == pytest.approx(np.array([[-2.0]]))
+    wrong = wrapped.on_engine("pymc-numba")
     wrong.expected[:, 1] += 0.01
-    with pytest.raises(InputError, match=r"jax mode.* up to 0\.01 away"):
+    with pytest.raises(InputError, match=r"numba mode.* up to 0\.01 away"):
         wrong.gradient({}, z, None)
 
 
@@ -120,7 +120,23 @@ def test_a_missing_extra_is_named(monkeypatch):
         from_pymc(model)
 
 
-def test_a_study_takes_it():
-    table = run({"data": conjugate(), "draws": 64, "family": "diagonal", "measure": "variance"}).table
+def test_data_in_float32_are_named():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * np.float32([0.1, 0.7]), observed=[1.0, 2.0])
+    assert from_pymc(model).rounded_data == ("an array of shape (2,)",)
+
+
+def test_a_study_takes_it_although_pytensor_rewrites_its_own_modules(tmp_path, monkeypatch):
+    """The file does as PyTensor does with a compiler: it touches and imports a module in the cache."""
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"cxx=,compiledir={tmp_path / 'cache'}")
+    (tmp_path / "model.py").write_text(
+        "import runpy, pymc as pm, pytensor\n"
+        "(module := pytensor.config.compiledir / ('made.' + 'py')).write_text('')\n"
+        "runpy.run_path(str(module))\n"
+        "with pm.Model() as model: pm.Normal('y', pm.Normal('x'), observed=2.0)\n"
+    )
+    study = {"draws": 64, "family": "diagonal", "measure": ["variance", "loop"]}
+    table = run(study | {"data": f"{tmp_path}/model.py:model"}).table
     expected = measure(conjugate(), draws=64, family="diagonal").variance.value
+    assert (table.outcome == "ok").all()
     assert table.query("metric == 'variance'").value.item() == pytest.approx(expected)

@@ -78,3 +78,14 @@ def test_another_object_is_refused():
 def test_a_study_takes_it(schools):
     table = run({"data": schools, "draws": 256, "family": "diagonal"}).table
     assert (table.outcome == "ok").all() and {"variance", "step_seconds"} <= {*table.metric}
+
+
+def test_each_coordinate_has_the_name_of_the_entry_that_it_moves():
+    declared = "array[2] vector[3] a; matrix[2, 3] b; array[2] matrix[2, 3] c; array[2, 3] real e;"
+    model = program(
+        f"parameters {{ {declared} array[2] simplex[3] p; }} model {{ for (i in 1:2) {{ a[i] ~ std_normal(); "
+        "b[i] ~ std_normal(); to_vector(c[i]) ~ std_normal(); e[i] ~ std_normal(); } }"
+    )
+    names, values = model.coordinate_names(), model.constrain(np.eye(model.d))
+    moved = {i: model.entry_name(site, at) for site in "abce" for i, *at in np.argwhere(values[site])}
+    assert names == [*(moved[i] for i in range(30)), "p.1.1", "p.1.2", "p.2.1", "p.2.2"]
