@@ -7,7 +7,7 @@ PYTEST := XLA_FLAGS='$(HURRY)' OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/tinyvi/.github/workflows/*.yml)
 OLD ?= HEAD~1
 NEW ?= HEAD
-ONLY ?= assertion output_check pareto_k verdicts svi engines overhead brackets gate timed_code backends advice scale
+ONLY ?= assertion output_check pareto_k verdicts svi engines overhead brackets gate versions timed_code backends advice scale
 
 .PHONY: install report report-full test test-slow lint docs calibrate gate asv-quick wheel-check machine browser
 

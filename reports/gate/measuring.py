@@ -47,7 +47,7 @@ from .sides import GradnoiseSide, ProjectSide, Side
 from .verdict import CONTROL, Comparison
 
 MORE_DRAWS = 16  # times as many, for a suspect variance or mean
-SUSPECT = 1.0  # standard errors
+SUSPECT, BEYOND_DOUBT = 1.0, 12.0  # standard errors
 SUSPECT_OUTPUT = 3.0  # the same for a timed function's mean, whose score is the largest of four
 FEWEST_ROUNDS, ROUNDS = 4, 12  # A time fails only after the fewest quiet rounds.
 LOOKS, SAMPLES = 5, 2  # A round has up to so many looks at each time, and a look so many samples.
@@ -206,7 +206,7 @@ def compare_sides(
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
     result = judge(old_rows, new_rows, (first.label, second.label), confirmed={} if moved else confirmed)
     notes = {
-        f"Measured again with {MORE_DRAWS} times the draws: {counted(redrawn, 'cell')}.": redrawn,
+        f"Measured again with another seed: {counted(redrawn, 'cell')}.": redrawn,
         f"Timed again: {counted(suspects, 'suspect')}, of which {len(confirmed):,} held up.": suspects,
         f"No verdict on {counted(busy, 'time')}, because other programs kept the machine busy. Run the "
         "gate on an idle machine to judge them.": busy,
@@ -303,8 +303,15 @@ def _suspect(old: CellResult, new: CellResult) -> bool:
     )
 
 
+def _has_clearly_risen(pair: Pair) -> bool:
+    """More draws could not change the verdict on a variance that does this on two seeds."""
+    return _usable(pair) and any(
+        c.z > BEYOND_DOUBT and c.ratio > TOLERANCE**2 for c in variance_changes(*pair)
+    )
+
+
 def _redraw(sides: SidePair, pairs: dict[Job, Pair]) -> int:
-    """Replace each suspect by a larger sample from another seed, which owes nothing to the suspicion."""
+    """Replace each suspect by a sample from another seed, which owes nothing to the suspicion."""
     suspects = [job for job, pair in pairs.items() if _usable(pair) and _suspect(*pair)]
     with progress("Suspect variances", len(suspects)) as update:
         for place, job in enumerate(suspects):
@@ -312,8 +319,11 @@ def _redraw(sides: SidePair, pairs: dict[Job, Pair]) -> int:
             draws = (
                 max(config.draw_count, Config(None).draw_count) if job.rivals else int(pairs[job].old.draws)
             )
-            larger = _with(job, draws=MORE_DRAWS * draws, precision=None, seed=(config.seed + 1009) % 2**31)
-            pair = sides.measure([larger], place)[larger]
+            for times in (1, MORE_DRAWS) if _has_clearly_risen(pairs[job]) else (MORE_DRAWS,):
+                seed = (config.seed + (1009 if times > 1 else 2003)) % 2**31
+                again = _with(job, draws=times * draws, precision=None, seed=seed)
+                if _has_clearly_risen(pair := sides.measure([again], place)[again]):
+                    break
             # With more draws, a timed function may fail its own check, and that counts.
             if _usable(pair) or (job.rivals and pair.old.outcome == "ok"):
                 pairs[job] = Pair(

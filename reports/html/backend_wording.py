@@ -154,5 +154,5 @@ def busy_warning(load: float) -> str:
 
 def interval(ratio: Ratio, unit: str = "") -> str:
     """Write a ratio and its interval, with enough digits to tell the ends from 1."""
-    value, low, high = (number(x, 3 if 1 <= x < 2 else 2) for x in ratio)
+    value, low, high = (f"{x:.2f}" if 0.9 <= x < 2 else number(x, 2) for x in ratio)
     return f"{value}{unit} ({low} to {high})"

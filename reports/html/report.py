@@ -47,7 +47,8 @@ class Results:
     table: pd.DataFrame = field(repr=False)
     site: Path | None = field(default=None, repr=False)  # the front page of asv's own site
     reused: int = 0  # the cells that `run` found stored, and did not measure again
-    regressions: tuple[Statement, ...] = ()  # those in asv's history
+    regressions: tuple[Statement, ...] = ()  # those in asv's history, or what the gate found
+    leading: tuple[Answer, ...] = ()  # These come before the answers that the table gives.
 
     def figures(self) -> dict[str, "Figure"]:
         """Return the page's Matplotlib figures, by title."""
@@ -74,12 +75,12 @@ class Results:
         first, later = self._answers[:ANSWERS_FIRST], self._answers[ANSWERS_FIRST:]
         html = render_page(
             self.title,
-            f"{self.description} {self._coverage}".strip(),
+            f"{self.description} {self._coverage * (not current.empty)}".strip(),
             self._notices,
             first,
             [*sections(current, self._every_view, first, later, self._figures)],
-            marks=how_to_read(current),
-            csv=to_csv(current.drop(columns=["cell", "swept", "samples", *same])),
+            marks="" if current.empty else how_to_read(current),
+            csv="" if current.empty else to_csv(current.drop(columns=["cell", "swept", "samples", *same])),
             appendices=[skipped_table(current), machine_table(current)],
             site=quote(Path(os.path.relpath(self.site, path.parent)).as_posix()) if self.site else "",
         )
@@ -128,7 +129,7 @@ class Results:
 
     @cached_property
     def _answers(self) -> list[Answer]:
-        return answers(self._every_view)
+        return [*self.leading, *answers(self._every_view)]
 
     @cached_property
     def current(self) -> pd.DataFrame:

@@ -135,6 +135,8 @@ def _environment(threads: int | None) -> dict[str, str]:
         name: x for name, x in os.environ.items() if name not in (*THREAD_VARIABLES, "MALLOC_TRIM_THRESHOLD_")
     }
     limited = threads is not None and threads < available_threads()
+    # Some versions of XLA log a page of false errors each time that they load compiled code.
+    inherited["TF_CPP_MIN_LOG_LEVEL"] = "3"
     return NO_PREALLOCATION | inherited | dict.fromkeys(THREAD_VARIABLES if limited else (), str(threads))
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ...results.table import make_table
 from ...wording import counted, listed, number
+from .. import figures
 from ..backend_wording import backend_title, interval
-from ..content import Statement
+from ..content import Answer, Statement
 from ..report import Results
 
 if TYPE_CHECKING:
@@ -45,6 +47,18 @@ def speeds(result: Comparison) -> str:
     return said * bool(moves)
 
 
+def _times_answer(result: Comparison) -> Answer:
+    ratios = result.time_ratios
+    draw = partial(
+        figures.ratio_chart,
+        {name: [each.value] for name, each in ratios.items()},
+        "new time ÷ old (95% interval)",
+        {name: (each.low, each.high) for name, each in ratios.items()},
+    )
+    text = "Each ratio is a geometric mean over settings, so one setting may have moved further."
+    return Answer("backends", "Did the times change?", speeds(result), text, draw)
+
+
 def as_results(result: Comparison) -> Results:
     def lines(fails: bool) -> list[str]:
         own = [each for each in result.findings if (each.verdict == "regression") == fails]
@@ -57,7 +71,8 @@ def as_results(result: Comparison) -> Results:
     ]
     return Results(
         f"The gate {'passed' if result.passed else 'failed'}",
-        " ".join(filter(None, [summary(result), speeds(result), f"The figures are those of {result.new}."])),
+        summary(result) + f" The report below is on {result.new}." * bool(result.rows),
         make_table(result.rows),
         regressions=tuple(each for each in statements if each.details),
+        leading=(_times_answer(result),) if result.time_ratios else (),
     )

@@ -290,7 +290,7 @@ def test_each_commit_is_measured_with_its_own_code(repository, monkeypatch):
     found = {finding.kind: finding for finding in result.regressions}
     assert list(found) == ["failed", "bound", "variance"]
     assert found["variance"].ratio == pytest.approx(1.3, abs=0.08)
-    assert "Measured again with 16 times the draws: 1 cell." in result.notes
+    assert "Measured again with another seed: 1 cell." in result.notes
 
 
 def test_a_module_that_a_commit_lacks_is_not_taken_from_the_installed_library(repository, monkeypatch):
