@@ -130,7 +130,7 @@ class PymcDensity(Pointwise):
         other.mode, other.compiled_in_advance = engine.removeprefix("pymc-"), False
         other.expected = self._at_probe_points(self._compiled)
         _refuse_if_missing(other.mode)
-        if other.mode == "c" and not pytensor.config.blas__ldflags:
+        if other.mode == "c" and not _has_blas():
             other.handicap = "PyTensor found no BLAS library here, which slows matrix products in its C mode."
         return other
 
@@ -140,7 +140,7 @@ class PymcDensity(Pointwise):
         _refuse_if_missing(self.mode)
         if self.mode != "c":
             import_module(f"pytensor.link.{self.mode}.dispatch")
-        _ = pytensor.config.blas__ldflags  # It searches on first use, which is no one mode's cost.
+        _has_blas()  # It searches on first use, which is no one mode's cost.
 
     @property
     def _mode(self) -> str | None:
@@ -312,6 +312,11 @@ def _refuse_if_missing(mode: str) -> None:
         raise InputError(f"PyTensor's {mode} mode needs {library}. Install the extra gradnoise[{library}].")
     if mode == "c" and not pytensor.config.cxx:
         raise InputError("PyTensor's C mode needs a C++ compiler, such as g++.")
+
+
+def _has_blas() -> bool:
+    with warnings.catch_warnings(action="ignore"):  # The `handicap` says so instead.
+        return bool(pytensor.config.blas__ldflags)
 
 
 @contextmanager
