@@ -27,12 +27,16 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Install gradnoise beside the project
+    - name: Install gradnoise beside the project, whose libraries keep their versions
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
       run: |
-        "$PYTHON" -P -m pip install --quiet "$GITHUB_ACTION_PATH"
+        "$PYTHON" -m pip list --format=freeze --exclude=gradnoise > "$RUNNER_TEMP/gradnoise-kept.txt"
+        "$PYTHON" -m pip install --quiet --constraint "$RUNNER_TEMP/gradnoise-kept.txt" "$GITHUB_ACTION_PATH" || {
+          echo "**gradnoise could not be installed beside the project's libraries.** The log has pip's reason." >> "$GITHUB_STEP_SUMMARY"
+          exit 2
+        }
     - name: Measure the base and the head in turns
       id: gate
       shell: bash
@@ -41,6 +45,7 @@ runs:
         STUDY: ${{ inputs.study }}
         BASE: ${{ inputs.base }}
         EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
       run: bash "$GITHUB_ACTION_PATH/action/gate.sh"
     - name: Upload the page
       if: ${{ !cancelled() && steps.gate.outputs.folder }}

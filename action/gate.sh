@@ -10,28 +10,35 @@ trap '[ -s "$summary" ] || no_verdict "The log of the job has the reason."; tee 
 no_verdict() { echo "**The gradnoise gate could not judge this change.** $1" > "$summary"; }
 refuse() { no_verdict "$1"; exit 2; }
 
-case $GITHUB_EVENT_NAME in pull_request_target | workflow_run)
-  refuse "It runs the code that it measures, so it must not have this event's privileges. Use the event \`pull_request\`."
+case $GITHUB_EVENT_NAME in
+  pull_request | push | merge_group | workflow_dispatch | schedule) ;;
+  *) refuse "It runs the code that it measures, which is not safe on every event. Use the event \`pull_request\`." ;;
 esac
 
+commit_of() { git rev-parse --quiet --verify --end-of-options "$1^{commit}"; }
+fetched() {
+  local depth=
+  [ "$(git rev-parse --is-shallow-repository)" = false ] || depth=--depth=1
+  git fetch --quiet --no-tags $depth --end-of-options origin "$1" && commit_of FETCH_HEAD
+}
+find_commit() { commit_of "$1" || commit_of "origin/$1" || fetched "$1"; }
+
+head=$(commit_of HEAD)
 # A shallow checkout hides the parents from rev-parse, but the commit still names them.
 parent=$(git cat-file commit HEAD | sed -n '2s/^parent //p')
 if [ -n "$BASE" ]; then
-  base=$BASE
-elif [ "$GITHUB_EVENT_NAME" = pull_request ] && [ "$(git rev-parse HEAD)" = "$GITHUB_SHA" ]; then
-  base=$parent  # HEAD is GitHub's trial merge, whose first parent may be newer than the event's base.
-elif [[ $EVENT_BASE =~ [^0] ]]; then
-  base=$EVENT_BASE
+  name=$BASE
+elif [ "$GITHUB_EVENT_NAME" = pull_request ] && [ "$head" = "$GITHUB_SHA" ]; then
+  name=$parent  # HEAD is GitHub's trial merge, whose first parent may be newer than the event's base.
+elif [[ $EVENT_BASE =~ ^0+$ ]]; then
+  name=$DEFAULT_BRANCH  # This is a branch's first push.
 else
-  base=$parent
+  name=${EVENT_BASE:-$parent}
 fi
-[ -n "$base" ] || refuse "This is the first commit, so there is none to compare it with."
-
-if ! git rev-parse --quiet --verify --end-of-options "$base^{commit}" > /dev/null; then
-  git fetch --quiet --no-tags --depth=1 --end-of-options origin "$base" \
-    || refuse "The base is not in the checkout, and cannot be fetched. Give \`actions/checkout\` the input \`fetch-depth: 0\`."
-  base=$(git rev-parse 'FETCH_HEAD^{commit}')
-fi
+[ -n "$name" ] || refuse "This is the first commit, so there is none to compare it with."
+base=$(find_commit "$name") \
+  || refuse "The base is not in the checkout, and cannot be fetched. Check its name, or give \`actions/checkout\` the input \`fetch-depth: 0\`."
+[ "$base" != "$head" ] || refuse "The base and the head are the same commit."
 
 "$PYTHON" -P -c 'from gradnoise.reports.cli import main; main()' compare --measure ${STUDY:+"--study=$STUDY"} \
-  --format markdown --out "$folder/report.html" -- "$base" "$(git rev-parse HEAD)" > "$summary"
+  --format markdown --out "$folder/report.html" -- "$base" "$head" > "$summary"

@@ -66,6 +66,8 @@ def command(
         raise InputError(
             "Give two sets of results, OLD and NEW, or one with --alone, or a library's version with --with."
         )
+    if requirements and alone:
+        raise InputError("--with compares two versions, so leave out --alone.")
     check_page(out)
     output = "json" if as_json else output
     try:

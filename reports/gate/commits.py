@@ -81,7 +81,7 @@ def export(name: str, folder: Path) -> str:
 def uncommitted_files(commit: str, besides: Iterable[Path] = ()) -> list[str]:
     """Return the files that differ from a commit, and the new modules of any package, outside these folders.
 
-    Prose is left out, since it changes no number.
+    Prose is left out, since it changes no number, and so is what `pip install .` leaves in build/.
     """
     top, folders = checkout(), [folder.resolve() for folder in besides]
     changed, new = (
@@ -91,9 +91,8 @@ def uncommitted_files(commit: str, besides: Iterable[Path] = ()) -> list[str]:
             ("ls-files", "-zo", "--exclude-standard"),
         )
     )
-    modules = [
-        name for name in new if name.endswith(".py") and (top / name).with_name("__init__.py").exists()
-    ]
+    new = [name for name in new if name.endswith(".py") and not name.startswith("build/")]
+    modules = [name for name in new if (top / name).with_name("__init__.py").exists()]
     return [
         name
         for name in (*changed, *modules)

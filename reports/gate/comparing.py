@@ -62,7 +62,7 @@ def compare(
             )
         check_time_limit(time_limit)
         wanted = [requirements] if isinstance(requirements, str) else requirements
-        own = None if study is None else read_study(study, quick)
+        own = None if study is None else read_study(study, quick).also_at_the_fit()
         with tempfile.TemporaryDirectory() as scratch:
             return compare_requirements(wanted, own, quick, time_limit, Path(scratch).resolve())
     if new is None:

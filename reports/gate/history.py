@@ -13,6 +13,7 @@ from gradnoise.datasets.errors import InputError
 
 from ..html.content import Statement
 from ..html.report import LATEST_COMMITS, Results, open_results
+from ..results.asv_environments import UNRECORDED
 from ..results.schema import Row
 from ..results.table import to_rows
 from ..wording import counted
@@ -88,7 +89,7 @@ def _statement(old: Row, new: Row, found: list[Finding]) -> Statement:
     else:
         headline = f"There is a regression at commit {after}."
         text = f"It is worse than {before} in {cells}. “gradnoise compare {before} {after}” lists them all."
-    if old["versions"] != new["versions"]:
+    if old["versions"] != new["versions"] and UNRECORDED not in old["versions"] + new["versions"]:
         text += " The environment changed too, and may be the cause."
     found = sorted(found, key=lambda each: each.kind == "time")[:MOST_DETAILS]
     return Statement(headline, text, [f"“{each.cell}”: {each.detail}" for each in found], alarm=True)

@@ -198,13 +198,17 @@ def compare_sides(
         if not isinstance(first, GradnoiseSide) and all(pair.old.outcome != "ok" for pair in pairs.values()):
             raise InputError(f"No cell could be measured at {first.label}. {pairs[jobs[0]].old.reason}")
         redrawn = _redraw(sides, pairs)
-    confirmed = {key: times for contest in contests for key, times in contest.confirmed.items()}
+    confirmed = {key: own for contest in contests for key, own in contest.confirmed.items()}
     suspects, busy = sum(x.suspects for x in contests), sum(x.unjudged for x in contests)
     ratios, controls = _time_ratios(contests), {job.cell.key for job in jobs if entrant(job.cell) == CONTROL}
     moved = control and _control_has_moved(ratios.get(CONTROL), controls & {cell for cell, _ in confirmed})
-    unjudged = sum(len(pair.old.times) for pair in pairs.values()) if moved else busy
+    times = sum(len(pair.old.times) for pair in pairs.values())
+    unjudged = times if moved else busy
     old_rows, new_rows = ([row for pair in pairs.values() for row in pair[side].rows] for side in (0, 1))
     result = judge(old_rows, new_rows, (first.label, second.label), confirmed={} if moved else confirmed)
+    if speeds and result.passed and unjudged == times > 0:
+        cause = "the control's times moved too" if moved else "other programs kept the machine busy"
+        raise InputError(f"No time could be judged, because {cause}. Run this again on an idle machine.")
     notes = {
         f"Measured again with another seed: {counted(redrawn, 'cell')}.": redrawn,
         f"Timed again: {counted(suspects, 'suspect')}, of which {len(confirmed):,} held up.": suspects,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -17,6 +18,7 @@ from gradnoise.datasets.errors import InputError, option
 
 from ..progress import note, progress
 from ..running.jobs import Job
+from ..running.libraries import modules_of
 from ..running.process import CellProcess
 from ..studies.reading import read_study
 from ..studies.study import Study, Sweep
@@ -47,7 +49,8 @@ def install(requirements: Sequence[str], home: Path) -> Installation:
     """
     venv.create(home, symlinks=os.name != "nt", with_pip=find_spec("pip") is None)
     paths, report = sysconfig.get_paths("venv", {"base": home, "platbase": home}), home / "report.json"
-    command = [f"{paths['scripts']}/python", "-P", "-m", "pip", "install", "--upgrade", "--no-user"]
+    python = f"{paths['scripts']}/python"  # It is named twice, since pip's settings may name another.
+    command = [python, "-P", "-m", "pip", "--python", python, "install", "--upgrade", "--no-user"]
     command += ["--prefix", str(home), "--report", str(report), "--disable-pip-version-check", "--no-input"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with progress(f"Installing {listed([*requirements])} in a temporary environment", 1):
@@ -56,6 +59,7 @@ def install(requirements: Sequence[str], home: Path) -> Installation:
         )
     said = [line for line in done.stderr.splitlines() if line.strip() and not line.startswith("WARNING")]
     if done.returncode:
+        said = [re.sub(r"(?<=^.{120}).{40,}(?=.{120}$)", " … ", line) for line in said]  # lists of versions
         said += done.stdout.partition("The conflict is caused by:")[2].partition("To fix")[0].splitlines()
         raise InputError(
             "\n".join([f"pip cannot install {listed([*requirements])}. It says:", *said]).strip()
@@ -69,6 +73,8 @@ def install(requirements: Sequence[str], home: Path) -> Installation:
             f"Nothing newer is needed or available for {listed([*requirements])}, so there is nothing to "
             "compare. Name a version other than the installed one."
         )
+    if not any(metadata.distributions(path=[paths["platlib"]])):
+        raise InputError("pip put nothing in the temporary environment. Check its settings root and dry-run.")
     return Installation(
         Path(paths["platlib"]),
         {name: each["metadata"]["version"] for name, each in found.items()},
@@ -86,24 +92,25 @@ class ChangedSide(Side):
 
     def __init__(self, label: str, installation: Installation) -> None:
         super().__init__(label, CellProcess(paths=[installation.folder]))
-        self.folder, self.used = installation.folder, False
-        self.modules = {
-            file.parts[0].partition(".")[0]
+        self.folder, self.used = installation.folder, set[str]()
+        self.libraries = {
+            module: name
             for name in installation.requested
             for each in metadata.distributions(name=name, path=[str(self.folder)])
-            for file in each.files or ()
-            if file.suffix in (".py", ".so", ".pyd")
+            for module in modules_of(each)
         }
 
     def check_imports(self, job: Job, time_limit: float) -> None:
-        request = job.request() | {"task": "imports", "names": []}
-        for name, file in self.process.ask(request, time_limit).get("packages", {}).items():
-            if name in self.modules and not Path(file).is_relative_to(self.folder):
+        loaded = self.process.ask(job.request() | {"task": "imports", "names": []}, time_limit).get(
+            "modules", {}
+        )
+        for module in sorted(loaded.keys() & self.libraries.keys()):
+            if not Path(loaded[module]).is_relative_to(self.folder):
                 raise InputError(
-                    f"Python imported {name} from {file}, and not from {self.label}. Check that none of the "
-                    "study's files puts that copy on sys.path."
+                    f"Python imported {module} from {loaded[module]}, and not from {self.label}. Check that "
+                    "none of the study's files puts that copy on sys.path."
                 )
-            self.used |= name in self.modules
+            self.used.add(self.libraries[module])
 
 
 def _default_study(changed: Collection[str], quick: bool) -> Study:
@@ -156,4 +163,5 @@ def compare_requirements(
             f"The study never imported {listed(names)}, so there is nothing to judge. Name a model, an "
             "estimator or a backend that uses it."
         )
+    notes += [f"The study never imported {name}." for name in names if name not in sides[1].used]
     return replace(result, notes=(*notes, *result.notes))

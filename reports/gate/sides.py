@@ -14,7 +14,7 @@ from ..options.config import OBJECT_FIELDS, split_reference
 from ..running.contest import ask_rivals
 from ..running.inputs import Input
 from ..running.jobs import PACKAGES, Job
-from ..running.libraries import is_installed
+from ..running.libraries import installed_from, is_installed
 from ..running.process import PROGRAM, CellProcess, Message
 from ..wording import listed
 from .commits import checkout, commit_label, export, ignored_files
@@ -80,7 +80,13 @@ class ProjectSide(Side):
             )
         sources = {x.path: x for job in jobs for x in job.inputs.values() if x.path.suffix == ".py"}.values()
         imports = {name for source in sources for name in source.imports}
-        paths = self._search_paths(imports)
+        # A wheel that is committed is another library. Anything else is a copy of the working tree.
+        self.copied = {
+            name
+            for name, source in installed_from(self.root).items()
+            if not (folder / source.relative_to(self.root)).is_file() and not name.startswith("__editable__")
+        }
+        paths = self._search_paths(imports | {name.partition(".")[0] for name in self.copied})
         own = [
             place
             for path in paths
@@ -153,6 +159,13 @@ class ProjectSide(Side):
 
     def check_imports(self, job: Job, time_limit: float) -> None:
         reply = self.process.ask(self._request(job) | {"task": "imports", "names": []}, time_limit)
+        for name, path in reply.get("modules", {}).items():
+            if name in self.copied and not Path(path).resolve().is_relative_to(self.folder):
+                raise InputError(
+                    f"To measure {self.label}, Python imported {name} from the copy of the project that pip "
+                    "installed, which is the same for both commits. The commit must have it as a package of "
+                    "that name. For a project that has to be built, use asv."
+                )
         for file in map(Path, reply.get("loaded", ())):
             if file.is_absolute() and not file.resolve().is_relative_to(self.folder) and self._twin(file):
                 raise InputError(

@@ -1,12 +1,16 @@
 """The libraries that a user's code imports: which they are, and where their source is."""
 
 import ast
+import json
 import sys
 import sysconfig
 from collections.abc import Iterable
+from importlib import metadata
 from importlib.machinery import all_suffixes
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from ..results.provenance import LIBRARIES
 
@@ -72,17 +76,32 @@ def find_libraries(names: Iterable[str]) -> tuple[dict[str, str], list[str]]:
     return dict(sorted(sources.items())), sorted(installed)
 
 
-def loaded_packages() -> dict[str, str]:
-    """Return the file of each top-level module that this process has loaded."""
+def loaded_modules() -> dict[str, str]:
+    """Return the file of every module that this process has loaded."""
     files = {name: getattr(x, "__dict__", {}).get("__file__") for name, x in list(sys.modules.items())}
-    return {name: file for name, file in files.items() if "." not in name and isinstance(file, str)}
+    return {name: file for name, file in files.items() if isinstance(file, str)}
+
+
+def modules_of(distribution: metadata.Distribution) -> set[str]:
+    """Return the names of the modules that pip installed for it."""
+    files = (file for file in distribution.files or () if file.name.endswith(tuple(all_suffixes())))
+    paths = ([*file.parts[:-1], file.name.partition(".")[0]] for file in files if file.suffix != ".pyc")
+    return {".".join(parts).removesuffix(".__init__") for parts in paths if ".." not in parts}
+
+
+def installed_from(folder: Path) -> dict[str, Path]:
+    """Return each module that pip copied from a project or a wheel in this folder, with that source."""
+    found: dict[str, Path] = {}
+    for each in metadata.distributions():
+        address = urlsplit(json.loads(each.read_text("direct_url.json") or "{}").get("url", ""))
+        source = Path(url2pathname(address.path)).resolve()
+        if address.scheme == "file" and source.is_relative_to(folder) and each.name != "gradnoise":
+            found |= dict.fromkeys(modules_of(each), source)
+    return found
 
 
 def loaded_files() -> list[str]:
     """Those of every module that this process has loaded and that is neither installed nor gradnoise."""
-    files = (
-        getattr(module, "__dict__", {}).get("__file__")
-        for name, module in list(sys.modules.items())
-        if name.partition(".")[0] not in ("gradnoise", "__main__", "__mp_main__")
-    )
-    return sorted({file for file in files if isinstance(file, str) and not is_installed(Path(file))})
+    ours = "gradnoise", "__main__", "__mp_main__"
+    files = (file for name, file in loaded_modules().items() if name.partition(".")[0] not in ours)
+    return sorted({file for file in files if not is_installed(Path(file))})

@@ -24,7 +24,7 @@ from ..options.problems import find_problem
 from ..options.user_code import find_estimator, find_model
 from ..progress import no_progress
 from ..results.cells import Cell
-from .libraries import find_libraries, loaded_files, loaded_packages
+from .libraries import find_libraries, loaded_files, loaded_modules
 from .opened_files import files_read, noting_files
 
 
@@ -52,7 +52,7 @@ def _imports(config: Config, names: list[str]) -> dict[str, Any]:
         find_estimator(config.estimator)
         find_model(config.data)
     sources, installed = find_libraries(names)
-    so_far = {"loaded": loaded_files(), "packages": loaded_packages(), "read": files_read()}
+    so_far = {"loaded": loaded_files(), "modules": loaded_modules(), "read": files_read()}
     return {"sources": sources, "installed": installed} | so_far
 
 

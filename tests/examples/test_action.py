@@ -74,6 +74,7 @@ def run_action(origin, api, pull, event="pull_request", ref="merge", steps=STEPS
         "github.event_name": event,
         "github.token": "token",
         "github.event.pull_request.base.sha": pull["base"]["sha"],
+        "github.event.repository.default_branch": "main",
         "runner.temp": str(temp),
     }
     api.head = api.head or pull["head"]["sha"]
@@ -134,6 +135,8 @@ def test_a_checkout_of_the_head_is_compared_with_the_base_and_a_fork_needs_no_co
     [
         ({"study": "$(touch owned).toml"}, "owned"),
         ({"base": "--upload-pack=touch owned"}, "cannot be fetched"),
+        ({"base": "merge"}, "the same commit"),
+        ({"event": "issue_comment"}, "Use the event `pull_request`"),
         ({"event": "pull_request_target"}, "Use the event `pull_request`"),
     ],
 )
@@ -143,6 +146,12 @@ def test_with_no_verdict_it_fails_and_the_summary_says_why(origin, api, options,
     )
     assert status == 2 and summary.startswith("**The gradnoise gate could not judge") and cause in summary
     assert len(api.comments) == ("event" not in options)
+
+
+def test_a_branchs_first_push_is_compared_with_the_default_branch(origin, api):
+    pull = open_pull_request(origin, ("PARTICLES = 4", "PARTICLES = 2"), ("very small", "tiny"))
+    status, summary, *_ = run_action(origin, api, pull | {"base": {"sha": "0" * 40}}, "push", "topic")
+    assert status == 1 and f"from {pull['base']['sha'][:8]} to" in summary
 
 
 def test_a_late_job_leaves_the_comment_to_the_newer_commit(origin, api):
@@ -182,6 +191,7 @@ def test_two_runs_of_the_history_at_once_keep_both_results_and_publish_them(orig
         work, temp = tmp_path / f"{job}-{commit}", Path(tempfile.mkdtemp(dir=tmp_path))
         git("clone", "--quiet", origin.as_uri(), work, cwd=tmp_path)
         git("checkout", "--quiet", "-B", "main", commit, cwd=work)
+        shutil.copytree(work / "src", work / "build/lib")  # as `pip install .` leaves it
         (work / ".git/hooks/pre-push").write_text(f"#!/bin/sh\n{hook}\n")
         (work / ".git/hooks/pre-push").chmod(0o755)
         variables = {

@@ -1,5 +1,6 @@
 """The example project, as its maintainer would use it, with faults planted in a copy."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -123,6 +124,26 @@ def test_what_would_measure_the_same_code_twice_is_refused():
     ):
         with pytest.raises(InputError, match=cause):
             compare("HEAD", "HEAD", measure=True, study=study)
+
+
+def test_the_copy_that_pip_installed_never_stands_in_for_a_commit(tmp_path, monkeypatch):
+    """tinyvi takes its particles from a second package, which the study does not name."""
+    LIBRARY.write_text(LIBRARY.read_text().replace("PARTICLES = 4", "from tinycore import PARTICLES"))
+    Path("core/tinycore").mkdir(parents=True)
+    for count in (4, 2):
+        Path("core/tinycore/__init__.py").write_text(f"PARTICLES = {count}")
+        commit()
+    site = shutil.copytree("core", tmp_path / "site-packages")
+    (info := site / "tinycore-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: tinycore\nVersion: 1\n")
+    (info / "RECORD").write_text("tinycore/__init__.py,,\n")
+    (info / "direct_url.json").write_text(json.dumps({"url": Path.cwd().as_uri(), "dir_info": {}}))
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    assert compare("HEAD~1", "HEAD", measure=True, study=STUDY).regressions[-1].ratio == pytest.approx(2, 0.3)
+    Path("core/tinycore").rename("lib")  # A build can give a folder another name.
+    with pytest.raises(InputError, match="imported tinycore from the copy of the project that pip installed"):
+        compare("HEAD~1", commit(), measure=True, study=STUDY)
 
 
 def test_a_run_measures_again_once_the_library_or_what_it_imports_has_changed():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ...wording import counted
@@ -39,7 +40,7 @@ def as_markdown(result: Comparison) -> str:
 
 
 def no_verdict(reason: str) -> str:
-    return f"**The gradnoise gate could not judge this change.** {_as_text(reason)}"
+    return f"**The gradnoise gate could not judge this change.** {_as_text(reason, 3000)}"
 
 
 def _sentence(result: Comparison) -> str:
@@ -69,13 +70,14 @@ def _within(room: int, lines: list[str], header: str = "") -> str:
     return ("\n".join([header, *kept]) + rest).strip() * bool(lines)
 
 
-def _as_text(text: str) -> str:
-    """Put any word that could be markup in a code span, where GitHub also leaves links and @names alone."""
-
-    def literal(word: str) -> str:
-        if HARMLESS.fullmatch(word):
-            return word
-        fence = "`" * (1 + max(map(len, re.findall("`+", word)), default=0))
-        return f"{fence} {word.replace('|', '¦')} {fence}"
-
-    return " ".join(map(literal, (text[:LONGEST_TEXT] + "…" * (len(text) > LONGEST_TEXT)).split()))
+def _as_text(text: str, longest: int = LONGEST_TEXT) -> str:
+    """Put any words that could be markup in a code span, where GitHub also leaves links and @names alone."""
+    parts, words = [], (text[:longest] + "…" * (len(text) > longest)).split()
+    for is_harmless, run in groupby(words, lambda word: bool(HARMLESS.fullmatch(word))):
+        part = " ".join(run)
+        if not is_harmless:
+            code = part.rstrip(".,;:") or part
+            fence = "`" * (1 + max(map(len, re.findall("`+", code)), default=0))
+            part = f"{fence} {code.replace('|', '¦')} {fence}{part[len(code) :]}"
+        parts.append(part)
+    return " ".join(parts)

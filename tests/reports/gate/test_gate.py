@@ -207,7 +207,7 @@ def test_the_command_gives_its_verdict_in_every_format(tmp_path, capsys, monkeyp
     assert "[red]" in output(1, old, new)
     document = json.loads(output(1, old, new, "--json"))
     assert (document["passed"], document["findings"][0]["detail"]) == (False, text)
-    shown = "| ` a¦b ` `` `c` `` ` <img ` ` src=x> ` ` @someone ` ` [red] ` |\n"
+    shown = "| `` a¦b `c` <img src=x> @someone [red] `` |\n"
     assert shown in output(1, old, new, "--format", "markdown")
     assert "not a folder written by" in output(2, old, str(tmp_path))
     assert "is not a run's folder" in output(2, old, "no-such-thing")

@@ -46,6 +46,7 @@ def installed(tmp_path, monkeypatch):
     for name, value in {"PYTHONPATH": folder, "PIP_FIND_LINKS": tmp_path, "PIP_NO_INDEX": 1}.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv("PIP_PYTHON", str(tmp_path / "the user's own Python"))
     return folder
 
 
@@ -93,6 +94,12 @@ def test_a_study_that_would_run_the_same_code_twice_is_refused(installed, monkey
     Path("model.py").write_text(f"import sys; sys.path.insert(0, {os.fspath(installed)!r})\n{MODEL}")
     with pytest.raises(InputError, match=r"imported slopes from .* and not from slopes 2"):
         compare(requirements=["slopes==2"], study=study)
+
+
+def test_with_no_verdict_on_any_time_it_does_not_pass(monkeypatch):
+    monkeypatch.setattr("gradnoise.reports.running.contest.BUSY", -1)
+    with pytest.raises(InputError, match="No time could be judged, because other programs"):
+        compare(requirements="slopes==2", study=STUDY)
 
 
 def test_the_default_study_has_the_backends_that_a_library_can_reach():

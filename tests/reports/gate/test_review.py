@@ -53,7 +53,7 @@ def test_a_projects_text_stays_text_wherever_it_stands():
     )
     page = markdown.markdown(as_markdown(result).replace("<details>", ""), extensions=["tables"])
     outside = "".join(part.rpartition("</code>")[2] for part in page.split("<code>"))
-    assert page.count("<code>@someone</code>") == 6
+    assert page.count("@someone") == 6
     assert not any(x in outside for x in ("<b>", "<a", "<strong>b", "@", "#1", "www.", "&amp;", "|"))
 
 

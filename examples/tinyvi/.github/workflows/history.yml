@@ -20,12 +20,16 @@ jobs:
       - uses: actions/setup-python@v7
         with: {python-version: "3.12"}
       - name: Install
-        run: pip install . "$GRADNOISE"
+        # asv keeps a history for each path to Python, and the runner's own changes with every update.
+        run: |
+          python -m venv "$RUNNER_TEMP/env"
+          "$RUNNER_TEMP/env/bin/pip" install . "$GRADNOISE"
+          echo "$RUNNER_TEMP/env/bin" >> "$GITHUB_PATH"
       - name: Measure this commit
-        # Every runner has another host name, and asv keeps a history for each machine.
+        # It also keeps one for each machine, and runners differ in their names and their hardware.
         run: |
           asv machine --yes
-          asv machine --yes --machine github
+          asv machine --yes --machine github --os Linux --cpu various --ram various
           asv run --python=same --machine github --set-commit-hash "$GITHUB_SHA"
       - name: Add the results to their branch
         if: ${{ !cancelled() }}  # A benchmark that failed is a result too.
@@ -69,7 +73,7 @@ jobs:
           mkdir -p .asv/results .asv/site
           git archive origin/asv-results | tar -x -C .asv/results
           asv machine --yes
-          asv run --python=same --bench just-discover
+          asv run --python=same --bench just-discover || echo "The stored list of benchmarks is used."
           asv publish
           gradnoise report .asv/results --out .asv/index.html
           mv .asv/index.html .asv/html .asv/site
