@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,39 +47,52 @@ class DifferentPosteriors(InputError):
 
 def check_twins(models: Mapping[str, Model]) -> Agreement:
     """Hold each model against the first, and raise `DifferentPosteriors` if one differs. Keys are labels."""
-    first, *others = models.items()
-    pairs = [pair for other in others for pair in (_Pair(*first, *other), _Pair(*other, *first))]
+    first, *others = (_Twin(label, model) for label, model in models.items())
+    pairs = [pair for other in others for pair in (_Pair(first, other), _Pair(other, first))]
     with np.errstate(all="ignore"):
         for pair in pairs:
             pair.check_supports()
         # Either model may have mass where the other has none, so each gives its own points.
-        points = cache(lambda label: _points_around(models[label]))
-        found = [pair.check_densities(points(pair.labels[0])) for pair in pairs]
+        found = [pair.check_densities(pair.first.points) for pair in pairs]
     return Agreement(min(each.points for each in found), max(each.nats for each in found))
 
 
-def _points_around(model: Model) -> np.ndarray:
-    q = optimum(model, GAUSSIAN, DIAGONAL, rounds=4, slack=1.0, draws=64).point  # A rough fit will do.
-    return q.sample(WIDENING * np.random.default_rng(0).standard_normal((POINTS, model.d)))
+@dataclass
+class _Twin:
+    """What is worked out for a model is shared by all the pairs that it is in."""
+
+    label: str
+    model: Model
+
+    @cached_property
+    def constrained(self) -> Constrained:
+        return Constrained(self.model)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """These lie around its posterior, of which a rough fit will do."""
+        q = optimum(self.model, GAUSSIAN, DIAGONAL, rounds=4, slack=1.0, draws=64).point
+        return q.sample(WIDENING * np.random.default_rng(0).standard_normal((POINTS, self.model.d)))
 
 
 class _Pair:
     """The second model is tried at the first one's points."""
 
-    def __init__(self, label: str, model: Model, other_label: str, other: Model) -> None:
-        self.labels = label, other_label
+    def __init__(self, first: _Twin, second: _Twin) -> None:
+        self.first, self.labels = first, (first.label, second.label)
+        model, other = first.model, second.model
         self.tolerance = ROUNDED if model.rounded_data or other.rounded_data else EXACT
         self.caveat = ""
         self._match_params(model, other)
         if model.has_named_sites and other.has_named_sites:
-            self.sides = Constrained(model), Constrained(other)
+            self.sides = first.constrained, second.constrained
             self._match_sites()
             return
         if model.d != other.d:
             raise self.error(f"The first has {model.d:,} dimensions, and the second has {other.d:,}.")
         self.sides = by_coordinates(model, other)
         self.caveat = (
-            f"{other_label if model.has_named_sites else label} does not name its transforms, so the two "
+            f"{(second if model.has_named_sites else first).label} does not name its transforms, so the two "
             "were compared on the unconstrained scale, where they must have the same coordinates."
         )
 

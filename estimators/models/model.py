@@ -52,9 +52,7 @@ class Model:
     remarks: tuple[str, ...] = ()  # what a user must know of how it was understood, as sentences with no stop
     rounded_data: tuple[str, ...] = ()  # the names of its arrays that were in float32 when it was made
     needs_float64: str = ""  # why it does, if it does, as the end of a sentence that begins with its name
-    has_named_sites: bool = (
-        False  # whether `constrain` gives its latent variables, and `unconstrain` undoes it
-    )
+    has_named_sites: bool = False  # whether `constrain` gives its latent variables, and can be undone
     compiled_in_advance: bool = False  # whether its library compiles it before any step can be timed
     dims: Mapping[str, list[str]] = MappingProxyType({})  # the names of each site's axes
     coords: Mapping[str, list[Any]] = MappingProxyType({})  # the labels along each such axis

@@ -23,7 +23,7 @@ from ..options.config import Config
 from ..options.lineup import Lineup
 from ..options.preparing import ONLY_MEASURED, configure, prepare, warn_of_idle_options
 from ..options.problems import find_problem
-from ..options.user_code import is_users_code
+from ..options.user_code import find_model, is_users_code
 from ..progress import progress
 from ..results.backend_verdict import OUTCOMES, BackendTimes, BackendVerdict
 from ..results.cells import Cell
@@ -179,7 +179,7 @@ def _labelled(models: Sequence[Any]) -> dict[str, Any]:
 
 def _single(data: Any, y: Any, options: dict[str, Any]) -> tuple[list[Statement], str]:
     config = configure(data, y, options)
-    if config.rescale and isinstance(find_problem(config.but(rescale=False)).model, Pointwise):
+    if config.rescale and isinstance(find_model(config.data), Pointwise):
         raise InputError(
             f"{option('rescale', True)} adds the same work to every engine of this model, so leave it out."
         )
@@ -221,7 +221,7 @@ def _timed(statements: list[Statement], field: Field) -> list[Row]:
         own = config.but(**field.engines[names[0]].options, rescale=False)
         if isinstance(own.data, Pointwise):  # This process's cache is not empty, so compiling is not timed.
             own.data.compiled_in_advance = True
-        rows = execute(Cell("time", own, SWEEP, "backend", ("backend",)))
+        rows = execute(_cell(own, own.backend))
         return [row | _labels(config, names[0]) | {"backend": names[0]} for row in rows]
     with progress("Processes", EFFORT.fewest) as update:
 
@@ -234,7 +234,7 @@ def _timed(statements: list[Statement], field: Field) -> list[Row]:
             listed([each.label for each in statements]), {x: field.engines[x].options for x in names}
         )
         config = config.but(data=lineup, at="start", draws=config.draws or CHECKED_IN_A_LINEUP)
-        cells = [Cell("time", config.but(backend=name), SWEEP, "backend", ("backend",)) for name in names]
+        cells = [_cell(config, name) for name in names]
         effort = EFFORT._replace(seconds=EFFORT.seconds * len(names), timing_calls=2)
         found = time_cells(cells, TIME_LIMIT * len(names), effort, report)
     # The page compares only rows that have the same settings, and an SVI's rows call theirs its own.
@@ -247,9 +247,13 @@ def _timed(statements: list[Statement], field: Field) -> list[Row]:
     ]
 
 
+def _cell(config: Config, backend: str) -> Cell:
+    return Cell("time", config.but(backend=backend), SWEEP, "backend", ("backend",))
+
+
 def _labels(config: Config, backend: str) -> Row:
     """Return the columns that name a problem as the user did, although it was sent ready-made."""
-    (row,) = Cell("time", config.but(backend=backend), SWEEP, "backend", ("backend",)).rows([{}])
+    (row,) = _cell(config, backend).rows([{}])
     return {name: row[name] for name in ("cell", "data", "at", "rescale")}
 
 
@@ -262,7 +266,7 @@ def time_backends(
     report: Report = lambda *_: None,
 ) -> list[Row]:
     """The rows of a `time` cell on each of these backends. `setup` is what `config` describes."""
-    cells = [Cell("time", config.but(backend=name), SWEEP, "backend", ("backend",)) for name in names]
+    cells = [_cell(config, name) for name in names]
     # Each new process is handed the point and any built-in model, and need not read the data or fit again.
     prepared: dict[str, Any] = {"at": setup.point.arrays}
     if setup.model.built_in:

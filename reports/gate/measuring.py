@@ -19,8 +19,8 @@ from gradnoise.estimators.timing.sampler import TIE
 
 from ..measurement.tasks import TASKS
 from ..measurement.turn import Turn
-from ..options.config import Config, split_reference
-from ..options.user_code import is_users_code
+from ..options.config import Config
+from ..options.user_code import has_users_model
 from ..progress import note, progress
 from ..results.bound_checks import exceeded_bounds
 from ..results.cells import Cell
@@ -234,9 +234,8 @@ def entrant(cell: Cell) -> str | None:
         return None
     if labels["estimator"] not in ESTIMATORS:
         return labels["estimator"]
-    is_model = split_reference(labels["data"])[1] or is_users_code(config.data)
     backend = "the fastest backend" if config.backend == "auto" else config.backend
-    return f"{backend} ({labels['data']})" if is_model else backend
+    return f"{backend} ({labels['data']})" if has_users_model(config) else backend
 
 
 def _time_ratios(contests: list[TimeContest]) -> dict[str, Ratio]:

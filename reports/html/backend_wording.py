@@ -47,7 +47,7 @@ def backend_title(name: str) -> str:
 
 def whose_steps(names: Iterable[str]) -> list[str]:
     """Say whose code each of these backends or engines runs."""
-    words = dict.fromkeys(re.split("[- ]", name)[0] for name in names)
+    words = _first_words(names)
     steps, gradients = (
         [text for word, text in own.items() if word in words] for own in (OWN_STEPS, OWN_GRADIENTS)
     )
@@ -59,7 +59,11 @@ def whose_steps(names: Iterable[str]) -> list[str]:
 
 def has_engines(names: Iterable[str]) -> bool:
     """Say whether any of these is another library's engine, and not a backend of ours."""
-    return whose_steps(names) != [BY_HAND]
+    return not _first_words(names).isdisjoint(OWN_STEPS | OWN_GRADIENTS)
+
+
+def _first_words(names: Iterable[str]) -> set[str]:
+    return {re.split("[- ]", name)[0] for name in names}
 
 
 def agreed(agreement: Agreement | None) -> str:

@@ -11,13 +11,13 @@ from gradnoise.estimators.refusals import dimension_refusal, numerical_refusal, 
 from gradnoise.estimators.setup import Setup
 from gradnoise.estimators.sources.svi import svi_setup
 
-from .config import FILE_OPTIONS, MODEL_OPTIONS, Config, split_reference
+from .config import FILE_OPTIONS, MODEL_OPTIONS, Config
 from .learning import with_learned_params
 from .limits import check_estimate_size
 from .names import resolve_names
 from .points import find_point, is_on_a_fit
 from .problems import DATA_OPTIONS, Problem, built_in_problem, find_problem, read_data
-from .user_code import is_users_code
+from .user_code import has_users_model
 
 OF_OUR_Q = (
     "estimator",
@@ -120,7 +120,7 @@ def _uses(config: Config, name: str) -> bool:
         return True
     if built_in := built_in_problem(config.data):
         return name in built_in.options
-    is_model = is_users_code(config.data) or split_reference(config.labels()["data"])[1]
+    is_model = has_users_model(config)
     if name in FILE_OPTIONS:
         return isinstance(config.data, str) and not is_model
     return name in DATA_OPTIONS and not is_model

@@ -19,11 +19,7 @@ from gradnoise.estimators.models.user_errors import describe_failure
 from .config import split_reference
 
 EXTRAS = {"jax": "jax", "torch": "torch", "numpyro": "peers", "pyro": "peers", "blackjax": "peers"}
-OTHER_EXTRAS = {
-    "bridgestan": "stan",
-    "pymc": "pymc",
-    "pytensor": "pymc",
-}  # for libraries that are no framework of ours
+OTHER_EXTRAS = {"bridgestan": "stan", "pymc": "pymc", "pytensor": "pymc"}  # These are not our frameworks.
 Stamp = tuple[int, int] | None
 
 

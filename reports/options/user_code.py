@@ -15,7 +15,7 @@ from gradnoise.estimators.rules import ESTIMATORS, is_built_in
 from gradnoise.estimators.sources.finished import takes_a_point_and_seed
 from gradnoise.estimators.sources.peers import PREFIX, find_peer
 
-from .config import split_reference
+from .config import Config, split_reference
 from .python_files import EXTRAS, find_in_file, is_pymc
 
 PROGRAMS = {"numpyro": from_numpyro, "pyro": from_pyro}
@@ -34,6 +34,11 @@ def is_users_code(source: Any) -> bool:
     """Say whether an object is a model, wrapped or not, rather than data."""
     is_object = isinstance(source, Model) or is_bare_svi(source) or is_pymc(source) or _is_stan(source)
     return is_object or callable(source)
+
+
+def has_users_model(config: Config) -> bool:
+    """Say whether its data are a user's model, as an object or as file.py:name. Nothing is loaded."""
+    return is_users_code(config.data) or bool(split_reference(config.labels()["data"])[1])
 
 
 def _is_stan(found: Any) -> bool:

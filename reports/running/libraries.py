@@ -35,12 +35,11 @@ def imported_names(file: Path) -> set[str]:
 
 def is_installed(file: Path) -> bool:
     """Whether it is a copy that pip, Python or PyTensor keeps, and not a checkout or an editable install."""
-    in_site, homes = {"site-packages", "dist-packages"} & set(file.parts), [sysconfig.get_path("stdlib")]
-    if settings := getattr(
-        sys.modules.get("pytensor"), "config", None
-    ):  # It rewrites the modules it compiled.
-        homes.append(str(Path(settings.compiledir).resolve()))
-    return bool(in_site) or any(map(file.is_relative_to, homes))
+    in_site = {"site-packages", "dist-packages"} & set(file.parts)
+    if in_site or file.is_relative_to(sysconfig.get_path("stdlib")):
+        return True
+    settings = getattr(sys.modules.get("pytensor"), "config", None)  # It rewrites the modules it compiled.
+    return settings is not None and file.is_relative_to(Path(settings.compiledir).resolve())
 
 
 def _places(name: str) -> list[Path]:
